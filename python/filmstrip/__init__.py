@@ -1,0 +1,68 @@
+"""A PyTorch image loader that decodes H.265 archives on NVDEC, or on CPU threads."""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING, Any
+
+from filmstrip._errors import (
+    ArchiveError,
+    ArchiveNotFoundError,
+    ArgumentError,
+    BuildError,
+    DeviceError,
+    Error,
+    FilmstripWarning,
+)
+
+if TYPE_CHECKING:
+    from filmstrip import operations, recipes, transforms
+    from filmstrip._builder import build, extract, merge
+    from filmstrip._loader.dataset import Dataset
+    from filmstrip._loader.loader import DataLoader
+    from filmstrip._loader.prefetcher import Prefetcher
+    from filmstrip._loader.sampler import Sampler
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ArchiveError",
+    "ArchiveNotFoundError",
+    "ArgumentError",
+    "BuildError",
+    "DataLoader",
+    "Dataset",
+    "DeviceError",
+    "Error",
+    "FilmstripWarning",
+    "Prefetcher",
+    "Sampler",
+    "build",
+    "extract",
+    "merge",
+    "operations",
+    "recipes",
+    "transforms",
+]
+
+# These load at first use, so that building an archive never imports torch.
+_SUBMODULES = ("operations", "recipes", "transforms")
+_HOMES = {
+    "DataLoader": "_loader.loader",
+    "Dataset": "_loader.dataset",
+    "Prefetcher": "_loader.prefetcher",
+    "Sampler": "_loader.sampler",
+    "build": "_builder",
+    "extract": "_builder",
+    "merge": "_builder",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name in _SUBMODULES:
+            return _import_module(f"{__name__}.{name}")
+        if name in _HOMES:
+            return getattr(_import_module(f"{__name__}.{_HOMES[name]}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -1,0 +1,61 @@
+"""The errors that filmstrip raises, and its one way of warning."""
+
+import os
+import sys
+import warnings
+from collections.abc import Collection
+from numbers import Integral
+from types import FrameType
+
+
+class Error(Exception):
+    """The base of every error that filmstrip raises."""
+
+
+class ArgumentError(Error, ValueError):
+    """An argument, or a combination of arguments, cannot be used."""
+
+
+class ArchiveError(Error):
+    """An archive is missing, damaged or not an archive at all."""
+
+
+class ArchiveNotFoundError(ArchiveError, FileNotFoundError):
+    """There is no file at an archive's path."""
+
+
+class BuildError(Error):
+    """A source could not be read, or an archive could not be written."""
+
+
+class DeviceError(Error, RuntimeError):
+    """A GPU, its driver or a decoder failed, or is out of memory."""
+
+
+class FilmstripWarning(UserWarning):
+    """The category of every warning that filmstrip gives."""
+
+
+def warn(message: str) -> None:
+    """Warns at the nearest line of the caller's own code."""
+    package = os.path.dirname(__file__) + os.sep
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame is not None and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, FilmstripWarning, stacklevel=level)
+
+
+def check_choice(name: str, value: object, allowed: Collection[object]) -> None:
+    if value not in tuple(allowed):
+        choices = ", ".join(map(repr, allowed))
+        raise ArgumentError(f"{name} must be one of {choices}, not {value!r}")
+
+
+def check_integer(name: str, value: object, minimum: int, maximum: int | None = None) -> int:
+    if isinstance(value, Integral) and not isinstance(value, bool):
+        number = int(value)
+        if number >= minimum and (maximum is None or number <= maximum):
+            return number
+    span = f"of at least {minimum}" if maximum is None else f"from {minimum} to {maximum}"
+    raise ArgumentError(f"{name} must be an integer {span}, not {value!r}")
