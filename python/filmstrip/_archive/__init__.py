@@ -1,0 +1,7 @@
+"""Reading and writing archives. Nothing here imports torch; docs/format.md has the format."""
+
+from filmstrip._archive.format import FORMAT_VERSION, Header, TileFormat
+from filmstrip._archive.reader import Archive
+from filmstrip._archive.writer import write_archive
+
+__all__ = ["FORMAT_VERSION", "Archive", "Header", "TileFormat", "write_archive"]

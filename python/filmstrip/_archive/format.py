@@ -1,0 +1,127 @@
+"""What an archive holds: its columns, and the header in its schema's metadata."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+
+FORMAT_VERSION = 1
+
+VERSION_KEY = b"filmstrip.version"
+HEADER_KEY = b"filmstrip.header"
+FINGERPRINT_KEY = b"filmstrip.sha256"
+SEAL_KEY = b"filmstrip.seal"
+
+IMAGE_FIELDS = (
+    pa.field("tiles", pa.large_binary()),  # slice NAL units without start codes, row by row
+    pa.field("tile_lengths", pa.list_(pa.uint32())),
+    pa.field("tile_crcs", pa.list_(pa.uint32())),
+    pa.field("width", pa.int32()),  # as stored, before any transposition
+    pa.field("height", pa.int32()),
+    pa.field("transposed", pa.bool_()),
+    pa.field("source_width", pa.int32()),
+    pa.field("source_height", pa.int32()),
+    pa.field("name", pa.string()),
+    pa.field("label", pa.int64()),  # -1 for none
+)
+MASK_FIELDS = (
+    pa.field("mask", pa.large_binary()),  # an 8- or 16-bit grey PNG of the stored size
+    pa.field("mask_length", pa.uint32()),
+    pa.field("mask_crc", pa.uint32()),
+)
+BOX_FIELDS = (
+    pa.field("boxes", pa.list_(pa.list_(pa.float32(), 4))),  # XYXY, in stored pixels
+    pa.field("box_classes", pa.list_(pa.int64())),
+)
+
+BLOB_COLUMNS = ("tiles", "mask")
+"""Read by offset and checked row by row. They come first in the file, in this order."""
+
+COMPUTED_COLUMNS = ("index", "homography")
+"""The loader makes these, so no stored column may take their names."""
+
+
+@dataclass(frozen=True)
+class TileFormat:
+    """What a decoder needs to know. Tiles can share a strip only if their formats are equal."""
+
+    width: int
+    height: int
+    parameter_sets: bytes  # the VPS, SPS and PPS of a tile alone, in Annex B
+    filler: bytes  # a flat tile, which fills a strip up
+
+
+@dataclass(frozen=True)
+class Header:
+    """What the builder says about a whole archive."""
+
+    tile_format: TileFormat
+    classes: tuple[str, ...] = ()  # the names of labels 0, 1, ...
+    settings: Mapping[str, Any] = field(default_factory=dict)  # JSON values
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What the writer found in the rows."""
+
+    images: int
+    tiles: int
+    checksums: Mapping[str, str]  # by column, in file order, blobs left out
+
+
+def encode_metadata(header: Header, contents: Contents) -> dict[bytes, bytes]:
+    tile = header.tile_format
+    document = {
+        "images": contents.images,
+        "tiles": contents.tiles,
+        "tile_width": tile.width,
+        "tile_height": tile.height,
+        "parameter_sets": base64.b64encode(tile.parameter_sets).decode(),
+        "filler": base64.b64encode(tile.filler).decode(),
+        "classes": list(header.classes),
+        "settings": dict(sorted(header.settings.items())),
+        "checksums": dict(contents.checksums),
+    }
+    text = json.dumps(document, separators=(",", ":")).encode()
+    return {
+        VERSION_KEY: b"%d" % FORMAT_VERSION,
+        HEADER_KEY: text,
+        FINGERPRINT_KEY: hashlib.sha256(text).hexdigest().encode(),
+    }
+
+
+def decode_metadata(metadata: Mapping[bytes, bytes]) -> tuple[Header, Contents, str]:
+    """The header, contents and fingerprint. A ValueError completes the sentence "It ..."."""
+    if not metadata.keys() & {VERSION_KEY, HEADER_KEY}:
+        raise ValueError("is an Arrow file, but not a filmstrip archive")
+    version = metadata.get(VERSION_KEY, b"")
+    if version.isdigit() and int(version) > FORMAT_VERSION:
+        raise ValueError(
+            f"has format version {int(version)}, and this filmstrip reads up to version "
+            f"{FORMAT_VERSION}: upgrade filmstrip"
+        )
+    text = metadata.get(HEADER_KEY, b"")
+    fingerprint = hashlib.sha256(text).hexdigest()
+    if version != b"%d" % FORMAT_VERSION or metadata.get(FINGERPRINT_KEY) != fingerprint.encode():
+        raise ValueError("is damaged: its metadata fails its checksum")
+    try:
+        document = json.loads(text)
+        tile_format = TileFormat(
+            int(document["tile_width"]),
+            int(document["tile_height"]),
+            base64.b64decode(document["parameter_sets"]),
+            base64.b64decode(document["filler"]),
+        )
+        header = Header(tile_format, tuple(document["classes"]), dict(document["settings"]))
+        contents = Contents(
+            int(document["images"]), int(document["tiles"]), dict(document["checksums"])
+        )
+    except (KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"has a malformed header: {error!r}") from error
+    return header, contents, fingerprint

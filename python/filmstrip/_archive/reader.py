@@ -1,0 +1,226 @@
+"""Opens an archive and reads its columns, checking each against its checksum."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from filmstrip import _core
+from filmstrip._archive import ipc
+from filmstrip._archive.checksums import ColumnChecksum
+from filmstrip._archive.format import BLOB_COLUMNS, IMAGE_FIELDS, decode_metadata
+from filmstrip._errors import ArchiveError, ArchiveNotFoundError, Error
+
+_INDEX_COLUMNS = ("tile_lengths", "tile_crcs", "width", "height", "transposed")
+
+
+class Archive:
+    """An open archive. Columns are read at first use.
+
+    The file stays open, so replacing or deleting it disturbs no reader. All reads name their
+    offset, which makes them safe from any thread and after a fork.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], fingerprint: str | None = None) -> None:
+        self.path = Path(path).absolute()
+        self._file = self._open()
+        self.size: int = self._file.size()
+        self._check_magic()
+        with self._reading():
+            self.schema = pa.ipc.open_file(self._file).schema
+            metadata, names = self.schema.metadata or {}, self.schema.names
+        try:
+            self.header, self.contents, self.fingerprint = decode_metadata(metadata)
+        except ValueError as error:
+            raise ArchiveError(f"{self.path} {error}") from None
+        if fingerprint not in (None, self.fingerprint):
+            raise ArchiveError(f"{self.path} was replaced by another archive after it was opened")
+
+        blobs = BLOB_COLUMNS[: 1 + ("mask_crc" in self.contents.checksums)]
+        missing = {field.name for field in IMAGE_FIELDS} - set(names)
+        if missing or names != [*blobs, *self.contents.checksums]:
+            raise self.damaged("its columns are not the ones that it was built with")
+        if not 0 < self.contents.images <= self.contents.tiles <= self.size:
+            raise self.damaged("its header counts more images than the file can hold")
+        with self._reading():
+            self._blobs = ipc.locate_blobs(self.fileno(), self.size, len(blobs))
+        self._columns: dict[str, pa.ChunkedArray] = {}
+        self._arrays: dict[str, NDArray[Any]] = {}
+
+    def __len__(self) -> int:
+        return self.contents.images
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Archive, (self.path, self.fingerprint)
+
+    def fileno(self) -> int:
+        return int(self._file.fileno())
+
+    def damaged(self, cause: str) -> ArchiveError:
+        return ArchiveError(f"{self.path} is damaged: {cause}")
+
+    def describe(self, row: int) -> str:
+        """Names an image for a message, even if the column of names is damaged too."""
+        try:
+            return f"image {row} ({self.column('name')[row].as_py()}) of {self.path}"
+        except ArchiveError:
+            return f"image {row} of {self.path}"
+
+    def scan(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        """The named columns, a record batch at a time.
+
+        A wrong checksum is raised after the last batch: trust nothing before then. The blob
+        columns are passed on unchecked, as their CRCs are columns of their own.
+        """
+        options = pa.ipc.IpcReadOptions(
+            included_fields=sorted(map(self.schema.names.index, names)), use_threads=False
+        )
+        checked = [name for name in names if name not in BLOB_COLUMNS]
+        with self._reading():
+            reader = pa.ipc.open_file(self._file, options=options)
+            checksums = {name: ColumnChecksum(self.schema.field(name).type) for name in checked}
+        for number in range(len(self._blobs)):
+            with self._reading():
+                batch = reader.get_batch(number)
+                batch.validate(full=True)
+                for name, checksum in checksums.items():
+                    checksum.update(batch[name])
+            yield batch
+        for name, checksum in checksums.items():
+            if checksum.hexdigest() != self.contents.checksums[name]:
+                raise self.damaged(f"column {name!r} fails its checksum")
+
+    def column(self, name: str) -> pa.ChunkedArray:
+        if name not in self._columns:
+            self._columns[name] = pa.chunked_array([batch[name] for batch in self.scan([name])])
+        return self._columns[name]
+
+    def array(self, name: str) -> NDArray[Any]:
+        """A column of numbers without nulls, as one read-only array."""
+        if name not in self._arrays:
+            values, filled = None, 0
+            with self._reading():
+                for batch in self.scan([name]):
+                    part = batch[name].to_numpy(zero_copy_only=False)
+                    values = np.empty(len(self), part.dtype) if values is None else values
+                    values[filled : filled + len(part)] = part
+                    filled += len(part)
+            assert values is not None, "an empty column fails its checksum"
+            values.flags.writeable = False
+            self._arrays[name] = values
+        return self._arrays[name]
+
+    @property
+    def sizes(self) -> NDArray[np.int32]:
+        """The stored (width, height) of each image."""
+        return self.tiles.sizes
+
+    @cached_property
+    def tiles(self) -> _core.TileSource:
+        """The index of the tiles, in the form that the core reads by."""
+        images, tiles = len(self), self.contents.tiles
+        offsets, sizes = np.empty(images, np.uint64), np.empty((images, 2), np.int32)
+        lengths, crcs = np.empty(tiles, np.uint32), np.empty(tiles, np.uint32)
+        transposed = np.empty(images, np.bool_)
+        rows = cells = slice(0, 0)
+        with self._reading():
+            for number, batch in enumerate(self.scan(_INDEX_COLUMNS)):
+                bounds = batch["tile_lengths"].offsets.to_numpy()
+                bounds = bounds - bounds[0]
+                rows = slice(rows.stop, rows.stop + batch.num_rows)
+                cells = slice(cells.stop, cells.stop + bounds[-1])
+                lengths[cells] = batch["tile_lengths"].flatten().to_numpy()
+                crcs[cells] = batch["tile_crcs"].flatten().to_numpy()
+                offsets[rows] = _starts(self._blobs[number][0], lengths[cells])[bounds[:-1]]
+                sizes[rows, 0], sizes[rows, 1] = batch["width"], batch["height"]
+                transposed[rows] = batch["transposed"].to_numpy(zero_copy_only=False)
+            if (rows.stop, cells.stop) != (images, tiles):
+                raise ValueError("its header miscounts its images or tiles")
+            tile = self.header.tile_format
+            tile_format = _core.TileFormat(tile.parameter_sets, tile.filler)
+            return _core.TileSource(
+                self.fileno(), tile_format, offsets, sizes, transposed, lengths, crcs
+            )
+
+    def mask(self, row: int) -> bytes:
+        """The PNG of an image's mask."""
+        length = int(self.array("mask_length")[row])
+        offset, crc = int(self._mask_offsets[row]), self.array("mask_crc")[row]
+        with self._reading():
+            data = os.pread(self.fileno(), length, offset)
+        if _core.crc32c(data) != crc:
+            raise ArchiveError(f"{self.describe(row)} is damaged: its mask fails its checksum")
+        return data
+
+    @cached_property
+    def _mask_offsets(self) -> NDArray[np.uint64]:
+        with self._reading():
+            lengths = [batch["mask_length"].to_numpy() for batch in self.scan(["mask_length"])]
+            parts = zip(self._blobs, lengths, strict=True)
+            return np.concatenate([_starts(blobs[1], part)[:-1] for blobs, part in parts])
+
+    def _open(self) -> pa.NativeFile:
+        if self.path.is_dir():
+            raise ArchiveError(f"{self.path} is a folder. {self._build_command()}")
+        try:
+            return pa.OSFile(os.fsencode(self.path))
+        except FileNotFoundError:
+            raise ArchiveNotFoundError(f"there is no archive at {self.path}") from None
+        except OSError as error:
+            raise ArchiveError(f"cannot open {self.path}: {error}") from None
+
+    def _build_command(self) -> str:
+        paths = shlex.join(map(str, (self.path, self.path.with_suffix(".arrow"))))
+        return f"Make an archive of it with: filmstrip build {paths}"
+
+    def _check_magic(self) -> None:
+        if not self.size:
+            raise ArchiveError(f"{self.path} is empty")
+        with self._reading():
+            head = os.pread(self.fileno(), 8, 0)
+            tail = os.pread(self.fileno(), len(ipc.MAGIC), max(self.size - len(ipc.MAGIC), 0))
+        if head[4:] == b"ftyp":
+            raise ArchiveError(
+                f"{self.path} is an MP4 file, like Benzina's archives. {self._build_command()}"
+            )
+        if not ipc.MAGIC.startswith(head[: len(ipc.MAGIC)]):
+            raise ArchiveError(f"{self.path} is not a filmstrip archive: it starts with {head!r}")
+        if tail != ipc.MAGIC:
+            raise ArchiveError(f"{self.path} is truncated: it ends before its footer does")
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        """Turns whatever damaged bytes make Arrow or NumPy raise into one kind of error."""
+        try:
+            yield
+        except Error:
+            raise
+        except ipc.CompressedError:
+            raise ArchiveError(
+                f"{self.path} was saved again with compression, which hides where its tiles lie: "
+                "use the original, or save it with compression='uncompressed'"
+            ) from None
+        except (pa.ArrowException, AttributeError, LookupError, TypeError, ValueError) as error:
+            raise self.damaged(str(error)) from error
+        except OSError as error:
+            if error.errno is None:  # Arrow reports malformed metadata this way
+                raise self.damaged(str(error)) from error
+            raise ArchiveError(f"cannot read {self.path}: {error}") from error
+
+
+def _starts(blob: range, lengths: NDArray[np.uint32]) -> NDArray[np.uint64]:
+    """The file offsets of pieces that lie end to end in a blob, and of their end."""
+    starts = np.full(len(lengths) + 1, blob.start, np.uint64)
+    starts[1:] += np.cumsum(lengths, dtype=np.uint64)
+    if starts[-1] > blob.stop:
+        raise ValueError("its lengths add up to more than their column holds")
+    return starts

@@ -1,0 +1,114 @@
+"""Writes rows that are already encoded as one archive."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow as pa
+
+from filmstrip._archive.checksums import ColumnChecksum
+from filmstrip._archive.format import BLOB_COLUMNS, SEAL_KEY, Contents, Header, encode_metadata
+from filmstrip._archive.seal import BLANK_SEAL, apply_seal
+from filmstrip._core import crc32c
+from filmstrip._errors import BuildError
+
+# Opening costs a few reads for each record batch, and writing holds one in memory.
+_BATCH_BYTES = 64 << 20
+_BATCH_ROWS = 1 << 16
+
+Rows = Callable[[Sequence[str]], Iterable[pa.RecordBatch]]
+"""Gives all the rows, in order, with at least the named columns."""
+
+
+def write_archive(
+    path: Path, header: Header, schema: pa.Schema, rows: Rows, *, scratch: Path | None = None
+) -> None:
+    """Writes an archive, whose bytes do not depend on how `rows` cuts its record batches.
+
+    `rows` is called twice, because the checksums stand at the start of the file: first without
+    the blob columns. The file is written at `scratch`, on the same file system, and takes the
+    place of `path` only when it is whole.
+    """
+    blobs = [name for name in BLOB_COLUMNS if name in schema.names]
+    small = [field for field in schema if field.name not in blobs]
+    contents = _survey(small, rows)
+    if not contents.images:
+        raise BuildError(f"there are no images to write to {path}")
+    metadata = encode_metadata(header, contents) | {SEAL_KEY: BLANK_SEAL}
+    schema = pa.schema([*map(schema.field, blobs), *small], metadata)
+
+    scratch = scratch or path.with_name(f".{path.name}.{os.getpid()}.writing")
+    try:
+        with open(scratch, "w+b") as file:
+            sink = _ChecksumSink(file)
+            with pa.ipc.new_file(sink, schema) as writer:
+                for batch in _regroup(rows(schema.names), schema, blobs):
+                    writer.write_batch(batch)
+            file.flush()
+            apply_seal(file.fileno(), sink.crc)
+            os.fsync(file.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def _survey(fields: Sequence[pa.Field], rows: Rows) -> Contents:
+    checksums = {field.name: ColumnChecksum(field.type) for field in fields}
+    images = tiles = 0
+    for batch in rows(list(checksums)):
+        images += batch.num_rows
+        tiles += len(batch["tile_lengths"].flatten())
+        for field in fields:
+            try:
+                checksums[field.name].update(batch[field.name].cast(field.type))
+            except TypeError as error:
+                raise BuildError(f"column {field.name!r}: {error}") from error
+    return Contents(images, tiles, {name: total.hexdigest() for name, total in checksums.items()})
+
+
+def _regroup(
+    batches: Iterable[pa.RecordBatch], schema: pa.Schema, blobs: Sequence[str]
+) -> Iterator[pa.RecordBatch]:
+    """Closes a record batch after the row that fills it."""
+
+    def join(pieces: list[pa.RecordBatch]) -> pa.RecordBatch:
+        columns = [pa.concat_arrays([p[f.name].cast(f.type) for p in pieces]) for f in schema]
+        return pa.record_batch(columns, schema=schema)
+
+    pieces: list[pa.RecordBatch] = []
+    size = count = 0
+    for batch in batches:
+        while batch.num_rows:
+            sizes = size + np.cumsum(sum(_row_bytes(batch[name]) for name in blobs))
+            take = min(int(np.searchsorted(sizes, _BATCH_BYTES)) + 1, _BATCH_ROWS - count)
+            pieces.append(batch.slice(0, take))
+            taken = pieces[-1].num_rows
+            size, count, batch = int(sizes[taken - 1]), count + taken, batch.slice(taken)
+            if size >= _BATCH_BYTES or count == _BATCH_ROWS:
+                yield join(pieces)
+                pieces, size, count = [], 0, 0
+    if pieces:
+        yield join(pieces)
+
+
+def _row_bytes(blob: pa.Array) -> np.ndarray[tuple[int], np.dtype[np.int64]]:
+    blob = blob.cast(pa.large_binary())
+    return np.diff(np.frombuffer(blob.buffers()[1], np.int64, len(blob) + 1, blob.offset * 8))
+
+
+class _ChecksumSink:
+    """The little of a file that Arrow's writer uses."""
+
+    closed = False
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self.crc = 0
+
+    def write(self, data: bytes) -> int:
+        self.crc = crc32c(data, self.crc)
+        return self._file.write(data)
