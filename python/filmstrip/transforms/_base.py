@@ -1,0 +1,56 @@
+"""The base of every transform: it plans whole batches, and can be called on one image."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+
+from filmstrip._draws import Draws
+from filmstrip._errors import ArgumentError
+from filmstrip.transforms._form import unwrap
+from filmstrip.transforms._planned import finish_view
+from filmstrip.transforms._samples import from_arguments, to_arguments
+from filmstrip.transforms._trace import Trace
+
+
+def global_draws(count: int = 1) -> Draws:
+    """`count` copies of one stream, keyed from torch's global generator."""
+    return Draws(np.full(count, int(torch.randint(2**63 - 1, (), device="cpu")), np.uint64))
+
+
+class Transform(ABC):
+    @abstractmethod
+    def _trace(self, trace: Trace, draws: Draws) -> None:
+        """Draws each sample's parameters, and tells `trace` what to do with them."""
+
+    def __call__(self, image: Any, target: Any = None) -> Any:
+        """Transforms a PIL image or a tensor, and with it a mask or a dict that holds boxes."""
+        pixels, form = unwrap(image)
+        *leading, _, height, width = pixels.shape
+        batch = pixels.reshape(-1, *pixels.shape[-3:]).repeat(1, 3 // form.channels, 1, 1)
+        sample = from_arguments(image, target)
+        columns = {key: [value.cpu().numpy()] for key, value in sample.items() if key != "image"}
+        if columns and leading:
+            raise ArgumentError(f"a mask or boxes go with one image, not with {pixels.shape}")
+        if "mask" in columns and columns["mask"][0].shape != (height, width):
+            shape = columns["mask"][0].shape
+            raise ArgumentError(f"a mask must be shaped {(height, width)}, not {shape}")
+        if "boxes" in columns:
+            columns.setdefault("box_classes", [np.zeros(len(sample["boxes"]), np.int64)])
+
+        trace = Trace(np.tile([width, height], (len(batch), 1)), form)
+        self._trace(trace, global_draws(len(batch)))
+        view = finish_view(trace, batch, columns)
+        result = {key: view[key][0] for key in sample}
+        result["image"] = trace.form.wrap(view["image"].reshape(*leading, *view["image"].shape[1:]))
+        if target is None:
+            return result["image"]
+        image, *moved = to_arguments(result)
+        if isinstance(target, Mapping):
+            changes = moved[0] if "boxes" in result else dict(zip(["mask"], moved, strict=False))
+            return image, {**target, **changes}
+        return image, moved[0]

@@ -1,0 +1,149 @@
+"""Transforms that change the type or the range of the pixels, or nothing at all."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from filmstrip._draws import Draws
+from filmstrip._errors import ArgumentError, check_choice
+from filmstrip._plan import WARP_DTYPES
+from filmstrip.transforms import _arguments as check
+from filmstrip.transforms._base import Transform
+from filmstrip.transforms._trace import Trace
+
+_DTYPES = (*WARP_DTYPES, torch.float64)
+_JUST_UNDER_256 = 255.999  # so that 1.0 truncates to 255, and every byte gets an equal share
+
+
+def _cast(trace: Trace, dtype: torch.dtype, *, scale: bool) -> None:
+    present = trace.form.dtype
+    if trace.form.kind == "pil" or dtype == present:
+        return
+    gain = 1.0
+    if scale and dtype.is_floating_point != present.is_floating_point:
+        gain = 1 / 255 if dtype.is_floating_point else _JUST_UNDER_256
+    trace.rescale(np.full(3, gain), np.zeros(3), dtype)
+
+
+@dataclass(eq=False)
+class Identity(Transform):
+    """Changes nothing."""
+
+    def _trace(self, trace: Trace, draws: Draws) -> None:
+        pass
+
+
+@dataclass(eq=False)
+class PILToTensor(Transform):
+    """Makes a PIL image a uint8 tensor."""
+
+    def _trace(self, trace: Trace, draws: Draws) -> None:
+        if trace.form.kind == "pil":
+            trace.form = replace(trace.form, kind="tensor")
+
+
+@dataclass(eq=False)
+class ToTensor(Transform):
+    """Makes a PIL image a float32 tensor from 0 to 1."""
+
+    def _trace(self, trace: Trace, draws: Draws) -> None:
+        if trace.form.kind == "pil":
+            trace.form = replace(trace.form, kind="tensor")
+            _cast(trace, torch.float32, scale=True)
+
+
+@dataclass(eq=False)
+class ToImage(Transform):
+    """Makes the image a tensor without scaling it. Python code gets a `tv_tensors.Image`."""
+
+    def _trace(self, trace: Trace, draws: Draws) -> None:
+        trace.form = replace(trace.form, kind="tv_tensor")
+
+
+@dataclass(eq=False)
+class ToPureTensor(Transform):
+    """Makes a `tv_tensors.Image` a plain tensor."""
+
+    def _trace(self, trace: Trace, draws: Draws) -> None:
+        if trace.form.kind == "tv_tensor":
+            trace.form = replace(trace.form, kind="tensor")
+
+
+@dataclass(eq=False)
+class ToDtype(Transform):
+    """Casts a tensor. With `scale`, 0 to 255 in uint8 corresponds to 0 to 1 in floating point."""
+
+    dtype: torch.dtype | Mapping[Any, torch.dtype | None]
+    scale: bool = False
+
+    def __post_init__(self) -> None:
+        for name in ("torch.Tensor", "torchvision.Image"):
+            dtype = check.entry_for(self.dtype, name)
+            if dtype is not None or self.dtype is None:
+                check_choice("dtype", dtype, _DTYPES)
+
+    def _trace(self, trace: Trace, draws: Draws) -> None:
+        dtype = check.entry_for(self.dtype, trace.form.type_name)
+        if dtype is not None:
+            _cast(trace, dtype, scale=self.scale)
+
+
+@dataclass(eq=False)
+class ConvertImageDtype(Transform):
+    """`ToDtype(dtype, scale=True)`."""
+
+    dtype: torch.dtype = torch.float32
+
+    def __post_init__(self) -> None:
+        check_choice("dtype", self.dtype, _DTYPES)
+
+    def _trace(self, trace: Trace, draws: Draws) -> None:
+        _cast(trace, self.dtype, scale=True)
+
+
+@dataclass(eq=False)
+class Normalize(Transform):
+    """Subtracts `mean` from each channel of a float tensor and divides by `std`."""
+
+    mean: Sequence[float]
+    std: Sequence[float]
+    inplace: bool = False
+
+    def __post_init__(self) -> None:
+        self.mean = check.numbers("mean", self.mean, (1, 3))
+        self.std = check.numbers("std", self.std, (1, 3))
+        if 0 in self.std:
+            raise ArgumentError(f"std must hold no zero, not {self.std}")
+
+    def _trace(self, trace: Trace, draws: Draws) -> None:
+        form = trace.form
+        if not form.dtype.is_floating_point:
+            held = "a PIL image" if form.kind == "pil" else "a uint8 tensor"
+            raise ArgumentError(
+                f"Normalize needs a float tensor, but gets {held}. Put ToTensor(), or ToImage() "
+                "and ToDtype(torch.float32, scale=True), before it"
+            )
+        mean = np.array(check.per_channel("mean", self.mean, form))
+        std = np.array(check.per_channel("std", self.std, form))
+        trace.rescale(1 / std, -mean / std, form.dtype)
+        trace.normalised = True
+
+
+@dataclass(eq=False)
+class SanitizeBoundingBoxes(Transform):
+    """Drops boxes with a side under `min_size` or an area under `min_area`, and their classes."""
+
+    min_size: float = 1.0
+    min_area: float = 1.0
+
+    def __post_init__(self) -> None:
+        check.number("min_size", self.min_size, 1)
+        check.number("min_area", self.min_area, 1)
+
+    def _trace(self, trace: Trace, draws: Draws) -> None:
+        trace.sieve(self.min_size, self.min_area)

@@ -1,0 +1,120 @@
+"""MixUp and CutMix, which blend each sample of a batch with the one before it."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from filmstrip._draws import Draws
+from filmstrip._errors import ArgumentError, check_integer
+from filmstrip.transforms import _arguments as check
+from filmstrip.transforms._base import Transform, global_draws
+from filmstrip.transforms._containers import AnyTransform, Container
+from filmstrip.transforms._torchvision import translate
+
+Batch = tuple[Tensor, Tensor]
+
+
+@dataclass(eq=False, kw_only=True)
+class _Mix(ABC):
+    alpha: float = 1.0
+    num_classes: int | None = None
+
+    def __post_init__(self) -> None:
+        check.positive_span("alpha", check.number("alpha", self.alpha))
+        if self.num_classes is not None:
+            check_integer("num_classes", self.num_classes, 1)
+
+    def __call__(self, images: Tensor, labels: Tensor) -> Batch:
+        return self._apply(images, labels, global_draws())
+
+    @abstractmethod
+    def _mix(self, images: Tensor, share: float, draws: Draws) -> tuple[Tensor, float]:
+        """The mixed images, and the share that each really keeps of itself."""
+
+    def _apply(self, images: Tensor, labels: Tensor, draws: Draws) -> Batch:
+        if not isinstance(images, Tensor) or images.ndim != 4:
+            given = tuple(images.shape) if isinstance(images, Tensor) else type(images).__name__
+            raise ArgumentError(f"{type(self).__name__} needs (N, C, H, W) images, not {given}")
+        soft = self._soft(labels, len(images))
+        share = float(np.random.default_rng(draws.bits(1)[0]).beta(self.alpha, self.alpha))
+        images, share = self._mix(images, share, draws)
+        return images, soft.lerp(soft.roll(1, 0), 1 - share)
+
+    def _soft(self, labels: Tensor, count: int) -> Tensor:
+        name = type(self).__name__
+        shape = tuple(labels.shape) if isinstance(labels, Tensor) else None
+        if shape == (count,):
+            if self.num_classes is None:
+                raise ArgumentError(f"{name} needs num_classes to make soft labels of class ids")
+            # Only on the CPU can the ids be read without waiting; a GPU asserts in `scatter_`.
+            if labels.is_cpu and not 0 <= labels.min() <= labels.max() < self.num_classes:
+                span = f"{labels.min().item()} to {labels.max().item()}"
+                raise ArgumentError(
+                    f"{name} has num_classes={self.num_classes}, but got ids {span}"
+                )
+            soft = torch.zeros((count, self.num_classes), device=labels.device)
+            return soft.scatter_(1, labels.long()[:, None], 1.0)
+        if shape and shape == (count, self.num_classes or shape[-1]):
+            return labels if labels.is_floating_point() else labels.float()
+        raise ArgumentError(
+            f"{name} needs labels shaped ({count},) or ({count}, {self.num_classes or 'classes'}), "
+            f"not {shape or type(labels).__name__}"
+        )
+
+
+class MixUp(_Mix):
+    """Blends images and labels, in a share drawn for each batch from Beta(alpha, alpha)."""
+
+    def _mix(self, images: Tensor, share: float, draws: Draws) -> tuple[Tensor, float]:
+        if not images.is_floating_point():
+            raise ArgumentError(f"MixUp needs floating-point images, not {images.dtype}")
+        mixed = torch.empty_like(images)
+        torch.lerp(images[:-1], images[1:], share, out=mixed[1:])
+        torch.lerp(images[-1:], images[:1], share, out=mixed[:1])
+        return mixed, share
+
+
+class CutMix(_Mix):
+    """Pastes a box from the neighbouring image, and blends the labels by area."""
+
+    def _mix(self, images: Tensor, share: float, draws: Draws) -> tuple[Tensor, float]:
+        spans = []
+        for length in images.shape[2:]:
+            centre, reach = int(draws.integers(length)[0]), int(math.sqrt(1 - share) / 2 * length)
+            spans.append(slice(max(centre - reach, 0), min(centre + reach, length)))
+        patch = images[:, :, spans[0], spans[1]].roll(1, 0)
+        mixed = images.clone()
+        mixed[:, :, spans[0], spans[1]] = patch
+        return mixed, 1 - patch.shape[2:].numel() / images.shape[2:].numel()
+
+
+def _apply(transform: AnyTransform, images: Tensor, labels: Tensor, draws: Draws) -> Batch:
+    if isinstance(transform, _Mix):
+        return transform._apply(images, labels, draws)
+    if isinstance(transform, Container):
+        for part in transform._drawn(draws):
+            images, labels = _apply(part, images, labels, draws)
+        return images, labels
+    if isinstance(transform, Transform):
+        return transform(images), labels
+    batch: Batch = transform(images, labels)
+    return batch
+
+
+def as_batch_transform(transform: Any) -> Callable[[Tensor, Tensor, Draws], Batch]:
+    """Gives what `DataLoader` calls on each batch, with the draws of one sample."""
+    if isinstance(transform, type) or not callable(transform):
+        raise ArgumentError(
+            "batch_transform must be MixUp, CutMix or a function of (images, labels), "
+            f"not {transform!r}"
+        )
+    return partial(_apply, translate(transform))
