@@ -1,6 +1,18 @@
 """Transforms with torchvision's names and arguments, planned for whole batches at once."""
 
 from filmstrip.transforms._arguments import InterpolationMode
+from filmstrip.transforms._colour import (
+    RGB,
+    ColorJitter,
+    Grayscale,
+    RandomAutocontrast,
+    RandomEqualize,
+    RandomGamma,
+    RandomGrayscale,
+    RandomInvert,
+    RandomPosterize,
+    RandomSolarize,
+)
 from filmstrip.transforms._containers import (
     Compose,
     Lambda,
@@ -28,14 +40,27 @@ from filmstrip.transforms._crops import (
     RandomResizedCrop,
     RandomVerticalFlip,
 )
+from filmstrip.transforms._effects import (
+    GaussianBlur,
+    GaussianNoise,
+    RandomAdjustSharpness,
+    RandomErasing,
+)
 from filmstrip.transforms._mixing import CutMix, MixUp
+from filmstrip.transforms._policies import RandAugment, TrivialAugmentWide
 from filmstrip.transforms._resizes import RandomResize, RandomShortestSize, Resize, ScaleJitter
+from filmstrip.transforms._warps import RandomAffine, RandomPerspective, RandomRotation, Warping
 
 __all__ = [
+    "RGB",
     "CenterCrop",
+    "ColorJitter",
     "Compose",
     "ConvertImageDtype",
     "CutMix",
+    "GaussianBlur",
+    "GaussianNoise",
+    "Grayscale",
     "Identity",
     "InterpolationMode",
     "Lambda",
@@ -44,14 +69,27 @@ __all__ = [
     "Normalize",
     "PILToTensor",
     "Pad",
+    "RandAugment",
+    "RandomAdjustSharpness",
+    "RandomAffine",
     "RandomApply",
+    "RandomAutocontrast",
     "RandomChoice",
     "RandomCrop",
+    "RandomEqualize",
+    "RandomErasing",
+    "RandomGamma",
+    "RandomGrayscale",
     "RandomHorizontalFlip",
+    "RandomInvert",
     "RandomOrder",
+    "RandomPerspective",
+    "RandomPosterize",
     "RandomResize",
     "RandomResizedCrop",
+    "RandomRotation",
     "RandomShortestSize",
+    "RandomSolarize",
     "RandomVerticalFlip",
     "Resize",
     "SanitizeBoundingBoxes",
@@ -60,4 +98,6 @@ __all__ = [
     "ToImage",
     "ToPureTensor",
     "ToTensor",
+    "TrivialAugmentWide",
+    "Warping",
 ]

@@ -11,6 +11,7 @@ import torch
 
 from filmstrip._draws import Draws
 from filmstrip._errors import ArgumentError
+from filmstrip.transforms._arguments import number
 from filmstrip.transforms._form import unwrap
 from filmstrip.transforms._planned import finish_view
 from filmstrip.transforms._samples import from_arguments, to_arguments
@@ -54,3 +55,19 @@ class Transform(ABC):
             changes = moved[0] if "boxes" in result else dict(zip(["mask"], moved, strict=False))
             return image, {**target, **changes}
         return image, moved[0]
+
+
+class Sometimes(Transform):
+    """A transform that each sample gets with probability `p`."""
+
+    p: float
+
+    def __post_init__(self) -> None:
+        number("p", self.p, 0, 1)
+
+    @abstractmethod
+    def _apply(self, trace: Trace, draws: Draws) -> None:
+        """Like `_trace`, for the samples that get it."""
+
+    def _trace(self, trace: Trace, draws: Draws) -> None:
+        trace.sometimes(self.p, self._apply, draws)

@@ -14,10 +14,10 @@ from filmstrip._errors import ArgumentError, check_choice
 from filmstrip._plan import WARP_DTYPES
 from filmstrip.transforms import _arguments as check
 from filmstrip.transforms._base import Transform
+from filmstrip.transforms._form import JUST_UNDER_256
 from filmstrip.transforms._trace import Trace
 
 _DTYPES = (*WARP_DTYPES, torch.float64)
-_JUST_UNDER_256 = 255.999  # so that 1.0 truncates to 255, and every byte gets an equal share
 
 
 def _cast(trace: Trace, dtype: torch.dtype, *, scale: bool) -> None:
@@ -26,7 +26,7 @@ def _cast(trace: Trace, dtype: torch.dtype, *, scale: bool) -> None:
         return
     gain = 1.0
     if scale and dtype.is_floating_point != present.is_floating_point:
-        gain = 1 / 255 if dtype.is_floating_point else _JUST_UNDER_256
+        gain = 1 / 255 if dtype.is_floating_point else JUST_UNDER_256
     trace.rescale(np.full(3, gain), np.zeros(3), dtype)
 
 

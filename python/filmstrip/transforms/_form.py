@@ -13,6 +13,7 @@ from torch import Tensor
 from filmstrip._errors import ArgumentError
 
 Kind = Literal["pil", "tensor", "tv_tensor"]
+JUST_UNDER_256 = 255.999  # 1.0 times this truncates to 255, and every byte gets an equal share
 MASK_TYPE = "torchvision.Mask"
 _TYPES = {"pil": "PIL.Image", "tensor": "torch.Tensor", "tv_tensor": "torchvision.Image"}
 

@@ -54,11 +54,11 @@ def affine(
 def between(outputs: NDArray[np.number], inputs: NDArray[np.number]) -> Floats:
     """Takes four points to four others, both shaped (N, 4, 2)."""
     count = len(outputs)
-    system = np.zeros((count, 4, 2, 8))
-    system[:, :, 0, 0:2] = system[:, :, 1, 3:5] = outputs
-    system[:, :, 0, 2] = system[:, :, 1, 5] = 1
-    system[..., 6:] = -inputs[..., None] * outputs[:, :, None]
-    system = system.reshape(count, 8, 8)
+    equations = np.zeros((count, 4, 2, 8))
+    equations[:, :, 0, 0:2] = equations[:, :, 1, 3:5] = outputs
+    equations[:, :, 0, 2] = equations[:, :, 1, 5] = 1
+    equations[..., 6:] = -inputs[..., None] * outputs[:, :, None]
+    system = equations.reshape(count, 8, 8)
     # Points on one line, as in an image one pixel wide, fix no homography: leave such images be.
     flat = np.abs(np.linalg.det(system)) < 0.5
     system[flat] = np.eye(8)

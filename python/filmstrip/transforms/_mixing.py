@@ -18,6 +18,7 @@ from filmstrip._errors import ArgumentError, check_integer
 from filmstrip.transforms import _arguments as check
 from filmstrip.transforms._base import Transform, global_draws
 from filmstrip.transforms._containers import AnyTransform, Container
+from filmstrip.transforms._steps import chunk_length
 from filmstrip.transforms._torchvision import translate
 
 Batch = tuple[Tensor, Tensor]
@@ -34,19 +35,20 @@ class _Mix(ABC):
             check_integer("num_classes", self.num_classes, 1)
 
     def __call__(self, images: Tensor, labels: Tensor) -> Batch:
-        return self._apply(images, labels, global_draws())
+        return self._apply(images, labels, global_draws(), owned=False)
 
     @abstractmethod
-    def _mix(self, images: Tensor, share: float, draws: Draws) -> tuple[Tensor, float]:
-        """The mixed images, and the share that each really keeps of itself."""
+    def _mix(self, images: Tensor, share: float, draws: Draws) -> float:
+        """Mixes in place, and returns the share that each image really keeps of itself."""
 
-    def _apply(self, images: Tensor, labels: Tensor, draws: Draws) -> Batch:
+    def _apply(self, images: Tensor, labels: Tensor, draws: Draws, *, owned: bool) -> Batch:
         if not isinstance(images, Tensor) or images.ndim != 4:
             given = tuple(images.shape) if isinstance(images, Tensor) else type(images).__name__
             raise ArgumentError(f"{type(self).__name__} needs (N, C, H, W) images, not {given}")
         soft = self._soft(labels, len(images))
         share = float(np.random.default_rng(draws.bits(1)[0]).beta(self.alpha, self.alpha))
-        images, share = self._mix(images, share, draws)
+        images = images if owned else images.clone()
+        share = self._mix(images, share, draws)
         return images, soft.lerp(soft.roll(1, 0), 1 - share)
 
     def _soft(self, labels: Tensor, count: int) -> Tensor:
@@ -74,32 +76,33 @@ class _Mix(ABC):
 class MixUp(_Mix):
     """Blends images and labels, in a share drawn for each batch from Beta(alpha, alpha)."""
 
-    def _mix(self, images: Tensor, share: float, draws: Draws) -> tuple[Tensor, float]:
+    def _mix(self, images: Tensor, share: float, draws: Draws) -> float:
         if not images.is_floating_point():
             raise ArgumentError(f"MixUp needs floating-point images, not {images.dtype}")
-        mixed = torch.empty_like(images)
-        torch.lerp(images[:-1], images[1:], share, out=mixed[1:])
-        torch.lerp(images[-1:], images[:1], share, out=mixed[:1])
-        return mixed, share
+        before = images[-1:].clone()
+        for part in images.split(chunk_length(images)):
+            neighbours = torch.cat([before, part])
+            part.lerp_(neighbours[:-1], 1 - share)
+            before = neighbours[-1:]
+        return share
 
 
 class CutMix(_Mix):
     """Pastes a box from the neighbouring image, and blends the labels by area."""
 
-    def _mix(self, images: Tensor, share: float, draws: Draws) -> tuple[Tensor, float]:
+    def _mix(self, images: Tensor, share: float, draws: Draws) -> float:
         spans = []
         for length in images.shape[2:]:
             centre, reach = int(draws.integers(length)[0]), int(math.sqrt(1 - share) / 2 * length)
             spans.append(slice(max(centre - reach, 0), min(centre + reach, length)))
-        patch = images[:, :, spans[0], spans[1]].roll(1, 0)
-        mixed = images.clone()
-        mixed[:, :, spans[0], spans[1]] = patch
-        return mixed, 1 - patch.shape[2:].numel() / images.shape[2:].numel()
+        patch = images[:, :, spans[0], spans[1]]
+        patch.copy_(patch.roll(1, 0))
+        return 1 - patch.shape[2:].numel() / images.shape[2:].numel()
 
 
 def _apply(transform: AnyTransform, images: Tensor, labels: Tensor, draws: Draws) -> Batch:
     if isinstance(transform, _Mix):
-        return transform._apply(images, labels, draws)
+        return transform._apply(images, labels, draws, owned=True)
     if isinstance(transform, Container):
         for part in transform._drawn(draws):
             images, labels = _apply(part, images, labels, draws)
@@ -111,7 +114,10 @@ def _apply(transform: AnyTransform, images: Tensor, labels: Tensor, draws: Draws
 
 
 def as_batch_transform(transform: Any) -> Callable[[Tensor, Tensor, Draws], Batch]:
-    """Gives what `DataLoader` calls on each batch, with the draws of one sample."""
+    """Gives what `DataLoader` calls on each batch, with the draws of one sample.
+
+    It works in place: a second batch-sized tensor would cost more than the mixing.
+    """
     if isinstance(transform, type) or not callable(transform):
         raise ArgumentError(
             "batch_transform must be MixUp, CutMix or a function of (images, labels), "

@@ -32,7 +32,9 @@ def finish_view(trace: Trace, images: Tensor, columns: Columns) -> dict[str, Any
         view["mask"] = masks[:, 0]
     if "boxes" in columns:
         boxes, kept = move_boxes(columns["boxes"], trace.path, trace.start_sizes)
-        view["boxes"] = [sample[keep] for sample, keep in zip(boxes, kept, strict=True)]
+        view["boxes"] = [
+            sample[torch.from_numpy(keep)] for sample, keep in zip(boxes, kept, strict=True)
+        ]
         view["box_classes"] = [
             torch.from_numpy(classes[keep])
             for classes, keep in zip(columns["box_classes"], kept, strict=True)

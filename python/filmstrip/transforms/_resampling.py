@@ -7,14 +7,10 @@ from torch import Tensor
 from torch.nn.functional import grid_sample
 
 from filmstrip._plan import Filter
+from filmstrip.transforms._steps import rounded
 
 PADDING_MODES = ("constant", "edge", "reflect", "symmetric")
 _NUDGE = 1 / 1024  # as in the warp: rounding must not pick the side of a centre on a pixel's edge
-
-
-def rounded(values: Tensor, dtype: torch.dtype) -> Tensor:
-    """Casts temporary float values back to the images' type."""
-    return (values if dtype.is_floating_point else values.round_().clamp_(0, 255)).to(dtype)
 
 
 def _centres(matrix: Tensor, axis: int, length: int) -> Tensor:

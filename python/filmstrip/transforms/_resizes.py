@@ -21,7 +21,7 @@ from filmstrip.transforms._trace import Trace
 def _scaled(sizes: Integers, side: ArrayLike, *, long: bool = False) -> Integers:
     """Brings the short or the long side to `side`. The other is rounded down."""
     present = (np.maximum if long else np.minimum)(sizes[:, 0], sizes[:, 1])
-    return sizes * np.reshape(side, (-1, 1)) // present[:, None]
+    return np.asarray(sizes * np.reshape(side, (-1, 1)) // present[:, None])
 
 
 class _Resize(Transform):
@@ -64,7 +64,7 @@ class Resize(_Resize):
             sizes = _scaled(sizes, sides[0])
         if self.max_size is None:
             return sizes
-        limited = (sizes > self.max_size).any(axis=1) | (not sides)
+        limited = (sizes.max(axis=1) > self.max_size) | (not sides)
         return np.where(limited[:, None], _scaled(sizes, self.max_size, long=True), sizes)
 
 
@@ -106,7 +106,7 @@ class RandomShortestSize(_Resize):
         factor = lengths[draws.integers(len(lengths))] / sizes.min(axis=1)
         if self.max_size is not None:
             factor = np.minimum(factor, self.max_size / sizes.max(axis=1))
-        return np.multiply(sizes, factor[:, None]).astype(np.int64)
+        return np.asarray(sizes * factor[:, None], np.int64)
 
 
 @dataclass(eq=False)
@@ -125,4 +125,4 @@ class ScaleJitter(_Resize):
 
     def _sizes(self, sizes: Integers, draws: Draws) -> Integers:
         factor = np.divide(self.target_size, sizes).min(axis=1) * draws.uniform(*self.scale_range)
-        return np.multiply(sizes, factor[:, None]).astype(np.int64)
+        return np.asarray(sizes * factor[:, None], np.int64)

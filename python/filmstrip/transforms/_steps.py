@@ -28,12 +28,47 @@ _CPU_CHUNK = 160_000
 _DEVICE_CHUNK = 20_000_000
 
 
+def chunk_length(images: Tensor) -> int:
+    """How many samples to work on at a time."""
+    return max((_CPU_CHUNK if images.is_cpu else _DEVICE_CHUNK) // images.shape[1:].numel(), 1)
+
+
 def upload(array: NDArray[Any], device: torch.device) -> Tensor:
     """A copy from pageable memory would make the host wait for the stream."""
     tensor = torch.from_numpy(array.astype(np.float32 if array.dtype.kind == "f" else array.dtype))
     if device.type == "cuda":
         tensor = tensor.pin_memory()
     return tensor.to(device, non_blocking=True)
+
+
+def each(values: Tensor) -> Tensor:
+    """Shapes one value a sample, or one for each of its channels, to broadcast over NCHW."""
+    return values.view(len(values), -1, 1, 1)
+
+
+def truncated(values: Tensor, dtype: torch.dtype) -> Tensor:
+    """Casts floats. On the CPU, bytes come four times faster by way of int16."""
+    return (values.to(torch.int16) if dtype == torch.uint8 else values).to(dtype)
+
+
+def rounded(values: Tensor, dtype: torch.dtype) -> Tensor:
+    """Casts floats that the caller no longer needs."""
+    return truncated(values.round_().clamp_(0, 255) if dtype == torch.uint8 else values, dtype)
+
+
+def _words(images: Tensor) -> Tensor:
+    """One row a sample, in eight-byte words if it divides: `index_copy_` pays for each element."""
+    rows = images.view(len(images), -1)
+    return rows if rows[0].nbytes % 8 else rows.view(torch.int64)
+
+
+def _empty_batch(count: int, like: Tensor) -> Tensor:
+    shape = (count, *like.shape[1:])
+    if not like.is_cpu:
+        return like.new_empty(shape)
+    # NumPy asks the kernel for huge pages; faulting in small ones costs more than filling them.
+    memory = np.empty(count * like[0].nbytes, np.uint8)
+    return torch.from_numpy(memory).view(like.dtype).view(shape)
 
 
 @dataclass(frozen=True)
@@ -52,19 +87,18 @@ class Step:
             None if isinstance(rows, slice) or len(rows) == len(images) else upload(rows, device)
         )
         count = len(images if index is None else index)
-        budget = _CPU_CHUNK if device.type == "cpu" else _DEVICE_CHUNK
-        length = max(budget // images.shape[1:].numel(), 1)
+        length = chunk_length(images)
         if index is None and count <= length:
             return self.kernel(images, *parameters)
-        output = images
+        output = images = images.contiguous()
         for start in range(0, count, length):
             part = slice(start, start + length)
             given = images[part] if index is None else images.index_select(0, index[part])
             result = self.kernel(given, *(values[part] for values in parameters))
             if (result.shape[1:], result.dtype) != (output.shape[1:], output.dtype):
-                output = result.new_empty((count, *result.shape[1:]))
+                output = _empty_batch(count, result)
             if index is None:
                 output[part] = result
             else:
-                output.index_copy_(0, index[part], result)
+                _words(output).index_copy_(0, index[part], _words(result.contiguous()))
         return output

@@ -46,7 +46,7 @@ def warp_masks(
     """Stored masks of any sizes under a plan's geometry, as (N, 1, H, W) int64."""
     upright = partial(_resampling.pick, size=size, mode="constant")
     oblique = partial(_resampling.warp, size=size, kind=Filter.NEAREST)
-    is_oblique = homography[:, [0, 1, 2, 2], [1, 0, 0, 1]].any(axis=1)
+    is_oblique = np.count_nonzero(homography[:, [0, 1, 2, 2], [1, 0, 0, 1]], axis=1)
     output = torch.empty((len(masks), 1, *size[::-1]), dtype=torch.int64)
     for i, mask in enumerate(masks):
         one = slice(i, i + 1)
@@ -70,7 +70,7 @@ def move_boxes(
     owner = np.repeat(np.arange(len(boxes)), counts)
     moved = np.concatenate(boxes, dtype=np.float64).reshape(-1, 4)
     moved = moved.clip(0, np.tile(sizes[owner], 2))
-    kept = (moved[:, 2:] > moved[:, :2]).all(axis=1)
+    kept = (moved[:, 2:] - moved[:, :2]).min(axis=1) > 0
     for stage in path:
         place = np.full(len(boxes), -1)
         place[stage.rows] = np.arange(len(place[stage.rows]))

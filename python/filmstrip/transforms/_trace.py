@@ -109,7 +109,7 @@ class Trace:
         if mode == "constant" and self.folder.can_reveal(fill):
             self.folder.reveal(self._rows, fill)
             self._fold(upright(origin), size)
-        elif always or self._any(((origin < 0) | (origin + size > self.sizes)).any(axis=1)):
+        elif always or self._any(np.minimum(origin, self.sizes - origin - size).min(axis=1) < 0):
             self._queue_move(upright(origin), size, partial(_resampling.pick, mode=mode), fill)
         else:
             self.crop(origin, size)
@@ -167,11 +167,22 @@ class Trace:
         kernel = _rescale if dtype == torch.float32 else partial(_rescale, dtype=dtype)
         self.queue(kernel, gain, offset, pointwise=True)
 
-    def queue(self, kernel: Kernel, *parameters: NDArray[Any], pointwise: bool = False) -> None:
+    def queue(
+        self,
+        kernel: Kernel,
+        *parameters: NDArray[Any],
+        pointwise: bool = False,
+        among: Flags | None = None,
+    ) -> None:
+        """Leaves a kernel to run per batch, on all the branch's samples or those marked `among`."""
         self._queue_behind(Backlog.POINTWISE if pointwise else Backlog.SPATIAL)
         self.queued += 1
-        if len(self):
-            self.steps.append(Step(kernel, self._rows, parameters))
+        step = Step(kernel, self._rows, parameters)
+        if among is not None:
+            rows = np.arange(len(self._sizes))[self._rows][among]
+            step = Step(kernel, rows, tuple(values[among] for values in parameters))
+        if len(self._sizes[step.rows]):
+            self.steps.append(step)
 
     def sieve(self, side: float, area: float) -> None:
         self.path.append(Sieve(self._rows, side, area))

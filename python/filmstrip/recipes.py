@@ -1,0 +1,138 @@
+"""The standard training pipelines, ready made. None of them runs Python per sample."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from filmstrip import transforms as T
+from filmstrip._errors import check_integer
+from filmstrip.transforms._policies import TimmRandAugment
+
+__all__ = [
+    "IMAGENET_MEAN",
+    "IMAGENET_STD",
+    "dino",
+    "evaluation",
+    "mixup_or_cutmix",
+    "segmentation",
+    "simclr",
+    "timm",
+    "torchvision_v1",
+    "torchvision_v2",
+]
+
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+
+_Steps = list[Callable[..., Any]]
+
+
+def _normalise() -> _Steps:
+    return [T.ToTensor(), T.Normalize(IMAGENET_MEAN, IMAGENET_STD)]
+
+
+def evaluation(size: int = 224, resize: int = 256, interpolation: str = "bilinear") -> T.Compose:
+    """The central `size` pixels, after bringing the short side to `resize`."""
+    return T.Compose([T.Resize(resize, interpolation), T.CenterCrop(size), *_normalise()])
+
+
+def torchvision_v1(size: int = 224) -> T.Compose:
+    """How torchvision's IMAGENET1K_V1 weights were trained."""
+    return T.Compose([T.RandomResizedCrop(size), T.RandomHorizontalFlip(), *_normalise()])
+
+
+def torchvision_v2(size: int = 176) -> T.Compose:
+    """How torchvision's IMAGENET1K_V2 weights were trained, with `mixup_or_cutmix`."""
+    return T.Compose(
+        [
+            T.RandomResizedCrop(size),
+            T.RandomHorizontalFlip(),
+            T.TrivialAugmentWide(interpolation="bilinear"),
+            *_normalise(),
+            T.RandomErasing(p=0.1),
+        ]
+    )
+
+
+def mixup_or_cutmix(
+    num_classes: int, mixup_alpha: float = 0.2, cutmix_alpha: float = 1.0
+) -> T.RandomChoice:
+    """A `batch_transform` that gives each batch one of the two, and soft labels."""
+    return T.RandomChoice(
+        [
+            T.MixUp(alpha=mixup_alpha, num_classes=num_classes),
+            T.CutMix(alpha=cutmix_alpha, num_classes=num_classes),
+        ]
+    )
+
+
+def timm(
+    size: int = 224, *, magnitude: float | None = 9, color_jitter: float = 0, erasing: float = 0.25
+) -> T.Compose:
+    """timm's bicubic crop, its RandAugment "rand-m9-mstd0.5-inc1" and its erasing with noise.
+
+    `magnitude=None` leaves RandAugment out; timm then jitters colours by 0.4 instead.
+    """
+    steps: _Steps = [T.RandomResizedCrop(size, interpolation="bicubic"), T.RandomHorizontalFlip()]
+    if magnitude is not None:
+        steps.append(TimmRandAugment(magnitude, fill=[round(255 * m) for m in IMAGENET_MEAN]))
+    if color_jitter:
+        steps.append(T.ColorJitter(color_jitter, color_jitter, color_jitter))
+    erase = T.RandomErasing(erasing, scale=(0.02, 1 / 3), ratio=(0.3, 1 / 0.3), value="random")
+    return T.Compose([*steps, *_normalise(), erase])
+
+
+def _distorted(
+    crop: T.RandomResizedCrop, jitter: T.ColorJitter, blur: float, *last: T.RandomSolarize
+) -> T.Compose:
+    return T.Compose(
+        [
+            crop,
+            T.RandomHorizontalFlip(),
+            T.RandomApply([jitter], p=0.8),
+            T.RandomGrayscale(p=0.2),
+            # Three times the greatest sigma on each side: PIL's blur reaches no farther.
+            T.RandomApply([T.GaussianBlur(13, sigma=(0.1, 2.0))], p=blur),
+            *last,
+            *_normalise(),
+        ]
+    )
+
+
+def dino(
+    global_size: int = 224,
+    local_size: int = 96,
+    local_crops: int = 8,
+    *,
+    global_scale: Sequence[float] = (0.4, 1.0),
+    local_scale: Sequence[float] = (0.05, 0.4),
+) -> T.MultiView:
+    """DINO's two global views, followed by `local_crops` local ones."""
+    check_integer("local_crops", local_crops, 0)
+    large = T.RandomResizedCrop(global_size, global_scale, interpolation="bicubic")
+    small = T.RandomResizedCrop(local_size, local_scale, interpolation="bicubic")
+    jitter = T.ColorJitter(0.4, 0.4, 0.2, 0.1)
+    return T.MultiView(
+        [
+            _distorted(large, jitter, 1.0),
+            _distorted(large, jitter, 0.1, T.RandomSolarize(128, p=0.2)),
+            *[_distorted(small, jitter, 0.5)] * local_crops,
+        ]
+    )
+
+
+def simclr(size: int = 224) -> T.MultiView:
+    """SimCLR's two views."""
+    view = _distorted(T.RandomResizedCrop(size), T.ColorJitter(0.8, 0.8, 0.8, 0.2), 0.5)
+    return T.MultiView([view, view])
+
+
+def segmentation(size: int = 480, base_size: int = 520) -> T.Compose:
+    """A short side of half to twice `base_size`, a flip, and a crop padded with class 255."""
+    return T.Compose(
+        [
+            T.RandomResize(base_size // 2, 2 * base_size),
+            T.RandomHorizontalFlip(),
+            T.RandomCrop(size, pad_if_needed=True),
+            *_normalise(),
+        ]
+    )

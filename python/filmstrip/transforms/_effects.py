@@ -1,0 +1,126 @@
+"""Transforms that blur, sharpen, add noise or erase."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from filmstrip._draws import Draws
+from filmstrip._errors import ArgumentError, check_choice
+from filmstrip.transforms import _arguments as check
+from filmstrip.transforms import _textures
+from filmstrip.transforms._arguments import Size, Span
+from filmstrip.transforms._base import Sometimes, Transform
+from filmstrip.transforms._crops import random_extents, random_origins
+from filmstrip.transforms._matrices import Floats
+from filmstrip.transforms._trace import Trace
+
+_REACH = 4  # in sigmas; all the weight beyond is under a fiftieth of one level in 255
+
+
+def _noise_keys(draws: Draws) -> NDArray[np.int32]:
+    return draws.bits(1).view(np.int32)
+
+
+def _gaussian(sigma: Floats, radius: int) -> Floats:
+    """Weights from the centre outwards."""
+    weights = np.exp(-0.5 * (np.arange(radius + 1) / sigma[:, None]) ** 2)
+    return np.asarray(weights / (2 * weights.sum(axis=1, keepdims=True) - 1))
+
+
+@dataclass(eq=False)
+class GaussianBlur(Transform):
+    """Blurs with a random `sigma`, over an odd `kernel_size`: one number or (width, height)."""
+
+    kernel_size: Size
+    sigma: Span = (0.1, 2.0)
+
+    def __post_init__(self) -> None:
+        self.sigma = check.positive_span("sigma", self.sigma)
+        if any(side % 2 == 0 for side in check.height_and_width("kernel_size", self.kernel_size)):
+            raise ArgumentError(f"kernel_size must be odd, not {self.kernel_size!r}")
+
+    def _trace(self, trace: Trace, draws: Draws) -> None:
+        low, high = check.positive_span("sigma", self.sigma)
+        radii = np.array(check.height_and_width("kernel_size", self.kernel_size)) // 2
+        if (trace.sizes <= radii).any():
+            raise ArgumentError(
+                f"GaussianBlur's kernel_size of {self.kernel_size} needs images larger than "
+                f"{radii[0]}x{radii[1]}"
+            )
+        sigma = draws.uniform(low, high)
+        across, down = (_gaussian(sigma, min(radius, math.ceil(_REACH * high))) for radius in radii)
+        trace.queue(_textures.blur, across, down)
+
+
+@dataclass(eq=False)
+class RandomAdjustSharpness(Sometimes):
+    """With probability `p`, blurs (a factor under 1) or sharpens (over 1)."""
+
+    sharpness_factor: float
+    p: float = 0.5
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check.number("sharpness_factor", self.sharpness_factor, 0)
+
+    def _apply(self, trace: Trace, draws: Draws) -> None:
+        trace.queue(_textures.sharpen, np.full(len(trace), float(self.sharpness_factor)))
+
+
+@dataclass(eq=False)
+class GaussianNoise(Transform):
+    """Adds normal noise. `mean` and `sigma` are shares of white, whatever the image's type."""
+
+    mean: float = 0.0
+    sigma: float = 0.1
+    clip: bool = True
+
+    def __post_init__(self) -> None:
+        check.number("mean", self.mean)
+        check.number("sigma", self.sigma, 0)
+
+    def _trace(self, trace: Trace, draws: Draws) -> None:
+        kernel = partial(_textures.add_noise, mean=self.mean, sigma=self.sigma, clip=self.clip)
+        trace.queue(partial(kernel, channels=trace.form.channels), _noise_keys(draws))
+
+
+@dataclass(eq=False)
+class RandomErasing(Sometimes):
+    """With probability `p`, sets a random box to `value`, or to normal noise for "random"."""
+
+    p: float = 0.5
+    scale: Sequence[float] = (0.02, 0.33)
+    ratio: Sequence[float] = (0.3, 3.3)
+    value: float | Sequence[float] | str = 0.0
+    inplace: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.scale = check.span("scale", self.scale, 0, 1)
+        self.ratio = check.positive_span("ratio", self.ratio)
+        if isinstance(self.value, str):
+            check_choice("a value that is text", self.value, ("random",))
+        else:
+            check.numbers("value", self.value, (1, 3))
+
+    def _apply(self, trace: Trace, draws: Draws) -> None:
+        sizes = trace.sizes
+        # This ratio, unlike RandomResizedCrop's, is height over width.
+        extent, found = random_extents(sizes[:, ::-1], self.scale, self.ratio, draws, margin=1)
+        extent = extent[:, ::-1]
+        origin = random_origins(sizes - extent, draws)
+        box = np.concatenate([origin, origin + extent], axis=1)
+        if isinstance(self.value, str):
+            kernel = partial(_textures.erase_with_noise, channels=trace.form.channels)
+            trace.queue(kernel, box, _noise_keys(draws), among=found)
+        else:
+            colour = check.per_channel(
+                "value", check.numbers("value", self.value, (1, 3)), trace.form
+            )
+            trace.queue(_textures.erase, box, np.tile(colour, (len(box), 1)), among=found)

@@ -1,0 +1,168 @@
+"""Augmentation policies: each sample draws operations from a list, and their strengths."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
+
+import numpy as np
+
+from filmstrip._draws import Draws
+from filmstrip._errors import check_integer
+from filmstrip.transforms import _adjustments, _textures, _tones
+from filmstrip.transforms import _arguments as check
+from filmstrip.transforms._arguments import IGNORE, FillArgument, Interpolation
+from filmstrip.transforms._form import peak
+from filmstrip.transforms._matrices import Floats, affine, upright
+from filmstrip.transforms._trace import Trace
+from filmstrip.transforms._warps import Warping
+
+_BLENDS = {
+    "Brightness": _adjustments.BRIGHTNESS,
+    "Color": _adjustments.SATURATION,
+    "Contrast": _adjustments.CONTRAST,
+}
+_UNSIGNED = ("Posterize", "Solarize", "SolarizeAdd")
+
+
+class _Policy(Warping):
+    def _operate(self, trace: Trace, name: str, amount: Floats) -> None:
+        axis = int(name.endswith("Y"))
+        match name:
+            case "ShearX" | "ShearY":
+                matrix = upright(np.zeros((len(trace), 2)))
+                matrix[:, axis, 1 - axis] = amount
+                self._warp(trace, matrix)
+            case "TranslateX" | "TranslateY":
+                self._warp(trace, upright(-amount[:, None] * np.eye(2)[axis]))
+            case "Rotate":
+                self._warp(trace, affine(trace.sizes / 2, angle=-amount))
+            case "Brightness" | "Color" | "Contrast":
+                _adjustments.blend(trace, 1 + amount, _BLENDS[name])
+            case "Sharpness":
+                trace.queue(_textures.sharpen, 1 + amount)
+            case "Posterize":
+                trace.queue(_tones.posterize, amount, pointwise=True)
+            case "Solarize":
+                trace.queue(_tones.solarize, amount * peak(trace.form.dtype), pointwise=True)
+            case "SolarizeAdd":
+                trace.queue(_tones.lift_shadows, amount, pointwise=True)
+            case "AutoContrast":
+                trace.queue(_tones.autocontrast)
+            case "Equalize":
+                trace.queue(_tones.equalize)
+            case "Invert":
+                _adjustments.invert(trace)
+
+    def _one_of(self, trace: Trace, draws: Draws, amounts: Mapping[str, Floats | float]) -> None:
+        """Each sample takes one of the named operations, in a random direction if it has two."""
+        chosen = draws.integers(len(amounts))
+        sign = np.where(draws.chance(0.5), -1.0, 1.0)
+
+        def branch(number: int, name: str, trace: Trace, _: Draws) -> None:
+            amount = amounts[name] * (np.abs(sign) if name in _UNSIGNED else sign)
+            self._operate(trace, name, amount[chosen == number])
+
+        trace.branch(chosen, [partial(branch, *entry) for entry in enumerate(amounts)], draws)
+
+
+def _amounts(
+    level: Floats, *, shear: float, shift: Floats, degrees: float, blend: float, bits: int
+) -> dict[str, Floats | float]:
+    """torchvision's fourteen operations at levels from 0 to 1, given their greatest amounts."""
+    # The shifts are truncated, so a whole number must not fall a rounding error short.
+    across, down = np.floor(level[:, None] * shift + 1e-9).T
+    return {
+        "Identity": 0,
+        "ShearX": shear * level,
+        "ShearY": shear * level,
+        "TranslateX": across,
+        "TranslateY": down,
+        "Rotate": degrees * level,
+        **dict.fromkeys([*_BLENDS, "Sharpness"], blend * level),
+        "Posterize": np.rint(8 - bits * level),
+        "Solarize": 1 - level,
+        "AutoContrast": 0,
+        "Equalize": 0,
+    }
+
+
+@dataclass(eq=False)
+class RandAugment(_Policy):
+    """Applies `num_ops` random operations, all at one `magnitude`."""
+
+    num_ops: int = 2
+    magnitude: int = 9
+    num_magnitude_bins: int = 31
+    interpolation: Interpolation = "nearest"
+    fill: FillArgument = None
+    _: KW_ONLY
+    mask_fill: int = IGNORE
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_integer("num_ops", self.num_ops, 0)
+        bins = check_integer("num_magnitude_bins", self.num_magnitude_bins, 2)
+        check_integer("magnitude", self.magnitude, 0, bins - 1)
+
+    def _trace(self, trace: Trace, draws: Draws) -> None:
+        level = np.full(len(trace), self.magnitude / (self.num_magnitude_bins - 1))
+        shift = 150 / 331 * trace.sizes.astype(np.float64)
+        amounts = _amounts(level, shear=0.3, shift=shift, degrees=30, blend=0.9, bits=4)
+        for _ in range(self.num_ops):
+            self._one_of(trace, draws, amounts)
+
+
+@dataclass(eq=False)
+class TrivialAugmentWide(_Policy):
+    """Applies one random operation at a random magnitude."""
+
+    num_magnitude_bins: int = 31
+    interpolation: Interpolation = "nearest"
+    fill: FillArgument = None
+    _: KW_ONLY
+    mask_fill: int = IGNORE
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_integer("num_magnitude_bins", self.num_magnitude_bins, 2)
+
+    def _trace(self, trace: Trace, draws: Draws) -> None:
+        level = draws.integers(self.num_magnitude_bins) / (self.num_magnitude_bins - 1)
+        shift = np.full(2, 32.0)
+        amounts = _amounts(level, shear=0.99, shift=shift, degrees=135, blend=0.99, bits=6)
+        self._one_of(trace, draws, amounts)
+
+
+@dataclass(eq=False)
+class TimmRandAugment(_Policy):
+    """timm's "rand-m9-mstd0.5-inc1": two operations, each applied half of the time.
+
+    The magnitude is on timm's scale of 0 to 10, with normal noise of deviation `magnitude_std`.
+    """
+
+    magnitude: float = 9
+    magnitude_std: float = 0.5
+    interpolation: Interpolation = "bicubic"
+    fill: FillArgument = 128
+    mask_fill: int = IGNORE
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check.number("magnitude", self.magnitude, 0, 10)
+
+    def _trace(self, trace: Trace, draws: Draws) -> None:
+        for _ in range(2):
+            trace.sometimes(0.5, self._apply, draws)
+
+    def _apply(self, trace: Trace, draws: Draws) -> None:
+        normal = np.sqrt(-2 * np.log1p(-draws.uniform())) * np.cos(draws.uniform(0, 2 * np.pi))
+        level = np.clip((self.magnitude + self.magnitude_std * normal) / 10, 0, 1)
+        amounts = _amounts(level, shear=0.3, shift=np.zeros(2), degrees=30, blend=0.9, bits=0)
+        del amounts["Identity"]
+        amounts["TranslateX"], amounts["TranslateY"] = 0.45 * level * trace.sizes.T
+        amounts["Posterize"] = 4 - np.floor(4 * level)
+        amounts["Solarize"] = (255.5 - np.floor(256 * level)) / 255
+        amounts["SolarizeAdd"] = np.floor(110 * level) / 255
+        self._one_of(trace, draws, {**amounts, "Invert": 0})
