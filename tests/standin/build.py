@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,13 @@ ROOT = HERE.parents[1]
 CORE = ROOT / "csrc"
 COMPILER = [os.environ.get("CXX", "c++"), "-std=c++17", f"-I{HERE}", f"-I{CORE}"]
 LIBRARIES = ("libcuda", "libnvcuvid")
+
+
+def imported_calls(header: str) -> list[str]:
+    """The driver's functions that a header of the core declares."""
+    calls = re.findall(r"FILMSTRIP_IMPORT\(\s*(cu\w+)", (CORE / "cuda" / header).read_text())
+    assert calls
+    return calls
 
 
 def built_libraries() -> Path:

@@ -1,0 +1,1 @@
+"""Tests that need a real NVIDIA GPU, and the pytest plugin that decides whether they run."""
