@@ -70,7 +70,7 @@ def timm(
 ) -> T.Compose:
     """timm's bicubic crop, its RandAugment "rand-m9-mstd0.5-inc1" and its erasing with noise.
 
-    `magnitude=None` leaves RandAugment out; timm then jitters colours by 0.4 instead.
+    Without RandAugment, timm's default is `magnitude=None, color_jitter=0.4`.
     """
     steps: _Steps = [T.RandomResizedCrop(size, interpolation="bicubic"), T.RandomHorizontalFlip()]
     if magnitude is not None:

@@ -49,7 +49,7 @@ from filmstrip.transforms._effects import (
 from filmstrip.transforms._mixing import CutMix, MixUp
 from filmstrip.transforms._policies import RandAugment, TrivialAugmentWide
 from filmstrip.transforms._resizes import RandomResize, RandomShortestSize, Resize, ScaleJitter
-from filmstrip.transforms._warps import RandomAffine, RandomPerspective, RandomRotation, Warping
+from filmstrip.transforms._warps import RandomAffine, RandomPerspective, RandomRotation
 
 __all__ = [
     "RGB",
@@ -99,5 +99,4 @@ __all__ = [
     "ToPureTensor",
     "ToTensor",
     "TrivialAugmentWide",
-    "Warping",
 ]

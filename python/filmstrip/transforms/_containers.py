@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import inspect
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from torch import nn
 
 from filmstrip._draws import Draws
 from filmstrip._errors import ArgumentError
@@ -20,6 +22,37 @@ from filmstrip.transforms._trace import Branch, Trace
 AnyTransform = Callable[..., Any]
 
 
+class PythonCode:
+    """Marks a transform that must be called, whatever it inherits from."""
+
+    def __init__(self, transform: AnyTransform) -> None:
+        self.transform = transform
+        self.__name__ = getattr(transform, "__name__", type(transform).__name__)
+
+    def __call__(self, *inputs: Any) -> Any:
+        return self.transform(*inputs)
+
+
+class Views(list[Any]):
+    """MultiView's list, which is told from a list of the user's so that nested ones can merge."""
+
+
+def _check_takes_target(transform: AnyTransform) -> None:
+    while isinstance(transform, PythonCode):
+        transform = transform.transform
+    try:
+        inspect.signature(
+            transform.forward if isinstance(transform, nn.Module) else transform
+        ).bind(0, 0)
+    except TypeError:
+        raise ArgumentError(
+            f"{name_of(transform)} takes one argument, but with masks or boxes it is called with "
+            "(image, target). If it moves no pixels, wrap it in filmstrip.transforms.Lambda"
+        ) from None
+    except ValueError:  # a built-in without a signature: the call itself will tell
+        pass
+
+
 def call_in_turn(transforms: Sequence[AnyTransform], inputs: tuple[Any, ...]) -> Any:
     """Returns an image for an image, a tuple for a tuple, and after MultiView a list of those."""
     several = len(inputs) > 1
@@ -28,7 +61,13 @@ def call_in_turn(transforms: Sequence[AnyTransform], inputs: tuple[Any, ...]) ->
         if type(transform) is Compose:
             return call_in_turn([*transform.transforms, *rest], inputs)
         if type(transform) is MultiView:
-            return [call_in_turn([view, *rest], inputs) for view in transform.transforms]
+            views = Views()
+            for view in transform.transforms:
+                output = call_in_turn([view, *rest], inputs)
+                views += output if isinstance(output, Views) else [output]
+            return views
+        if several:
+            _check_takes_target(transform)
         output = transform(*inputs)
         if several and not isinstance(output, tuple | list):
             raise ArgumentError(

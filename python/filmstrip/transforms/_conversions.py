@@ -14,7 +14,7 @@ from filmstrip._errors import ArgumentError, check_choice
 from filmstrip._plan import WARP_DTYPES
 from filmstrip.transforms import _arguments as check
 from filmstrip.transforms._base import Transform
-from filmstrip.transforms._form import JUST_UNDER_256
+from filmstrip.transforms._form import JUST_UNDER_256, UnplannableError
 from filmstrip.transforms._trace import Trace
 
 _DTYPES = (*WARP_DTYPES, torch.float64)
@@ -82,13 +82,13 @@ class ToDtype(Transform):
     scale: bool = False
 
     def __post_init__(self) -> None:
-        for name in ("torch.Tensor", "torchvision.Image"):
-            dtype = check.entry_for(self.dtype, name)
-            if dtype is not None or self.dtype is None:
-                check_choice("dtype", dtype, _DTYPES)
+        if not isinstance(self.dtype, Mapping):
+            check_choice("dtype", self.dtype, _DTYPES)
 
     def _trace(self, trace: Trace, draws: Draws) -> None:
         dtype = check.entry_for(self.dtype, trace.form.type_name)
+        if dtype not in (None, *_DTYPES):
+            raise UnplannableError(f"an image's dtype must be one of {_DTYPES}, not {dtype!r}")
         if dtype is not None:
             _cast(trace, dtype, scale=self.scale)
 

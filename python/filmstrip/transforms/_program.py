@@ -18,10 +18,12 @@ from filmstrip.transforms._containers import (
     Compose,
     Container,
     MultiView,
+    Views,
     call_in_turn,
     name_of,
 )
 from filmstrip.transforms._form import Form, UnplannableError
+from filmstrip.transforms._mixing import CutMix, MixUp
 from filmstrip.transforms._planned import Planned
 from filmstrip.transforms._samples import Sample, from_arguments, to_arguments
 from filmstrip.transforms._torchvision import translate, version_of
@@ -72,9 +74,11 @@ class _View:
 
 def _flatten(transforms: list[AnyTransform]) -> Iterator[AnyTransform]:
     for transform in transforms:
-        ours = translate(transform)
-        if type(ours) is Compose:
-            yield from _flatten(list(getattr(transform, "transforms", transform)))  # type: ignore[arg-type]
+        if type(translate(transform)) is Compose:
+            parts: Any = getattr(
+                transform, "transforms", transform
+            )  # nn.Sequential is its own list
+            yield from _flatten(list(parts))
         else:
             yield transform
 
@@ -93,6 +97,11 @@ def _compile(done: list[Transform | int], pending: list[AnyTransform]) -> list[_
                 for each in _compile([*view.steps, number], [branch, *later])
             ]
         step = translate(original)
+        for part in _parts(step):
+            if isinstance(part, MixUp | CutMix):
+                raise ArgumentError(
+                    f"{name_of(part)} mixes whole batches: give it to DataLoader as batch_transform"
+                )
         try:
             if not isinstance(step, Transform):
                 raise UnplannableError
@@ -178,6 +187,6 @@ def _finish(view: _View, sample: Sample) -> Sample:
     # torchvision's first interface knows no targets, so ours stands in for it.
     rest = [translate(step) if version_of(step) == 1 else step for step in view.rest]
     output: Any = call_in_turn(rest, inputs)
-    if isinstance(output, list):
+    if isinstance(output, Views):
         return _gather([from_arguments(*pair) for pair in output])
     return from_arguments(*output)

@@ -67,7 +67,7 @@ def add_noise(
     white = peak(images.dtype)
     noise = _normal(keys, (channels, *images.shape[2:])).mul_(sigma * white).add_(mean * white)
     noisy = images + (noise if images.is_floating_point() else noise.to(torch.int16))
-    return (noisy.clamp_(0, white) if clip else noisy).to(images.dtype)
+    return (noisy.clamp_(0, int(white)) if clip else noisy).to(images.dtype)
 
 
 def erase(images: Tensor, box: Tensor, value: Tensor) -> Tensor:

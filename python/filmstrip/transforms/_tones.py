@@ -81,7 +81,7 @@ def lift_shadows(images: Tensor, amount: Tensor) -> Tensor:
 
 
 def posterize(images: Tensor, bits: Tensor) -> Tensor:
-    levels = each(2.0**bits)
+    levels = each(1 << bits.long())
     if images.is_floating_point():
         return (torch.minimum((images * levels).floor_().clamp_(min=0), levels - 1) / levels).to(
             images.dtype

@@ -11,18 +11,7 @@ from torch import nn
 from filmstrip import transforms
 from filmstrip._errors import ArgumentError
 from filmstrip.transforms._arguments import mask_fill_of
-from filmstrip.transforms._containers import AnyTransform, Compose, Container, Lambda
-
-
-class PythonCode:
-    """Marks a transform that must be called, whatever it inherits from."""
-
-    def __init__(self, transform: AnyTransform) -> None:
-        self.transform = transform
-        self.__name__ = getattr(transform, "__name__", type(transform).__name__)
-
-    def __call__(self, *inputs: Any) -> Any:
-        return self.transform(*inputs)
+from filmstrip.transforms._containers import AnyTransform, Compose, Container, Lambda, PythonCode
 
 
 def version_of(transform: object) -> int | None:

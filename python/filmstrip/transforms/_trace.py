@@ -19,7 +19,7 @@ from filmstrip.transforms._arguments import Fill
 from filmstrip.transforms._folding import Backlog, Folder
 from filmstrip.transforms._form import Form, UnplannableError
 from filmstrip.transforms._matrices import Flags, Floats, Integers, frames, upright
-from filmstrip.transforms._steps import ALL, Kernel, Rows, Step
+from filmstrip.transforms._steps import ALL, Kernel, Rows, Step, each, truncated
 from filmstrip.transforms._targets import Move, Sieve
 
 Branch = Callable[["Trace", Draws], None]
@@ -30,7 +30,7 @@ def _rescale(
     images: Tensor, gain: Tensor, offset: Tensor, dtype: torch.dtype = torch.float32
 ) -> Tensor:
     values = images.to(torch.promote_types(dtype, torch.float32))
-    return values.mul_(gain[:, :, None, None]).add_(offset[:, :, None, None]).to(dtype)
+    return truncated(values.mul_(each(gain)).add_(each(offset)), dtype)
 
 
 def _all_equal(sizes: Integers) -> bool:
