@@ -36,14 +36,14 @@ def affine(
     shear_x: ArrayLike = 0.0,
     shear_y: ArrayLike = 0.0,
 ) -> Floats:
-    """Undoes shearing in y, then in x, turning clockwise, scaling and shifting. In degrees."""
+    """Undoes shearing in x, then in y, turning clockwise, scaling and shifting. In degrees."""
     turn = np.radians(angle)
     cos, sin = np.cos(turn) / scale, np.sin(turn) / scale
     slope_x, slope_y = np.tan(np.radians(shear_x)), np.tan(np.radians(shear_y))
     matrix = np.zeros((len(centre), 3, 3))
-    matrix[:, 0, 0], matrix[:, 0, 1] = cos - slope_x * sin, sin + slope_x * cos
-    matrix[:, 1, 0] = slope_y * matrix[:, 0, 0] - sin
-    matrix[:, 1, 1] = slope_y * matrix[:, 0, 1] + cos
+    matrix[:, 1, 0], matrix[:, 1, 1] = slope_y * cos - sin, slope_y * sin + cos
+    matrix[:, 0, 0] = slope_x * matrix[:, 1, 0] + cos
+    matrix[:, 0, 1] = slope_x * matrix[:, 1, 1] + sin
     # Quarter turns must be exact, or the canvas around them would gain a pixel.
     matrix = matrix.round(15)
     matrix[:, :2, 2] = centre - np.einsum("nij,nj->ni", matrix[:, :2, :2], np.add(centre, shift))

@@ -47,7 +47,7 @@ def warp_masks(
     upright = partial(_resampling.pick, size=size, mode="constant")
     oblique = partial(_resampling.warp, size=size, kind=Filter.NEAREST)
     is_oblique = np.count_nonzero(homography[:, [0, 1, 2, 2], [1, 0, 0, 1]], axis=1)
-    output = torch.empty((len(masks), 1, *size[::-1]), dtype=torch.int64)
+    output = torch.empty((len(masks), 1, *size[::-1]), dtype=torch.int64, device="cpu")
     for i, mask in enumerate(masks):
         one = slice(i, i + 1)
         # The type must hold the fill as well as the ids.
