@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -84,10 +84,13 @@ def name_of(transform: object) -> str:
     return str(getattr(transform, "__name__", type(transform).__name__))
 
 
-def shuffled(trace: Trace, branches: Sequence[Branch], draws: Draws) -> None:
-    """Sends each sample through all the branches, in an order of its own."""
-    for chosen in draws.random(len(branches)).argsort(axis=1).T:
-        trace.branch(chosen, branches, draws)
+def leaves(transform: AnyTransform) -> Iterator[AnyTransform]:
+    """The innermost parts of a transform."""
+    if isinstance(transform, Container):
+        for part in transform.transforms:
+            yield from leaves(part)
+    else:
+        yield transform
 
 
 @dataclass(eq=False)
@@ -183,7 +186,9 @@ class RandomOrder(Container):
         return [self.transforms[i] for i in draws.random(len(self.transforms))[0].argsort()]
 
     def _trace(self, trace: Trace, draws: Draws) -> None:
-        shuffled(trace, self._branches(), draws)
+        branches = self._branches()
+        for chosen in draws.random(len(branches)).argsort(axis=1).T:
+            trace.branch(chosen, branches, draws)
 
 
 class MultiView(Container):

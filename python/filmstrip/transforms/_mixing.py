@@ -17,7 +17,8 @@ from filmstrip._draws import Draws
 from filmstrip._errors import ArgumentError, check_integer
 from filmstrip.transforms import _arguments as check
 from filmstrip.transforms._base import Transform, global_draws
-from filmstrip.transforms._containers import AnyTransform, Container
+from filmstrip.transforms._containers import AnyTransform, Container, MultiView, leaves
+from filmstrip.transforms._conversions import Identity
 from filmstrip.transforms._steps import chunk_length
 from filmstrip.transforms._torchvision import translate
 
@@ -103,6 +104,10 @@ class CutMix(_Mix):
 def _apply(transform: AnyTransform, images: Tensor, labels: Tensor, draws: Draws) -> Batch:
     if isinstance(transform, _Mix):
         return transform._apply(images, labels, draws, owned=True)
+    if isinstance(transform, Identity):
+        return images, labels
+    if isinstance(transform, MultiView):
+        raise ArgumentError("MultiView goes in the dataset's transform, not in batch_transform")
     if isinstance(transform, Container):
         for part in transform._drawn(draws):
             images, labels = _apply(part, images, labels, draws)
@@ -111,6 +116,11 @@ def _apply(transform: AnyTransform, images: Tensor, labels: Tensor, draws: Draws
         return transform(images), labels
     batch: Batch = transform(images, labels)
     return batch
+
+
+def runs_ahead(transform: AnyTransform) -> bool:
+    """Whether a batch transform can run on any thread: it has no user's code, nor global draws."""
+    return all(isinstance(part, _Mix | Identity) for part in leaves(translate(transform)))
 
 
 def as_batch_transform(transform: Any) -> Callable[[Tensor, Tensor, Draws], Batch]:

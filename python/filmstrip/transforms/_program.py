@@ -16,10 +16,10 @@ from filmstrip.transforms._base import Transform
 from filmstrip.transforms._containers import (
     AnyTransform,
     Compose,
-    Container,
     MultiView,
     Views,
     call_in_turn,
+    leaves,
     name_of,
 )
 from filmstrip.transforms._form import Form, UnplannableError
@@ -97,7 +97,7 @@ def _compile(done: list[Transform | int], pending: list[AnyTransform]) -> list[_
                 for each in _compile([*view.steps, number], [branch, *later])
             ]
         step = translate(original)
-        for part in _parts(step):
+        for part in leaves(step):
             if isinstance(part, MixUp | CutMix):
                 raise ArgumentError(
                     f"{name_of(part)} mixes whole batches: give it to DataLoader as batch_transform"
@@ -112,15 +112,6 @@ def _compile(done: list[Transform | int], pending: list[AnyTransform]) -> list[_
         view.steps.append(step)
         view.form, view.normalised = trace.form, trace.normalised
     return [view]
-
-
-def _parts(transform: AnyTransform) -> Iterator[AnyTransform]:
-    """A translated transform's innermost parts."""
-    if isinstance(transform, Container):
-        for part in transform.transforms:
-            yield from _parts(part)
-    else:
-        yield transform
 
 
 class Program:
@@ -140,7 +131,7 @@ class Program:
         self._multi_view = any(isinstance(step, int) for step in self._views[0].steps)
         rests = [view.rest for view in self._views if view.rest]
         self.unplanned = name_of(translate(rests[0][0])) if rests else None
-        later = [part for rest in rests for part in _parts(translate(Compose(rest)))]
+        later = [part for rest in rests for part in leaves(translate(Compose(rest)))]
         self.normalises = any(view.normalised for view in self._views) or any(
             name_of(part) == "Normalize" for part in later
         )
