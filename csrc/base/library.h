@@ -36,7 +36,7 @@ class Library {
 };
 
 // Declares a member that points to a function of the member `library`, declared before it.
-#define FILMSTRIP_IMPORT(name, ...)              \
+#define FILMSTRIP_IMPORT(name, ...)            \
   const std::add_pointer_t<__VA_ARGS__> name = \
       reinterpret_cast<std::add_pointer_t<__VA_ARGS__>>(library.require(#name))
 

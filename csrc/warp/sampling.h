@@ -18,22 +18,25 @@ enum class Filter : uint8_t { kNearest, kBilinear, kBicubic };
 // shrink it stops widening, which bounds the work. Axis-aligned warps have no such limit.
 constexpr float kMaxObliqueShrink = 32;
 
+// Whole-number ratios put centres exactly on pixel edges; rounding must not pick the side.
+constexpr float kNearestNudge = 1.0f / 1024;
+
 // One view of one sample.
 struct Warp {
   Picture picture;
-  float homography[9];   // output to image, row-major
-  float shrink[2];       // image pixels to an output pixel, in x and y, at least 1
-  Box<int> window;       // the filter reads nothing outside it, as if the image had been cropped
-  Box<float> visible;    // an output pixel whose centre lands outside it gets `fill`
-  float colour[3][4];    // (Y, Cb, Cr, 1) to RGB, which is then clamped to 0..255
-  float gain[3];         // the output is RGB * gain + offset
+  float homography[9];  // output to image, row-major
+  float shrink[2];      // image pixels to an output pixel, in x and y, at least 1
+  Box<int> window;      // the filter reads nothing outside it, as if the image had been cropped
+  Box<float> visible;   // an output pixel whose centre lands outside it gets `fill`
+  float colour[3][4];   // (Y, Cb, Cr, 1) to RGB, which is then clamped to 0..255
+  float gain[3];        // the output is RGB * gain + offset
   float offset[3];
-  float fill[3];         // written as it is
+  float fill[3];  // written as it is
   Filter filter;
-  bool local_shrink;     // in perspective `shrink` is worked out for each pixel
+  bool local_shrink;  // in perspective `shrink` is worked out for each pixel
   Element element;
   bool channels_last;
-  int width, height;     // of the output
+  int width, height;  // of the output
   void* output;
 };
 
@@ -52,8 +55,7 @@ class Taps {
         step_(1 / shrink),
         chroma_extent_((extent + 1) / 2) {
     if (filter == Filter::kNearest) {
-      // Whole-number ratios put centres exactly on pixel edges; rounding must not pick the side.
-      first = clamped(static_cast<int>(centre_ + 1.0f / 1024), low, high - 1);
+      first = clamped(static_cast<int>(centre_ + kNearestNudge), low, high - 1);
       last = first + 1;
     } else {
       const float reach = filter == Filter::kBicubic ? 2 * shrink : shrink;

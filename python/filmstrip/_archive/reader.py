@@ -6,7 +6,7 @@ import os
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from filmstrip import _core
 from filmstrip._archive import ipc
 from filmstrip._archive.checksums import ColumnChecksum
-from filmstrip._archive.format import BLOB_COLUMNS, IMAGE_FIELDS, decode_metadata
+from filmstrip._archive.format import BLOB_COLUMNS, IMAGE_FIELDS, TileFormat, decode_metadata
 from filmstrip._errors import ArchiveError, ArchiveNotFoundError, Error
 
 _INDEX_COLUMNS = ("tile_lengths", "tile_crcs", "width", "height", "transposed")
@@ -67,6 +67,9 @@ class Archive:
 
     def damaged(self, cause: str) -> ArchiveError:
         return ArchiveError(f"{self.path} is damaged: {cause}")
+
+    def damaged_image(self, row: int, cause: str) -> ArchiveError:
+        return ArchiveError(f"{self.describe(row)} is damaged: {cause}")
 
     def describe(self, row: int) -> str:
         """Names an image for a message, even if the column of names is damaged too."""
@@ -145,8 +148,7 @@ class Archive:
                 transposed[rows] = batch["transposed"].to_numpy(zero_copy_only=False)
             if (rows.stop, cells.stop) != (images, tiles):
                 raise ValueError("its header miscounts its images or tiles")
-            tile = self.header.tile_format
-            tile_format = _core.TileFormat(tile.parameter_sets, tile.filler)
+            tile_format = _native_format(self.header.tile_format)
             return _core.TileSource(
                 self.fileno(), tile_format, offsets, sizes, transposed, lengths, crcs
             )
@@ -158,7 +160,7 @@ class Archive:
         with self._reading():
             data = os.pread(self.fileno(), length, offset)
         if _core.crc32c(data) != crc:
-            raise ArchiveError(f"{self.describe(row)} is damaged: its mask fails its checksum")
+            raise self.damaged_image(row, "its mask fails its checksum")
         return data
 
     @cached_property
@@ -215,6 +217,12 @@ class Archive:
             if error.errno is None:  # Arrow reports malformed metadata this way
                 raise self.damaged(str(error)) from error
             raise ArchiveError(f"cannot read {self.path}: {error}") from error
+
+
+@cache
+def _native_format(tile_format: TileFormat) -> _core.TileFormat:
+    """Archives of equal formats get one object, so they can share strips and decoders."""
+    return _core.TileFormat(tile_format.parameter_sets, tile_format.filler)
 
 
 def _starts(blob: range, lengths: NDArray[np.uint32]) -> NDArray[np.uint64]:

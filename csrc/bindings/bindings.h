@@ -1,0 +1,58 @@
+// What the parts of the Python module share. Only this folder knows Python.
+#pragma once
+
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+#include <unistd.h>
+
+#include <memory>
+
+#include "base/span.h"
+
+namespace filmstrip::bindings {
+
+namespace py = pybind11;
+
+void bind_tiles(py::module_& module);
+void bind_pipeline(py::module_& module);
+void bind_cuda(py::module_& module);
+
+template <typename T>
+using Array = py::array_t<T, py::array::c_style | py::array::forcecast>;
+
+template <typename T>
+Span<T> span_of(const Array<T>& array) {
+  return {array.data(), static_cast<size_t>(array.size())};
+}
+
+// Releases the GIL. When the interpreter is exiting, Python ends a daemon thread that asks for the
+// GIL by unwinding it, which would abort the process in a destructor; so the thread is parked.
+class WithoutGil {
+ public:
+  WithoutGil() : state_(PyEval_SaveThread()) {}
+  WithoutGil(const WithoutGil&) = delete;
+  WithoutGil& operator=(const WithoutGil&) = delete;
+
+  ~WithoutGil() {
+    try {
+      PyEval_RestoreThread(state_);
+    } catch (...) {
+      for (;;) pause();
+    }
+  }
+
+ private:
+  PyThreadState* state_;
+};
+
+// Owns something that has threads or driver handles. Those do not survive a fork, so a child
+// process leaks it instead of destroying it.
+template <typename T, typename... Arguments>
+std::shared_ptr<T> make_process_local(Arguments&&... arguments) {
+  return {new T(std::forward<Arguments>(arguments)...), [owner = getpid()](T* object) {
+            if (getpid() == owner) delete object;
+          }};
+}
+
+}  // namespace filmstrip::bindings

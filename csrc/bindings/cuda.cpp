@@ -1,0 +1,48 @@
+// The GPU. Streams come and go as integers.
+#include "bindings/bindings.h"
+#include "cuda/cuda_backend.h"
+
+namespace filmstrip::bindings {
+namespace {
+
+using namespace py::literals;
+
+cuda::StreamHandle stream_at(uintptr_t address) {
+  return reinterpret_cast<cuda::StreamHandle>(address);
+}
+
+}  // namespace
+
+void bind_cuda(py::module_& module) {
+  module.def("kernel_architectures", cuda::kernel_architectures);
+  module.def("driver_version", cuda::driver_version);
+  module.def("device_facts", cuda::device_facts, "ordinal"_a, py::call_guard<WithoutGil>());
+
+  py::class_<cuda::DeviceFacts>(module, "DeviceFacts")
+      .def_readonly("name", &cuda::DeviceFacts::name)
+      .def_readonly("compute_capability", &cuda::DeviceFacts::compute_capability);
+
+  py::class_<cuda::DecodeCaps>(module, "DecodeCaps")
+      .def_readonly("engines", &cuda::DecodeCaps::engines)
+      .def_readonly("max_rows", &cuda::DecodeCaps::max_height);
+
+  py::class_<cuda::Device, std::shared_ptr<cuda::Device>>(module, "Device")
+      .def(py::init([](int ordinal) {
+             const WithoutGil released;
+             return make_process_local<cuda::Device>(ordinal);
+           }),
+           "ordinal"_a)
+      .def("nvdec_caps", cuda::nvdec_caps, py::call_guard<WithoutGil>());
+
+  module.def(
+      "cuda_backend",
+      [](std::shared_ptr<cuda::Device> device, uintptr_t stream, int nvdec_decoders,
+         int cpu_decoders, int strip_rows, bool poll, bool intra_only) {
+        return cuda::cuda_backend(std::move(device), stream_at(stream), nvdec_decoders,
+                                  cpu_decoders, {strip_rows, poll, intra_only});
+      },
+      "device"_a, "stream"_a, "nvdec_decoders"_a, "cpu_decoders"_a, "strip_rows"_a, "poll"_a = true,
+      "intra_only"_a = false);
+}
+
+}  // namespace filmstrip::bindings

@@ -1,0 +1,42 @@
+// The module `filmstrip._core`. python/filmstrip/_core.pyi describes it.
+#include <system_error>
+
+#include "bindings/bindings.h"
+#include "pipeline/job.h"
+
+namespace filmstrip::bindings {
+namespace {
+
+py::object python_error(const char* name) {
+  return py::module_::import("filmstrip._errors").attr(name);
+}
+
+void translate(std::exception_ptr exception) {
+  try {
+    std::rethrow_exception(exception);
+  } catch (const SampleError& error) {
+    const py::object type = python_error("ArgumentError");
+    const py::object value = type(error.what());
+    value.attr("sample") = error.sample;
+    py::set_error(type, value);
+  } catch (const ArgumentError& error) {
+    py::set_error(python_error("ArgumentError"), error.what());
+  } catch (const DeviceError& error) {
+    py::set_error(python_error("DeviceError"), error.what());
+  } catch (const FormatError& error) {
+    py::set_error(PyExc_ValueError, error.what());  // the reader adds the archive's name
+  } catch (const std::system_error& error) {
+    py::set_error(PyExc_OSError, py::make_tuple(error.code().value(), error.what()));
+  }
+}
+
+}  // namespace
+
+PYBIND11_MODULE(_core, module) {
+  py::register_local_exception_translator(translate);
+  bind_tiles(module);
+  bind_pipeline(module);
+  bind_cuda(module);
+}
+
+}  // namespace filmstrip::bindings

@@ -1,0 +1,173 @@
+// The pipeline and its batches.
+#include "pipeline/pipeline.h"
+
+#include "bindings/source.h"
+#include "pipeline/cpu_backend.h"
+#include "pipeline/libavcodec.h"
+
+namespace filmstrip::bindings {
+namespace {
+
+using namespace py::literals;
+using Seconds = std::chrono::duration<double>;
+
+constexpr Seconds kSignalInterval(0.05);
+
+// Python's share of a pipeline. The loader and each unfinished batch hold one, so the threads stop,
+// and the sources are let go, only when the last of them has done.
+class Handle {
+ public:
+  Handle(py::tuple sources, const Backend& backend, const Pipeline::Options& options)
+      : sources_(std::move(sources)) {
+    std::vector<const TileSource*> tiles;
+    for (const py::handle source : sources_) tiles.push_back(&source.cast<const Source&>().tiles);
+    const WithoutGil released;
+    pipeline_ = make_process_local<Pipeline>(std::move(tiles), backend, options);
+  }
+
+  ~Handle() {
+    const WithoutGil released;
+    pipeline_.reset();
+  }
+
+  bool usable() const { return getpid() == owner_; }
+
+  Pipeline& get() const {
+    if (!usable()) throw DeviceError("an iterator cannot be used after a fork: start a new one");
+    return *pipeline_;
+  }
+
+ private:
+  py::tuple sources_;
+  const pid_t owner_ = getpid();
+  std::shared_ptr<Pipeline> pipeline_;
+};
+
+// A pushed batch. It holds the outputs' owner, so they cannot be freed while threads write them.
+class Ticket {
+ public:
+  Ticket(std::shared_ptr<Handle> handle, std::shared_ptr<Batch> batch, py::object outputs)
+      : handle_(std::move(handle)), batch_(std::move(batch)), outputs_(std::move(outputs)) {}
+
+  ~Ticket() { cancel(); }
+
+  std::optional<std::map<size_t, const char*>> pull(double timeout) {
+    const auto start = std::chrono::steady_clock::now();
+    Pipeline& pipeline = handle_->get();
+    // Letting go of the GIL for a batch that is ready could cost a whole switch interval.
+    for (bool ready = pipeline.pull(*batch_, Seconds(0)); !ready;) {
+      if (PyErr_CheckSignals()) throw py::error_already_set();
+      const Seconds left = Seconds(timeout) - (std::chrono::steady_clock::now() - start);
+      if (left.count() <= 0) return std::nullopt;
+      const WithoutGil released;
+      ready = pipeline.pull(*batch_, std::min(left, kSignalInterval));
+    }
+    outputs_ = py::object();
+    return batch_->damage;
+  }
+
+  void cancel() {
+    if (!outputs_ || !handle_->usable()) return;
+    {
+      const WithoutGil released;
+      handle_->get().cancel(*batch_);
+    }
+    outputs_ = py::object();
+  }
+
+ private:
+  std::shared_ptr<Handle> handle_;
+  std::shared_ptr<Batch> batch_;
+  py::object outputs_;
+};
+
+// Borrows a view's arrays, keeping any that had to be converted.
+class PlanReader {
+ public:
+  explicit PlanReader(size_t samples) : samples_(samples) {}
+
+  Plan read(const py::tuple& view) {
+    const py::object plan = view[0];
+    Plan result{};
+    borrow(plan, "homography", result.homography);
+    borrow(plan, "window", result.window);
+    borrow(plan, "visible", result.visible);
+    borrow(plan, "filter", result.filter);
+    borrow(plan, "antialias", result.antialias);
+    borrow(plan, "colour", result.colour);
+    borrow(plan, "bias", result.bias);
+    borrow(plan, "scale", result.scale);
+    borrow(plan, "fill", result.fill);
+    result.width = view[1].cast<int>();
+    result.height = view[2].cast<int>();
+    result.element = static_cast<Element>(view[3].cast<uint8_t>());
+    result.channels_last = view[4].cast<bool>();
+    result.output = reinterpret_cast<uint8_t*>(view[5].cast<uintptr_t>());
+    return result;
+  }
+
+ private:
+  template <typename Row>
+  void borrow(const py::object& plan, const char* name, const Row*& rows) {
+    const Array<std::remove_extent_t<Row>> array(plan.attr(name));
+    if (static_cast<size_t>(array.nbytes()) != samples_ * sizeof(Row)) {
+      throw std::logic_error(std::string("the plan's ") + name + " has the wrong shape");
+    }
+    rows = reinterpret_cast<const Row*>(array.data());
+    arrays_.push_back(array);
+  }
+
+  size_t samples_;
+  std::vector<py::array> arrays_;
+};
+
+std::unique_ptr<Ticket> push(const std::shared_ptr<Handle>& handle, const Array<int64_t>& sources,
+                             const Array<int64_t>& rows, const std::vector<py::tuple>& views,
+                             py::object outputs) {
+  if (sources.size() != rows.size()) throw std::logic_error("each row needs a source");
+  PlanReader reader(rows.size());
+  std::vector<Plan> plans;
+  for (const py::tuple& view : views) plans.push_back(reader.read(view));
+  auto batch = handle->get().push({span_of(sources), span_of(rows), plans});
+  return std::make_unique<Ticket>(handle, std::move(batch), std::move(outputs));
+}
+
+py::dict stats(const Handle& handle) {
+  const Pipeline::Stats s = handle.get().stats();
+  return py::dict("bytes_read"_a = s.bytes_read, "tiles"_a = s.tiles, "cache_hits"_a = s.cache_hits,
+                  "cache_bytes"_a = s.cache_bytes, "read_seconds"_a = s.read_seconds,
+                  "decode_seconds"_a = s.decode_seconds, "warp_seconds"_a = s.warp_seconds);
+}
+
+}  // namespace
+
+void bind_pipeline(py::module_& module) {
+  module.def("load_libavcodec", load_libavcodec, "library"_a);
+  module.def("cpu_kernels", cpu_kernel_names);
+
+  py::class_<Backend>(module, "Backend");
+  module.def(
+      "cpu_backend",
+      [](int threads, const std::string& kernel) {
+        return cpu_backend(threads, cpu_kernel(kernel));
+      },
+      "threads"_a, "kernel"_a);
+  module.def("splice_only_backend", splice_only_backend, "threads"_a, "strip_rows"_a);
+
+  py::class_<Ticket>(module, "Ticket")
+      .def("pull", &Ticket::pull, "timeout"_a = INFINITY)
+      .def("cancel", &Ticket::cancel);
+
+  py::class_<Handle, std::shared_ptr<Handle>>(module, "Pipeline")
+      .def(py::init([](const py::sequence& sources, const Backend& backend, size_t batch_size,
+                       size_t stores, size_t cache_bytes) {
+             return std::make_shared<Handle>(py::tuple(sources), backend,
+                                             Pipeline::Options{batch_size, stores, cache_bytes});
+           }),
+           "sources"_a, "backend"_a, "batch_size"_a = 1, "stores"_a = 1, "cache_bytes"_a = 0)
+      .def("push", push, "sources"_a, "rows"_a, "views"_a, "outputs"_a)
+      .def("stats", stats)
+      .def_property_readonly("usable", &Handle::usable);
+}
+
+}  // namespace filmstrip::bindings

@@ -1,0 +1,116 @@
+// One GPU, and owners for the driver's handles.
+//
+// Note [Stream order]
+// Each decoder has a stream of its own, and its thread waits for its copies into the picture store
+// before it reports a strip. Warps run on the loader's stream, which is also the one that their
+// slots were allocated on; so a recycled slot is never written before its last use. At hand-over
+// the user's stream waits for an event on it (_loader/transfer.py). Nothing here waits for the
+// user's stream or for the whole device, except the driver itself when decoders and memory are
+// destroyed.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <type_traits>
+
+#include "cuda/driver.h"
+#include "pipeline/backend.h"
+
+namespace filmstrip::cuda {
+
+// Gives a handle back to the driver. The context must be current. Errors are ignored: the call
+// that first met them has reported them.
+template <typename Handle>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Result (*)(Handle)>;
+
+// The architectures that the embedded kernels were built for; empty in a build without them.
+std::string kernel_architectures();
+
+// The newest CUDA that the driver serves, as 1000 * major + 10 * minor.
+int driver_version();
+
+struct DeviceFacts {
+  std::string name;
+  int compute_capability;  // 10 * major + minor
+};
+
+// Makes no context, so it costs no memory on the device.
+DeviceFacts device_facts(int ordinal);
+
+// A device's primary context, which is also torch's, with the kernels loaded. Safe to share.
+class Device {
+ public:
+  // Makes the context current on this thread for as long as it lives.
+  class Scope {
+   public:
+    explicit Scope(const Device& device);
+    ~Scope();
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+  };
+
+  explicit Device(int ordinal);
+  ~Device();
+
+  // These need the context to be current. Their arguments are in device memory.
+  void place_tiles(Surface surface, const Placement* placements, size_t count, int width,
+                   int height, StreamHandle stream) const;
+  void warp_pictures(const Warp* warps, size_t count, int width, int height,
+                     StreamHandle stream) const;
+
+ private:
+  void release() noexcept;
+
+  int device_ = 0;
+  ContextHandle context_ = nullptr;
+  ModuleHandle module_ = nullptr;
+  FunctionHandle place_tiles_ = nullptr, warp_pictures_ = nullptr;
+};
+
+// Keeps the device alive, and can be dropped on any thread.
+Memory allocate(const std::shared_ptr<Device>& device, size_t bytes);
+
+// The rest need the context to be current from construction to destruction.
+
+// A non-blocking stream whose small kernels go ahead of training's large ones.
+Owned<StreamHandle> make_stream();
+
+// Lets a thread sleep until a stream has caught up.
+class Fence {
+ public:
+  explicit Fence(StreamHandle stream);
+  // Waits for the stream, so declare a fence after all that the queued work uses.
+  ~Fence();
+
+  void mark();
+  void wait();  // for the work that was queued before `mark`
+
+ private:
+  StreamHandle stream_;
+  Owned<EventHandle> event_;
+};
+
+// Pinned host memory and its twin on the device.
+class Upload {
+ public:
+  explicit Upload(size_t bytes);
+
+  // Not to be written again until the stream has done the copy.
+  template <typename T>
+  T* host() const {
+    return static_cast<T*>(host_.get());
+  }
+
+  // Queues the copy of the first `count` values. Returns where they will be.
+  template <typename T>
+  const T* send(size_t count, StreamHandle stream) const {
+    FILMSTRIP_CU(cuMemcpyHtoDAsync_v2, reinterpret_cast<DevicePointer>(device_.get()), host_.get(),
+                 count * sizeof(T), stream);
+    return static_cast<const T*>(device_.get());
+  }
+
+ private:
+  Owned<void*> host_, device_;
+};
+
+}  // namespace filmstrip::cuda

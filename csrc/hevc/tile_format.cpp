@@ -1,0 +1,158 @@
+// Section numbers and the names in comments are those of the H.265 standard.
+#include "hevc/tile_format.h"
+
+#include <algorithm>
+#include <string>
+
+#include "hevc/bits.h"
+
+namespace filmstrip::hevc {
+namespace {
+
+void require(bool holds, const char* what) {
+  if (!holds) throw FormatError(std::string("tiles must be coded ") + what);
+}
+
+// The one NAL unit of a type in an Annex B stream.
+Bytes find_nal(const Bytes& stream, NalType type) {
+  static constexpr uint8_t kStartCode[] = {0, 0, 1};
+  const auto next_start = [&](Bytes::const_iterator from) {
+    return std::search(from, stream.end(), std::begin(kStartCode), std::end(kStartCode));
+  };
+  Bytes found;
+  for (auto start = next_start(stream.begin()); start != stream.end();) {
+    const auto first = start + sizeof kStartCode;
+    auto last = start = next_start(first);
+    while (last != first && last[-1] == 0) --last;
+    if (last == first || *first >> 1 != type) continue;
+    require(found.empty(), "under one SPS and one PPS");
+    found.assign(first, last);
+  }
+  require(!found.empty(), "under one SPS and one PPS");
+  return found;
+}
+
+void skip_golombs(BitReader& reader, int count) {
+  while (count-- > 0) reader.golomb();
+}
+
+struct SpsHead {
+  uint32_t vps_id, sps_id, width, height;
+};
+
+// 7.3.2.2, as far as pic_height_in_luma_samples.
+SpsHead read_sps_head(BitReader& reader) {
+  SpsHead head{};
+  read_nal_type(reader);
+  head.vps_id = reader.bits(4);
+  require(reader.bits(4) >> 1 == 0, "in one temporal layer");
+  for (int word = 0; word < 3; ++word) reader.bits(32);  // profile_tier_level
+  head.sps_id = reader.golomb();
+  require(reader.golomb() == 1, "as 4:2:0");
+  head.width = reader.golomb();
+  head.height = reader.golomb();
+  return head;
+}
+
+// 7.3.3. x265 declares Main Intra, a range extensions profile that hardware may refuse, and a level
+// too low for a strip. The stream is also plain Main; splice.cpp keeps it within level 5.1, High.
+void write_profile(BitWriter& writer) {
+  writer.bits(0b00'1'00001, 8);  // profile space, tier, profile
+  writer.bits(0x60000000, 32);   // compatible with Main and Main 10
+  writer.bits(0b1001, 4);        // progressive frames only
+  writer.bits(0, 44);
+  writer.bits(153, 8);  // 30 times the level
+}
+
+}  // namespace
+
+TileFormat::TileFormat(Bytes parameter_sets, Bytes filler)
+    : parameter_sets_(std::move(parameter_sets)),
+      filler_(std::move(filler)),
+      sps_(find_nal(parameter_sets_, kSps)),
+      pps_(find_nal(parameter_sets_, kPps)) {
+  read_sps();
+  read_pps();
+}
+
+void TileFormat::read_sps() {
+  BitReader reader(sps_);
+  const SpsHead head = read_sps_head(reader);
+  for (const uint32_t side : {head.width, head.height}) {
+    require(side > 0 && side <= kMaxPictureSide && side % kBlock == 0,
+            "with sides that are multiples of 32, up to 8192");
+  }
+  width_ = static_cast<int>(head.width);
+  height_ = static_cast<int>(head.height);
+  require(!reader.flag(), "without a conformance window");
+  require(reader.golomb() == 0 && reader.golomb() == 0, "with 8 bits a sample");
+  reader.golomb();  // log2_max_pic_order_cnt_lsb_minus4
+  reader.flag();    // sps_sub_layer_ordering_info_present_flag
+  pictures_buffered_minus1_ = reader.golomb();
+  require(reader.golomb() == 0, "without reordering");
+  latency_plus1_ = reader.golomb();
+  const uint64_t log2_smallest_block = uint64_t{reader.golomb()} + 3;
+  require(log2_smallest_block + reader.golomb() == 5, "in coding tree blocks of 32");
+  skip_golombs(reader, 4);  // transform sizes and depths
+  require(!reader.flag(), "without scaling lists");
+  reader.flag();  // amp_enabled_flag
+  require(!reader.flag(), "without SAO");
+  while (!reader.at_stop_bit()) reader.flag();
+}
+
+// 7.3.2.3. All that is refused here either adds to the slice header or crosses slices.
+void TileFormat::read_pps() {
+  BitReader reader(pps_);
+  read_nal_type(reader);
+  skip_golombs(reader, 2);  // ids
+  require(reader.bits(5) == 0, "without dependent slices, output flags or extra header bits");
+  reader.bits(2);                      // sign_data_hiding_enabled_flag, cabac_init_present_flag
+  skip_golombs(reader, 3);             // reference counts, init_qp_minus26
+  reader.bits(2);                      // constrained_intra_pred_flag, transform_skip_enabled_flag
+  if (reader.flag()) reader.golomb();  // diff_cu_qp_delta_depth
+  skip_golombs(reader, 2);             // chroma QP offsets
+  slices_offset_chroma_qp_ = reader.flag();
+  reader.bits(3);  // weighted prediction, transquant_bypass_enabled_flag
+  require(reader.bits(2) == 0, "without H.265's own tiles or wavefronts");
+  reader.flag();  // pps_loop_filter_across_slices_enabled_flag
+  require(reader.bits(3) == 0b101, "without deblocking");
+  require(!reader.flag(), "without scaling lists");
+  reader.flag();    // lists_modification_present_flag
+  reader.golomb();  // log2_parallel_merge_level_minus2
+  require(reader.bits(2) == 0, "without extensions");
+}
+
+Bytes TileFormat::parameter_sets_for(int rows) const {
+  BitReader reader(sps_);
+  const SpsHead head = read_sps_head(reader);
+  Bytes stream;
+
+  BitWriter vps(stream, kVps);  // 7.3.2.1
+  vps.bits(head.vps_id, 4);
+  vps.bits(0b11'000000'000'1, 12);  // one layer, in this stream, with one sub-layer
+  vps.bits(0xffff, 16);
+  write_profile(vps);
+  vps.flag(true);  // vps_sub_layer_ordering_info_present_flag
+  for (const uint32_t value : {pictures_buffered_minus1_, 0u, latency_plus1_}) vps.golomb(value);
+  vps.bits(0, 6);  // vps_max_layer_id
+  vps.golomb(0);   // vps_num_layer_sets_minus1
+  vps.bits(0, 2);  // no timing, no extension
+  vps.align();
+
+  BitWriter sps(stream, kSps);
+  sps.bits(head.vps_id, 4);
+  sps.bits(0b000'1, 4);  // one sub-layer
+  write_profile(sps);
+  sps.golomb(head.sps_id);
+  sps.golomb(1);  // 4:2:0
+  sps.golomb(head.width);
+  sps.golomb(rows);
+  while (!reader.at_stop_bit()) sps.flag(reader.flag());
+  sps.align();
+
+  append_start_code(stream);
+  append(stream, pps_);
+  return stream;
+}
+
+}  // namespace filmstrip::hevc

@@ -1,0 +1,65 @@
+// What the pipeline needs from a device: memory, decoders and warpers.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "pipeline/strip.h"
+#include "warp/sampling.h"
+
+namespace filmstrip {
+
+// Memory for pictures. The host may touch it only if the backend is the CPU's.
+using Memory = std::shared_ptr<uint8_t>;
+
+// Puts tiles into the picture store. It is made, used and destroyed on one thread. After an
+// exception it is only destroyed, which must end all its writes to the store.
+class Decoder {
+ public:
+  // The most that it takes at once. A single tile may exceed `bytes`.
+  struct Appetite {
+    size_t tiles, bytes;
+    bool one_picture;
+  };
+
+  virtual ~Decoder() = default;
+  virtual Appetite appetite(const hevc::TileFormat& format) const = 0;
+  // How many strips it likes to have under way before the oldest is finished.
+  virtual size_t depth() const { return 1; }
+  // Passes over damaged tiles and may mark more. The tiles' bytes last only for this call.
+  virtual void start(Strip strip) = 0;
+  // Returns when the oldest strip under way is in the store, and readable from any stream.
+  virtual void finish() {}
+};
+
+// A job's warps: a list for each view, with a warp for each sample.
+using Views = std::vector<std::vector<Warp>>;
+
+// No job has more warps than this.
+constexpr size_t kMaxJobWarps = 8192;
+
+// Runs warps, under the same rules as a Decoder.
+class Warper {
+ public:
+  virtual ~Warper() = default;
+  // On return samples [first, last) are written, or queued on the output's stream.
+  virtual void launch(const Views& views, size_t first, size_t last) = 0;
+  // Returns when they have done reading their pictures.
+  virtual void finish() {}
+};
+
+struct Backend {
+  // What one thread does. Either may be empty.
+  struct Role {
+    std::function<std::unique_ptr<Decoder>(const std::vector<const hevc::TileFormat*>&)> decoder;
+    std::function<std::unique_ptr<Warper>()> warper;
+  };
+
+  std::function<Memory(size_t bytes)> allocate;
+  std::vector<Role> roles;
+  bool warps_whole_jobs = false;  // else each sample is warped as soon as it is decoded
+  bool threaded = true;           // else there is one role, played by whoever calls `pull`
+};
+
+}  // namespace filmstrip

@@ -1,0 +1,118 @@
+#include "pipeline/job.h"
+
+#include <algorithm>
+#include <string>
+
+namespace filmstrip {
+namespace {
+
+Box<int> joint_footprint(const Views& views, size_t sample) {
+  Box<int> all{};
+  for (const auto& warps : views) {
+    const Box<int> box = footprint(warps[sample]);
+    if (box.empty()) continue;
+    all = all.empty() ? box
+                      : Box<int>{std::min(all.x0, box.x0), std::min(all.y0, box.y0),
+                                 std::max(all.x1, box.x1), std::max(all.y1, box.y1)};
+  }
+  return all;
+}
+
+void check(const Request& request, Span<const TileSource*> sources) {
+  if (request.views.empty() || request.views.size() > kMaxJobWarps) {
+    throw ArgumentError("a batch takes 1 to " + std::to_string(kMaxJobWarps) + " views");
+  }
+  for (const Plan& plan : request.views) {
+    if (std::min(plan.width, plan.height) < 1 ||
+        std::max(plan.width, plan.height) > kMaxOutputSide) {
+      throw ArgumentError("an output's sides must be from 1 to " + std::to_string(kMaxOutputSide) +
+                          ", not " + std::to_string(plan.width) + "x" +
+                          std::to_string(plan.height));
+    }
+  }
+  for (size_t i = 0; i < request.rows.size(); ++i) {
+    const auto source = static_cast<size_t>(request.sources[i]);
+    if (source >= sources.size() ||
+        static_cast<size_t>(request.rows[i]) >= sources[source]->images()) {
+      throw std::out_of_range("a sample names an image that does not exist");
+    }
+  }
+}
+
+}  // namespace
+
+void Job::bind(Memory memory) {
+  store = std::move(memory);
+  for (size_t i = 0; i < samples.size(); ++i) {
+    Picture& picture = samples[i].picture;
+    if (!picture.pixels) picture.pixels = store.get() + samples[i].store_offset;
+    for (auto& warps : views) warps[i].picture = picture;
+  }
+  for (Tile& tile : tiles) tile.placement.picture = samples[tile.sample].picture;
+}
+
+Views make_views(const Request& request, Span<const TileSource*> sources) {
+  check(request, sources);
+  Views views(request.views.size());
+  for (size_t view = 0; view < views.size(); ++view) {
+    views[view].reserve(request.rows.size());
+    for (size_t i = 0; i < request.rows.size(); ++i) {
+      const Picture image = sources[request.sources[i]]->picture(request.rows[i]);
+      try {
+        views[view].push_back(make_warp(request.views[view], i, image.width, image.height));
+      } catch (const ArgumentError& error) {
+        throw SampleError(i, error.what());
+      }
+    }
+  }
+  return views;
+}
+
+std::vector<std::shared_ptr<Job>> make_jobs(const Request& request, const Views& views,
+                                            Span<const TileSource*> sources, size_t store_bytes,
+                                            Cache& cache) {
+  std::vector<std::shared_ptr<Job>> jobs;
+  for (size_t i = 0; i < request.rows.size(); ++i) {
+    const TileSource& source = *sources[request.sources[i]];
+    const size_t row = request.rows[i];
+    Picture picture = source.picture(row);
+    Cache::Entry* entry = cache.find(request.sources[i], row, picture.bytes());
+    // An entry that another sample is filling cannot be waited for: that batch may be cancelled.
+    if (entry && entry->state == Cache::State::kFilling) entry = nullptr;
+    if (entry) {
+      picture.pixels = entry->pixels;
+    } else {
+      picture = source.picture(row, joint_footprint(views, i));
+    }
+
+    const size_t bytes = entry ? 0 : picture.bytes();
+    if (jobs.empty() || jobs.back()->store_bytes + bytes > store_bytes ||
+        (jobs.back()->samples.size() + 1) * views.size() > kMaxJobWarps) {
+      jobs.push_back(std::make_shared<Job>());
+      jobs.back()->first_sample = i;
+    }
+    Job& job = *jobs.back();
+    const size_t tiles_before = job.tiles.size();
+    const bool hit = entry && entry->state == Cache::State::kReady;
+    if (!hit) source.list_tiles(row, picture, static_cast<uint32_t>(job.samples.size()), job.tiles);
+    if (entry && !hit) entry->state = Cache::State::kFilling;
+    job.samples.push_back(
+        {picture, job.store_bytes, hit ? nullptr : entry, job.tiles.size() - tiles_before});
+    job.store_bytes += bytes;
+  }
+  for (const auto& job : jobs) {
+    for (const auto& warps : views) {
+      const auto first = warps.begin() + job->first_sample;
+      job->views.emplace_back(first, first + job->samples.size());
+    }
+    // Strips cannot mix formats, so archives that are shuffled together would give tiny ones.
+    if (sources.size() > 1) {
+      std::stable_sort(job->tiles.begin(), job->tiles.end(), [](const Tile& a, const Tile& b) {
+        return std::less<>()(&a.source->format(), &b.source->format());
+      });
+    }
+  }
+  return jobs;
+}
+
+}  // namespace filmstrip

@@ -1,0 +1,66 @@
+// A batch, and the jobs that it is cut into. The pipeline's mutex guards all of it, except that a
+// thread has to itself the strips and warps that it has taken.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "pipeline/backend.h"
+#include "pipeline/cache.h"
+#include "warp/plan.h"
+
+namespace filmstrip {
+
+// What the caller asks for. Borrowed, except that the plans' outputs are written later.
+struct Request {
+  Span<int64_t> sources, rows;  // which image each sample is
+  Span<Plan> views;
+};
+
+// A plan that is refused because of one sample.
+struct SampleError : ArgumentError {
+  SampleError(size_t sample, const char* what) : ArgumentError(what), sample(sample) {}
+  size_t sample;
+};
+
+struct Batch {
+  size_t samples_left = 0;
+  size_t warps_running = 0;
+  bool cancelled = false;
+  std::map<size_t, const char*> damage;  // by sample. If there is any, the output is not valid
+};
+
+// Consecutive samples of a batch whose pictures fit in one store. Mostly that is the whole batch.
+struct Job {
+  struct Sample {
+    Picture picture;
+    size_t store_offset;  // if the picture is not the cache's
+    Cache::Entry* filling;
+    size_t tiles_left;
+    bool whole = true;  // no tile was lost
+  };
+
+  std::shared_ptr<Batch> batch;
+  size_t first_sample = 0;  // in the batch
+  std::vector<Sample> samples;
+  Views views;
+  std::vector<Tile> tiles;
+  size_t store_bytes = 0;
+
+  Memory store;
+  size_t tiles_taken = 0, samples_decoded = 0, samples_warped = 0;
+
+  // Lays the pictures out in `memory`.
+  void bind(Memory memory);
+};
+
+// The request's warps, a list for each view. Throws ArgumentError.
+Views make_views(const Request& request, Span<const TileSource*> sources);
+
+// Finds each sample's picture in the cache or lists the tiles that it needs.
+std::vector<std::shared_ptr<Job>> make_jobs(const Request& request, const Views& views,
+                                            Span<const TileSource*> sources, size_t store_bytes,
+                                            Cache& cache);
+
+}  // namespace filmstrip

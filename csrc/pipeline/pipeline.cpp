@@ -1,0 +1,283 @@
+#include "pipeline/pipeline.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+
+namespace filmstrip {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// A batch that needs more is cut into several jobs, so memory does not depend on what comes up.
+constexpr size_t kMaxStoreBytes = 128 << 20;
+
+std::vector<const hevc::TileFormat*> formats_of(const std::vector<const TileSource*>& sources) {
+  std::vector<const hevc::TileFormat*> formats;
+  for (const TileSource* source : sources) {
+    if (!std::count(formats.begin(), formats.end(), &source->format())) {
+      formats.push_back(&source->format());
+    }
+  }
+  return formats;
+}
+
+Strip take_strip(Job& job, const Decoder& decoder) {
+  Tile* const first = &job.tiles[job.tiles_taken];
+  const hevc::TileFormat& format = first->source->format();
+  const Decoder::Appetite appetite = decoder.appetite(format);
+  Tile* const limit = first + std::min(appetite.tiles, job.tiles.size() - job.tiles_taken);
+  Tile* last = first + 1;
+  for (size_t bytes = first->length; last != limit; bytes += last++->length) {
+    if (&last->source->format() != &format || bytes + last->length > appetite.bytes) break;
+    if (appetite.one_picture && last->sample != first->sample) break;
+  }
+  job.tiles_taken += last - first;
+  return {&format, first, last};
+}
+
+}  // namespace
+
+struct Pipeline::Worker {
+  Worker(const Backend::Role& role, const std::vector<const hevc::TileFormat*>& formats)
+      : decoder(role.decoder ? role.decoder(formats) : nullptr),
+        warper(role.warper ? role.warper() : nullptr) {}
+
+  std::deque<std::pair<std::shared_ptr<Job>, Strip>> under_way;
+  Bytes buffer;
+  std::unique_ptr<Decoder> decoder;
+  std::unique_ptr<Warper> warper;
+};
+
+Pipeline::Pipeline(std::vector<const TileSource*> sources, const Backend& backend,
+                   const Options& options)
+    : sources_(std::move(sources)),
+      formats_(formats_of(sources_)),
+      warps_whole_jobs_(backend.warps_whole_jobs) {
+  size_t images = 0, total = 0, largest = 0;
+  for (const TileSource* source : sources_) {
+    images += source->images();
+    total += source->total_picture_bytes();
+    largest = std::max(largest, source->largest_picture_bytes());
+  }
+  if (images == 0 || options.stores == 0)
+    throw ArgumentError("a pipeline needs images and a store");
+  const size_t usual = total / images * options.batch_size;
+  store_bytes_ = std::max(largest, std::min(usual + usual / 4, kMaxStoreBytes));
+  while (stores_.size() < options.stores) stores_.push_back(backend.allocate(store_bytes_));
+  free_stores_ = stores_;
+  if (const size_t bytes = std::min(options.cache_bytes, total)) {
+    cache_ = Cache(backend.allocate(bytes), bytes);
+  }
+
+  if (!backend.threaded) {
+    caller_ = std::make_unique<Worker>(backend.roles.at(0), formats_);
+    return;
+  }
+  try {
+    read_ahead_.emplace();
+    for (const auto& role : backend.roles) threads_.emplace_back([this, role] { run(role); });
+    Lock lock(mutex_);
+    progress_.wait(lock, [&] { return failure_ || workers_ready_ == threads_.size(); });
+    if (failure_) std::rethrow_exception(failure_);
+  } catch (...) {
+    stop();
+    throw;
+  }
+}
+
+Pipeline::~Pipeline() { stop(); }
+
+void Pipeline::stop() {
+  {
+    const Lock lock(mutex_);
+    stopping_ = true;
+  }
+  work_ready_.notify_all();
+  for (std::thread& thread : threads_) thread.join();
+}
+
+std::shared_ptr<Batch> Pipeline::push(const Request& request) {
+  const Views views = make_views(request, sources_);
+  auto batch = std::make_shared<Batch>();
+  batch->samples_left = request.rows.size();
+
+  const Lock lock(mutex_);
+  if (failure_) return batch;  // `pull` throws it, in this batch's turn
+  for (auto& job : make_jobs(request, views, sources_, store_bytes_, cache_)) {
+    job->batch = batch;
+    if (read_ahead_) read_ahead_->request(job->tiles);
+    waiting_.push_back(std::move(job));
+  }
+  admit_jobs();
+  return batch;
+}
+
+bool Pipeline::pull(const Batch& batch, std::chrono::duration<double> patience) {
+  const auto deadline = Clock::now() + std::chrono::duration_cast<Clock::duration>(patience);
+  const auto over = [&] { return batch.samples_left == 0 || batch.cancelled || failure_; };
+  Lock lock(mutex_);
+  if (caller_) {
+    while (!over() && Clock::now() < deadline && step(*caller_, lock)) continue;
+  } else if (patience.count() > 0) {
+    progress_.wait_until(lock, deadline, over);
+  }
+  if (batch.cancelled) throw std::logic_error("the batch was cancelled");
+  if (batch.samples_left > 0 && failure_) std::rethrow_exception(failure_);
+  return batch.samples_left == 0;
+}
+
+void Pipeline::cancel(Batch& batch) {
+  Lock lock(mutex_);
+  batch.cancelled = true;  // its remaining strips and warps still pass through, but are not run
+  progress_.notify_all();
+  progress_.wait(lock, [&] { return batch.warps_running == 0; });
+}
+
+Pipeline::Stats Pipeline::stats() const {
+  const Lock lock(mutex_);
+  Stats stats = stats_;
+  stats.cache_bytes = cache_.used();
+  return stats;
+}
+
+void Pipeline::run(const Backend::Role& role) {
+  pthread_setname_np(pthread_self(), role.decoder ? "filmstrip-work" : "filmstrip-warp");
+  try {
+    Worker worker(role, formats_);
+    Lock lock(mutex_);
+    ++workers_ready_;
+    progress_.notify_all();
+    while (!stopping_) {
+      if (!step(worker, lock)) work_ready_.wait(lock);
+    }
+  } catch (...) {
+    const Lock lock(mutex_);
+    fail(std::current_exception());
+  }
+}
+
+// Warps come first: they complete batches, and on the CPU their picture is still in cache.
+bool Pipeline::step(Worker& worker, Lock& lock) {
+  if (failure_) return false;
+  if (worker.warper && !warp_tasks_.empty()) {
+    run_warps(worker, lock);
+  } else if (worker.decoder && !decoding_.empty() &&
+             worker.under_way.size() < worker.decoder->depth()) {
+    start_strip(worker, lock);
+  } else if (!worker.under_way.empty()) {
+    finish_strip(worker, lock);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+template <typename Work>
+void Pipeline::unlocked(Lock& lock, double& seconds, Work work) {
+  if (failure_) return;
+  std::exception_ptr failure;
+  lock.unlock();
+  const auto start = Clock::now();
+  try {
+    work();
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  const std::chrono::duration<double> spent = Clock::now() - start;
+  lock.lock();
+  seconds += spent.count();
+  if (failure) fail(failure);
+}
+
+void Pipeline::start_strip(Worker& worker, Lock& lock) {
+  const std::shared_ptr<Job> job = decoding_.front();
+  const Strip strip = take_strip(*job, *worker.decoder);
+  if (job->tiles_taken == job->tiles.size()) decoding_.pop_front();
+  if (job->batch->cancelled) return settle(job, strip, false);
+
+  size_t bytes = 0;
+  unlocked(lock, stats_.read_seconds, [&] { bytes = read_tiles(strip, worker.buffer); });
+  unlocked(lock, stats_.decode_seconds, [&] { worker.decoder->start(strip); });
+  stats_.bytes_read += bytes;
+  stats_.tiles += strip.last - strip.first;
+  worker.under_way.emplace_back(job, strip);
+  if (worker.under_way.size() == worker.decoder->depth()) finish_strip(worker, lock);
+}
+
+void Pipeline::finish_strip(Worker& worker, Lock& lock) {
+  unlocked(lock, stats_.decode_seconds, [&] { worker.decoder->finish(); });
+  if (failure_) return;
+  const auto [job, strip] = std::move(worker.under_way.front());
+  worker.under_way.pop_front();
+  settle(job, strip, true);
+}
+
+void Pipeline::run_warps(Worker& worker, Lock& lock) {
+  const WarpTask task = std::move(warp_tasks_.front());
+  warp_tasks_.pop_front();
+  Job& job = *task.job;
+  Batch& batch = *job.batch;
+
+  const bool wanted = !batch.cancelled && batch.damage.empty();
+  if (wanted) {
+    ++batch.warps_running;
+    unlocked(lock, stats_.warp_seconds,
+             [&] { worker.warper->launch(job.views, task.first, task.last); });
+    --batch.warps_running;
+  }
+  if (!failure_) batch.samples_left -= task.last - task.first;
+  if (batch.samples_left == 0 || batch.cancelled) progress_.notify_all();
+  if (wanted) unlocked(lock, stats_.warp_seconds, [&] { worker.warper->finish(); });
+
+  job.samples_warped += task.last - task.first;
+  if (job.samples_warped == job.samples.size()) {
+    free_stores_.push_back(std::move(job.store));
+    admit_jobs();
+  }
+}
+
+void Pipeline::admit_jobs() {
+  while (!waiting_.empty() && !free_stores_.empty()) {
+    const std::shared_ptr<Job> job = std::move(waiting_.front());
+    waiting_.pop_front();
+    job->bind(std::move(free_stores_.back()));
+    free_stores_.pop_back();
+    if (!job->tiles.empty()) decoding_.push_back(job);
+    for (size_t i = 0; i < job->samples.size(); ++i) {
+      if (job->samples[i].tiles_left > 0) continue;
+      stats_.cache_hits += !job->samples[i].picture.region.empty();
+      sample_decoded(job, i);
+    }
+    work_ready_.notify_all();
+  }
+}
+
+void Pipeline::settle(const std::shared_ptr<Job>& job, Strip strip, bool decoded) {
+  for (const Tile& tile : strip) {
+    Job::Sample& sample = job->samples[tile.sample];
+    if (tile.damage) job->batch->damage.emplace(job->first_sample + tile.sample, tile.damage);
+    sample.whole &= decoded && !tile.damage;
+    if (--sample.tiles_left > 0) continue;
+    if (sample.filling) {
+      sample.filling->state = sample.whole ? Cache::State::kReady : Cache::State::kEmpty;
+    }
+    sample_decoded(job, tile.sample);
+  }
+}
+
+void Pipeline::sample_decoded(const std::shared_ptr<Job>& job, size_t sample) {
+  if (!warps_whole_jobs_) {
+    warp_tasks_.push_back({job, sample, sample + 1});  // this thread takes it next
+  } else if (++job->samples_decoded == job->samples.size()) {
+    warp_tasks_.push_back({job, 0, job->samples.size()});
+    work_ready_.notify_all();
+  }
+}
+
+void Pipeline::fail(std::exception_ptr failure) {
+  if (!failure_) failure_ = std::move(failure);
+  progress_.notify_all();
+}
+
+}  // namespace filmstrip

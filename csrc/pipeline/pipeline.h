@@ -1,0 +1,94 @@
+// The scheduler: takes batches, and shares their strips and warps out among a backend's threads.
+//
+//   push -> job waits for a store -> strips: read, check, decode -> warps -> pull
+//
+// Damage to an image spoils only its batch. Any other failure means that a device cannot be
+// trusted: it ends the pipeline, and every batch that was not yet complete throws it.
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <deque>
+#include <exception>
+#include <mutex>
+#include <optional>
+#include <thread>
+
+#include "pipeline/job.h"
+#include "pipeline/reads.h"
+
+namespace filmstrip {
+
+// All methods may be called from any thread, but a backend without threads serves only one.
+class Pipeline {
+ public:
+  struct Options {
+    size_t batch_size;   // the usual one, which sizes the stores
+    size_t stores;       // how many jobs can be under way
+    size_t cache_bytes;  // 0 for no cache
+  };
+
+  struct Stats {
+    size_t bytes_read = 0, tiles = 0, cache_hits = 0, cache_bytes = 0;
+    double read_seconds = 0, decode_seconds = 0, warp_seconds = 0;  // summed over threads
+  };
+
+  // Returns when every decoder is ready. The sources must outlive the pipeline.
+  Pipeline(std::vector<const TileSource*> sources, const Backend& backend, const Options& options);
+  ~Pipeline();
+
+  // The outputs must stay allocated until the batch is complete or cancelled.
+  std::shared_ptr<Batch> push(const Request& request);
+  // Whether the batch is complete. If not, it has waited for about `patience`.
+  bool pull(const Batch& batch, std::chrono::duration<double> patience);
+  // On return no thread writes to the outputs any more, or queues work that does.
+  void cancel(Batch& batch);
+
+  Stats stats() const;
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+  struct Worker;
+  struct WarpTask {
+    std::shared_ptr<Job> job;
+    size_t first, last;
+  };
+
+  void run(const Backend::Role& role);
+  void stop();
+  bool step(Worker& worker, Lock& lock);
+  void start_strip(Worker& worker, Lock& lock);
+  void finish_strip(Worker& worker, Lock& lock);
+  void run_warps(Worker& worker, Lock& lock);
+  template <typename Work>
+  void unlocked(Lock& lock, double& seconds, Work work);
+
+  void admit_jobs();
+  void settle(const std::shared_ptr<Job>& job, Strip strip, bool decoded);
+  void sample_decoded(const std::shared_ptr<Job>& job, size_t sample);
+  void fail(std::exception_ptr failure);
+
+  const std::vector<const TileSource*> sources_;
+  const std::vector<const hevc::TileFormat*> formats_;
+  const bool warps_whole_jobs_;
+  size_t store_bytes_;
+
+  mutable std::mutex mutex_;
+  std::condition_variable work_ready_, progress_;
+  std::vector<Memory> free_stores_;
+  Cache cache_;
+  std::deque<std::shared_ptr<Job>> waiting_;   // for a store
+  std::deque<std::shared_ptr<Job>> decoding_;  // with tiles that no thread has taken
+  std::deque<WarpTask> warp_tasks_;
+  std::exception_ptr failure_;
+  size_t workers_ready_ = 0;
+  bool stopping_ = false;
+  Stats stats_;
+
+  std::vector<Memory> stores_;  // keeps them all allocated until the decoders are gone
+  std::optional<ReadAhead> read_ahead_;
+  std::unique_ptr<Worker> caller_;  // if there are no threads
+  std::vector<std::thread> threads_;
+};
+
+}  // namespace filmstrip

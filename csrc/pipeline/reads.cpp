@@ -1,0 +1,104 @@
+#include "pipeline/reads.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "base/crc32c.h"
+
+namespace filmstrip {
+namespace {
+
+// Advice that has fallen this many jobs behind would come after the reads that it is for.
+constexpr size_t kMaxQueuedJobs = 16;
+
+// The end of the run of tiles that lie end to end in the file.
+template <typename Iterator>
+Iterator end_of_run(Iterator tile, Iterator end) {
+  for (Iterator before = tile++; tile != end; before = tile++) {
+    if (tile->source != before->source || tile->offset != before->offset + before->length) break;
+  }
+  return tile;
+}
+
+uint64_t run_length(const Tile& first, const Tile& last) {
+  return last.offset + last.length - first.offset;
+}
+
+// Gives the reason if it fails.
+const char* read_fully(int descriptor, uint64_t offset, uint8_t* to, size_t length) {
+  while (length > 0) {
+    const ssize_t count = pread(descriptor, to, length, static_cast<off_t>(offset));
+    if (count == 0) return "the file ends before its tiles do";
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0 && errno == ESTALE) return "the file is gone from its server";
+    if (count < 0) return "the disk failed to read a tile";
+    to += count, offset += count, length -= count;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+size_t read_tiles(Strip strip, Bytes& buffer) {
+  size_t total = 0;
+  for (const Tile& tile : strip) total += tile.length;
+  if (buffer.size() < total) buffer.resize(total);
+
+  uint8_t* at = buffer.data();
+  for (Tile* tile = strip.first; tile != strip.last;) {
+    Tile* const end = end_of_run(tile, strip.last);
+    const char* failure =
+        read_fully(tile->source->descriptor(), tile->offset, at, run_length(*tile, end[-1]));
+    for (; tile != end; at += tile++->length) {
+      tile->bytes = {at, tile->length};
+      tile->damage = failure;
+      if (!failure && crc32c(tile->bytes) != tile->crc) tile->damage = "a tile fails its checksum";
+    }
+  }
+  return total;
+}
+
+ReadAhead::ReadAhead() : thread_([this] { run(); }) {}
+
+ReadAhead::~ReadAhead() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  requested_.notify_one();
+  thread_.join();
+}
+
+void ReadAhead::request(const std::vector<Tile>& tiles) {
+  std::vector<Extent> extents;
+  for (auto tile = tiles.begin(); tile != tiles.end();) {
+    const auto end = end_of_run(tile, tiles.end());
+    extents.push_back({tile->source->descriptor(), tile->offset, run_length(*tile, end[-1])});
+    tile = end;
+  }
+  if (extents.empty()) return;
+  const std::lock_guard lock(mutex_);
+  if (queue_.size() == kMaxQueuedJobs) queue_.pop_front();
+  queue_.push_back(std::move(extents));
+  requested_.notify_one();
+}
+
+void ReadAhead::run() {
+  pthread_setname_np(pthread_self(), "filmstrip-read");
+  for (std::unique_lock lock(mutex_);; lock.lock()) {
+    requested_.wait(lock, [&] { return stopping_ || !queue_.empty(); });
+    if (stopping_) return;
+    const std::vector<Extent> extents = std::move(queue_.front());
+    queue_.pop_front();
+    lock.unlock();
+    for (const auto& [descriptor, offset, length] : extents) {
+      posix_fadvise(descriptor, static_cast<off_t>(offset), static_cast<off_t>(length),
+                    POSIX_FADV_WILLNEED);
+    }
+  }
+}
+
+}  // namespace filmstrip

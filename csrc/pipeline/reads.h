@@ -1,0 +1,42 @@
+// Reads tiles and checks them. Files are read with pread and never mapped: a mapped file that
+// shrinks kills the process, and network disks serve mappings badly.
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <thread>
+
+#include "pipeline/strip.h"
+
+namespace filmstrip {
+
+// Gives each tile its `bytes`, which lie in `buffer`, or its `damage`. Returns the bytes read.
+size_t read_tiles(Strip strip, Bytes& buffer);
+
+// Tells the kernel which tiles will be wanted, so that a cold disk works on many reads at once.
+// It has a thread of its own because the advice blocks while the disk's queue is full.
+class ReadAhead {
+ public:
+  ReadAhead();
+  ~ReadAhead();
+
+  // The tiles' sources must outlive this object.
+  void request(const std::vector<Tile>& tiles);
+
+ private:
+  struct Extent {
+    int descriptor;
+    uint64_t offset, length;
+  };
+
+  void run();
+
+  std::mutex mutex_;
+  std::condition_variable requested_;
+  std::deque<std::vector<Extent>> queue_;
+  bool stopping_ = false;
+  std::thread thread_;
+};
+
+}  // namespace filmstrip

@@ -1,0 +1,94 @@
+#include "pipeline/software.h"
+
+#include <cstring>
+
+#include "hevc/bits.h"
+
+namespace filmstrip {
+namespace {
+
+void place_upright(const Frame& frame, const Placement& to) {
+  const Box<int> box = to.box;
+  for (int y = 0; y < box.height(); ++y) {
+    std::memcpy(to.picture.luma(box.x0, box.y0 + y), frame.planes[0] + y * frame.pitches[0],
+                box.width());
+  }
+  for (int y = 0; y < box.height() / 2; ++y) {
+    uint8_t* __restrict pairs = to.picture.chroma(box.x0 / 2, box.y0 / 2 + y);
+    const uint8_t* cb = frame.planes[1] + y * frame.pitches[1];
+    const uint8_t* cr = frame.planes[2] + y * frame.pitches[2];
+    for (int x = 0; x < box.width() / 2; ++x) pairs[2 * x] = cb[x], pairs[2 * x + 1] = cr[x];
+  }
+}
+
+// Sixteen rows of sixteen bytes. Four perfect shuffles of its rows transpose it; compilers turn
+// each into sixteen unpack instructions.
+struct Block {
+  void shuffle() {
+    const Block from = *this;
+    for (int y = 0; y < 8; ++y) {
+      for (int x = 0; x < 16; ++x) {
+        bytes[32 * y + 2 * x] = from.bytes[16 * y + x];
+        bytes[32 * y + 2 * x + 1] = from.bytes[16 * (y + 8) + x];
+      }
+    }
+  }
+
+  void transpose() {
+    for (int round = 0; round < 4; ++round) shuffle();
+  }
+
+  uint8_t* row(int y) { return bytes + 16 * y; }
+
+  alignas(16) uint8_t bytes[256];
+};
+
+void place_transposed(const Frame& frame, const Placement& to) {
+  static_assert(kPictureAlignment == 16);
+  const Box<int> box = to.box;
+  const Picture picture = to.picture;
+  Block block;
+  for (int y = 0; y < box.height(); y += 16) {
+    for (int x = 0; x < box.width(); x += 16) {
+      for (int i = 0; i < 16; ++i) {
+        std::memcpy(block.row(i), frame.planes[0] + (x + i) * frame.pitches[0] + y, 16);
+      }
+      block.transpose();
+      for (int i = 0; i < 16; ++i) {
+        std::memcpy(picture.luma(box.x0 + x, box.y0 + y + i), block.row(i), 16);
+      }
+
+      // With Cb and Cr on alternate rows, transposing also interleaves them.
+      for (int i = 0; i < 16; ++i) {
+        const int plane = 1 + i % 2;
+        std::memcpy(block.row(i), frame.planes[plane] + (x + i) / 2 * frame.pitches[plane] + y / 2,
+                    8);
+      }
+      block.transpose();
+      for (int i = 0; i < 8; ++i) {
+        std::memcpy(picture.chroma((box.x0 + x) / 2, (box.y0 + y) / 2 + i), block.row(i), 16);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void TileDecoder::decode(Tile& tile, const Placement& to) {
+  const hevc::TileFormat& format = tile.source->format();
+  packet_.clear();
+  if (format_ != &format) append(packet_, format.parameter_sets());
+  hevc::append_start_code(packet_);
+  append(packet_, tile.bytes);
+
+  const std::optional<Frame> frame = codec_.decode(packet_.data(), packet_.size());
+  if (!frame || frame->width != format.width() || frame->height != format.height()) {
+    format_ = nullptr;
+    tile.damage = "a tile is not valid H.265";
+    return;
+  }
+  format_ = &format;
+  to.transposed ? place_transposed(*frame, to) : place_upright(*frame, to);
+}
+
+}  // namespace filmstrip

@@ -1,0 +1,110 @@
+#include "pipeline/tile_source.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <system_error>
+
+#include "base/errors.h"
+#include "hevc/splice.h"
+
+namespace filmstrip {
+namespace {
+
+constexpr int kMaxImageSide = 1 << 20;
+constexpr uint32_t kMaxTileBytes = 1 << 28;
+
+int round_up(int value, int step) { return (value + step - 1) / step * step; }
+
+}  // namespace
+
+// An image's tiles, seen upright.
+struct TileSource::Grid {
+  int tile_width, tile_height, columns, rows;
+  bool transposed;
+};
+
+TileSource::TileSource(int descriptor, std::shared_ptr<const hevc::TileFormat> format, Index index)
+    : format_(std::move(format)), index_(index), first_tile_(index.offsets.size()) {
+  if (index.sizes.size() != 2 * images() || index.transposed.size() != images() ||
+      index.crcs.size() != index.lengths.size() || index.lengths.size() > UINT32_MAX) {
+    throw FormatError("the columns of its tile index differ in length");
+  }
+  const auto is_side = [](int32_t side) { return side > 0 && side <= kMaxImageSide; };
+  const auto is_length = [](uint32_t length) { return length > 0 && length <= kMaxTileBytes; };
+  if (!std::all_of(index.sizes.begin(), index.sizes.end(), is_side) ||
+      !std::all_of(index.lengths.begin(), index.lengths.end(), is_length)) {
+    throw FormatError("an image or tile has an impossible size");
+  }
+  hevc::Splicer(*format_, 0).finish();  // throws unless the filler is a tile
+
+  size_t tiles = 0;
+  for (size_t row = 0; row < images(); ++row) {
+    first_tile_[row] = static_cast<uint32_t>(tiles);
+    const Grid cells = grid(row);
+    tiles += static_cast<size_t>(cells.columns) * cells.rows;
+    const size_t bytes = picture(row).bytes();
+    largest_picture_bytes_ = std::max(largest_picture_bytes_, bytes);
+    total_picture_bytes_ += bytes;
+  }
+  if (tiles != index.lengths.size())
+    throw FormatError("its images' sizes do not match their tiles");
+
+  descriptor_ = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
+  if (descriptor_ < 0) throw std::system_error(errno, std::generic_category());
+}
+
+TileSource::~TileSource() { close(descriptor_); }
+
+TileSource::Grid TileSource::grid(size_t row) const {
+  const bool transposed = index_.transposed[row];
+  const int width = transposed ? format_->height() : format_->width();
+  const int height = transposed ? format_->width() : format_->height();
+  return {width, height, (index_.sizes[2 * row] + width - 1) / width,
+          (index_.sizes[2 * row + 1] + height - 1) / height, transposed};
+}
+
+Picture TileSource::picture(size_t row) const {
+  const int width = index_.sizes[2 * row], height = index_.sizes[2 * row + 1];
+  const Box<int> all{0, 0, round_up(width, kPictureAlignment), round_up(height, kPictureAlignment)};
+  return {nullptr, all, width, height};
+}
+
+Picture TileSource::picture(size_t row, Box<int> needed) const {
+  const Grid cells = grid(row);
+  Picture part = picture(row);
+  part.region = {needed.x0 / cells.tile_width * cells.tile_width,
+                 needed.y0 / cells.tile_height * cells.tile_height,
+                 std::min(round_up(needed.x1, cells.tile_width), part.region.x1),
+                 std::min(round_up(needed.y1, cells.tile_height), part.region.y1)};
+  return part;
+}
+
+void TileSource::list_tiles(size_t row, const Picture& picture, uint32_t sample,
+                            std::vector<Tile>& tiles) const {
+  const Grid cells = grid(row);
+  const Box<int>& region = picture.region;
+  const int per_line = cells.transposed ? cells.rows : cells.columns;
+  uint64_t offset = index_.offsets[row];
+  for (int cell = 0; cell < cells.columns * cells.rows; ++cell) {
+    const int line = cell / per_line, place = cell % per_line;
+    const int x = (cells.transposed ? line : place) * cells.tile_width;
+    const int y = (cells.transposed ? place : line) * cells.tile_height;
+    const size_t number = first_tile_[row] + cell;
+    if (x >= region.x0 && x < region.x1 && y >= region.y0 && y < region.y1) {
+      const Box<int> box{x, y, std::min(x + cells.tile_width, region.x1),
+                         std::min(y + cells.tile_height, region.y1)};
+      tiles.push_back({this,
+                       offset,
+                       index_.lengths[number],
+                       index_.crcs[number],
+                       sample,
+                       {picture, box, cells.transposed},
+                       {}});
+    }
+    offset += index_.lengths[number];
+  }
+}
+
+}  // namespace filmstrip

@@ -1,0 +1,258 @@
+// The separable warp. Image rows are filtered across, once each, into a small ring; output rows
+// are then sums of the ring's rows. Most training crops are enlarged, which favours this order.
+#include "warp/avx2.h"
+#ifdef __x86_64__
+
+#include <algorithm>
+
+namespace filmstrip::avx2 {
+namespace {
+
+// One plane's filter along one axis. Every output has `taps` weights, padded with zeros.
+struct Weights {
+  Weights(int outputs, int taps)
+      : taps(taps), first(whole_vectors(outputs)), values(first.size() * taps) {}
+
+  // The outputs of one vector lie side by side, tap after tap.
+  size_t index(int output, int tap) const {
+    return (static_cast<size_t>(output / kLanes) * taps + tap) * kLanes + output % kLanes;
+  }
+
+  int taps;
+  int low = INT32_MAX, high = 0;  // the pixels that have a weight
+  std::vector<int> first;
+  std::vector<float> values;
+};
+
+// The outputs [begin, end) along an axis land on the image; the others are fill.
+struct Axis {
+  int begin, end;
+  Weights luma, chroma;
+
+  int count() const { return end - begin; }
+};
+
+FILMSTRIP_AVX2 Axis weigh(const Warp& warp, bool down) {
+  const float low = down ? warp.visible.y0 : warp.visible.x0;
+  const float high = down ? warp.visible.y1 : warp.visible.x1;
+  const int size = down ? warp.height : warp.width;
+  std::vector<Taps> all;
+  all.reserve(size);
+  int end = 0, luma_taps = 0, chroma_taps = 0;
+  for (int i = 0; i < size; ++i) {
+    const float centre = project(warp, down, i, i);
+    if (!(centre >= low && centre < high)) continue;
+    const Taps& taps = all.emplace_back(down ? taps_down(warp, centre, warp.shrink[1])
+                                             : taps_across(warp, centre, warp.shrink[0]));
+    luma_taps = std::max(luma_taps, taps.last - taps.first);
+    chroma_taps = std::max(chroma_taps, taps.chroma_last() - taps.chroma_first());
+    end = i + 1;
+  }
+
+  const int count = static_cast<int>(all.size());
+  Axis axis{end - count, end, {count, luma_taps}, {count, chroma_taps}};
+  Weights &luma = axis.luma, &chroma = axis.chroma;
+  for (int i = 0; i < whole_vectors(count); ++i) {
+    const Taps& taps = all[std::min(i, count - 1)];
+    const int first = luma.first[i] = taps.first;
+    const int chroma_first = chroma.first[i] = taps.chroma_first();
+    float *luma_values = &luma.values[luma.index(i, 0)], total = 0;
+    for (int x = first; x < taps.last; ++x) {
+      total += luma_values[(x - first) * kLanes] = taps.weight(x);
+    }
+    float* chroma_values = &chroma.values[chroma.index(i, 0)];
+    const float scale = 1 / total;
+    for (int x = first; x < taps.last; ++x) {
+      const float weight = luma_values[(x - first) * kLanes] *= scale;
+      const int neighbour = clamped(x / 2 + (x % 2 ? 1 : -1), chroma_first, taps.chroma_last() - 1);
+      chroma_values[(x / 2 - chroma_first) * kLanes] += 0.75f * weight;
+      chroma_values[(neighbour - chroma_first) * kLanes] += 0.25f * weight;
+    }
+  }
+  if (count > 0) {
+    const auto [near, far] = std::minmax(all.front(), all.back(), [](const Taps& a, const Taps& b) {
+      return a.first + a.last < b.first + b.last;
+    });
+    luma.low = near.first, luma.high = far.last;
+    chroma.low = near.chroma_first(), chroma.high = far.chroma_last();
+  }
+  return axis;
+}
+
+// Filters rows of floats across.
+class RowFilter {
+ public:
+  // A row's first value is pixel `origin`.
+  RowFilter(const Weights& weights, int origin) : weights_(weights), lanes_(weights.first) {
+    for (auto lane = lanes_.begin(); lane != lanes_.end(); lane += kLanes) {
+      const int start = *std::min_element(lane, lane + kLanes);
+      for (int i = 0; i < kLanes; ++i) spread_ = std::max(spread_, lane[i] -= start);
+      starts_.push_back(start - origin);
+    }
+  }
+
+  FILMSTRIP_AVX2 void operator()(const float* row, float* to) const {
+    if (spread_ < kLanes) return by_taps<1>(row, to);
+    return spread_ < 2 * kLanes ? by_taps<2>(row, to) : filter<0, 0>(row, to);
+  }
+
+ private:
+  // Picks a vector's inputs from `kVectors` loads by permuting, or with a gather if that is 0.
+  template <int kVectors>
+  FILMSTRIP_AVX2 static __m256 pick(const float* from, __m256i lanes) {
+    if constexpr (kVectors == 0) return _mm256_i32gather_ps(from, lanes, sizeof(float));
+    const __m256 near = _mm256_permutevar8x32_ps(_mm256_loadu_ps(from), lanes);
+    if constexpr (kVectors == 1) return near;
+    const __m256 far = _mm256_permutevar8x32_ps(_mm256_loadu_ps(from + kLanes), lanes);
+    return _mm256_blendv_ps(near, far, _mm256_castsi256_ps(_mm256_slli_epi32(lanes, 28)));
+  }
+
+  template <int kVectors>
+  FILMSTRIP_AVX2 void by_taps(const float* row, float* to) const {
+    if (weights_.taps == 2) return filter<kVectors, 2>(row, to);
+    return weights_.taps == 3 ? filter<kVectors, 3>(row, to) : filter<kVectors, 0>(row, to);
+  }
+
+  template <int kVectors, int kTaps>
+  FILMSTRIP_AVX2 void filter(const float* row, float* to) const {
+    const int taps = kTaps ? kTaps : weights_.taps;
+    const float* weight = weights_.values.data();
+    const auto* lanes = reinterpret_cast<const __m256i*>(lanes_.data());
+    for (const int start : starts_) {
+      const __m256i offsets = _mm256_loadu_si256(lanes++);
+      __m256 sum = _mm256_setzero_ps();
+      for (int tap = 0; tap < taps; ++tap, weight += kLanes) {
+        sum = _mm256_fmadd_ps(pick<kVectors>(row + start + tap, offsets), _mm256_loadu_ps(weight),
+                              sum);
+      }
+      _mm256_storeu_ps(to, sum);
+      to += kLanes;
+    }
+  }
+
+  const Weights& weights_;
+  std::vector<int> lanes_;   // each output's first pixel, counted from its vector's start
+  std::vector<int> starts_;  // in the row
+  int spread_ = 0;
+};
+
+// The rows of the luma plane, or of both chroma planes, filtered across. They must be asked for
+// from the top down.
+template <int kPlanes>
+class FilteredRows {
+ public:
+  FilteredRows(const Picture& picture, const Weights& across, const Weights& down)
+      : picture_(picture),
+        down_(down),
+        origin_(across.low / kStep * kStep),
+        length_(across.high - origin_),
+        input_stride_(length_ + across.taps + 2 * kLanes),
+        width_(across.first.size()),
+        filter_(across, origin_),
+        input_(kPlanes * input_stride_),
+        ring_(down.taps * kPlanes * width_),
+        rows_(down.taps),
+        weights_(down.taps) {}
+
+  FILMSTRIP_AVX2 void seek(int output) {
+    const int first = down_.first[output], last = std::min(first + down_.taps, down_.high);
+    for (next_ = std::max(next_, first); next_ < last; ++next_) load(next_);
+    for (int tap = 0, slot = first % down_.taps; tap < down_.taps; ++tap) {
+      rows_[tap] = &ring_[slot * kPlanes * width_];
+      weights_[tap] = down_.values[down_.index(output, tap)];
+      if (++slot == down_.taps) slot = 0;
+    }
+  }
+
+  int taps() const { return down_.taps; }
+  const float* row(int tap, int plane) const { return rows_[tap] + plane * width_; }
+  float weight(int tap) const { return weights_[tap]; }
+
+ private:
+  static constexpr int kStep = kPictureAlignment / kPlanes;
+
+  FILMSTRIP_AVX2 void load(int y) {
+    const uint8_t* bytes = kPlanes == 1 ? picture_.luma(origin_, y) : picture_.chroma(origin_, y);
+    float* input = input_.data();
+    for (int x = 0, length = length_, stride = input_stride_; x < length; x += kLanes) {
+      const auto* from = reinterpret_cast<const __m128i*>(bytes + kPlanes * x);
+      if constexpr (kPlanes == 1) {
+        _mm256_storeu_ps(input + x,
+                         _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64(from))));
+      } else {
+        const __m256i pairs = _mm256_cvtepu16_epi32(_mm_loadu_si128(from));
+        const __m256i cb = _mm256_and_si256(pairs, _mm256_set1_epi32(0xff));
+        _mm256_storeu_ps(input + x, _mm256_cvtepi32_ps(cb));
+        _mm256_storeu_ps(input + stride + x, _mm256_cvtepi32_ps(_mm256_srli_epi32(pairs, 8)));
+      }
+    }
+    float* to = &ring_[y % down_.taps * kPlanes * width_];
+    for (int plane = 0; plane < kPlanes; ++plane) {
+      filter_(input + plane * input_stride_, to + plane * width_);
+    }
+  }
+
+  const Picture& picture_;
+  const Weights& down_;
+  int origin_, length_, input_stride_, next_ = 0;
+  size_t width_;
+  RowFilter filter_;
+  std::vector<float> input_, ring_;
+  std::vector<const float*> rows_;
+  std::vector<float> weights_;
+};
+
+// A template argument of 0 stands for any number of taps. `warp` is a copy, so that the compiler
+// can keep its colours in registers across the stores.
+template <int kLumaTaps, int kChromaTaps>
+FILMSTRIP_AVX2 void combine(const Warp warp, const FilteredRows<1>& luma,
+                            const FilteredRows<2>& chroma, const Axis& across, OutputRow& output) {
+  const int luma_taps = kLumaTaps ? kLumaTaps : luma.taps();
+  const int chroma_taps = kChromaTaps ? kChromaTaps : chroma.taps();
+  float* const to[] = {output.channel(0) + across.begin, output.channel(1) + across.begin,
+                       output.channel(2) + across.begin};
+  for (int x = 0, count = across.count(); x < count; x += kLanes) {
+    __m256 y = _mm256_setzero_ps(), cb = y, cr = y;
+    for (int tap = 0; tap < luma_taps; ++tap) {
+      y = _mm256_fmadd_ps(_mm256_loadu_ps(luma.row(tap, 0) + x), splat(luma.weight(tap)), y);
+    }
+    for (int tap = 0; tap < chroma_taps; ++tap) {
+      cb = _mm256_fmadd_ps(_mm256_loadu_ps(chroma.row(tap, 0) + x), splat(chroma.weight(tap)), cb);
+      cr = _mm256_fmadd_ps(_mm256_loadu_ps(chroma.row(tap, 1) + x), splat(chroma.weight(tap)), cr);
+    }
+    for (int c = 0; c < 3; ++c) _mm256_storeu_ps(to[c] + x, shade(warp, c, y, cb, cr));
+  }
+}
+
+}  // namespace
+
+void warp_aligned(const Warp& warp) {
+  const Axis across = weigh(warp, false), down = weigh(warp, true);
+  const bool blank = across.count() == 0 || down.count() == 0;
+  OutputRow output(warp);
+  output.fill(0, warp.width);
+  for (int y = 0; y < warp.height; ++y) {
+    if (blank || y < down.begin || y >= down.end) output.write(y);
+  }
+  if (blank) return;
+
+  FilteredRows<1> luma(warp.picture, across.luma, down.luma);
+  FilteredRows<2> chroma(warp.picture, across.chroma, down.chroma);
+  const auto combine_rows = chroma.taps() != 3 ? combine<0, 0>
+                            : luma.taps() == 2 ? combine<2, 3>
+                            : luma.taps() == 3 ? combine<3, 3>
+                                               : combine<0, 0>;
+  const bool flipped = warp.homography[4] < 0;
+  for (int step = 0; step < down.count(); ++step) {
+    const int row = flipped ? down.count() - 1 - step : step;
+    luma.seek(row);
+    chroma.seek(row);
+    combine_rows(warp, luma, chroma, across, output);
+    output.fill(across.end, warp.width);
+    output.write(down.begin + row);
+  }
+}
+
+}  // namespace filmstrip::avx2
+
+#endif

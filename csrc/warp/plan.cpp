@@ -1,0 +1,131 @@
+#include "warp/plan.h"
+
+#include <algorithm>
+#include <sstream>
+
+#include "base/errors.h"
+
+namespace filmstrip {
+namespace {
+
+constexpr double kMaxCoefficient = 1e9;
+
+[[noreturn]] void refuse(const double (&h)[9], const char* fault) {
+  std::ostringstream text;
+  text << "the homography [";
+  for (int i = 0; i < 9; ++i) text << h[i] << (i == 8 ? "] " : i % 3 == 2 ? "; " : ", ");
+  throw ArgumentError(text.str() + fault);
+}
+
+template <size_t N>
+bool fit_floats(const double (&values)[N]) {
+  return std::all_of(values, values + N, [](double value) { return std::abs(value) < 1e30; });
+}
+
+// Scales the homography so that the depth is 1 at the middle of the output.
+void set_homography(Warp& warp, const double (&given)[9]) {
+  if (!std::all_of(given, given + 9, [](double value) { return std::isfinite(value); })) {
+    refuse(given, "is not finite");
+  }
+  const double depth = given[6] * warp.width / 2 + given[7] * warp.height / 2 + given[8];
+  double h[9];
+  for (int i = 0; i < 9; ++i) h[i] = depth == 0 ? given[i] : given[i] / depth;
+  if (std::any_of(h, h + 9, [](double value) { return std::abs(value) > kMaxCoefficient; })) {
+    refuse(given, "is too large: its terms must stay below 1e9");
+  }
+  const double terms[] = {h[0] * h[4] * h[8],  h[1] * h[5] * h[6],  h[2] * h[3] * h[7],
+                          -h[2] * h[4] * h[6], -h[1] * h[3] * h[8], -h[0] * h[5] * h[7]};
+  double determinant = 0, magnitude = 0;
+  for (const double term : terms) determinant += term, magnitude += std::abs(term);
+  if (std::abs(determinant) <= 1e-12 * magnitude) refuse(given, "is singular");
+  std::copy(h, h + 9, warp.homography);
+}
+
+bool is_affine(const Warp& warp) { return warp.homography[6] == 0 && warp.homography[7] == 0; }
+
+void set_shrink(Warp& warp, bool antialias) {
+  warp.local_shrink = antialias && !is_affine(warp);
+  for (int axis = 0; axis < 2; ++axis) {
+    const float* row = warp.homography + 3 * axis;
+    float shrink = antialias ? std::sqrt(row[0] * row[0] + row[1] * row[1]) : 1;
+    if (!is_axis_aligned(warp)) shrink = std::min(shrink, kMaxObliqueShrink);
+    warp.shrink[axis] = std::max(shrink, 1.0f);
+  }
+}
+
+void set_bounds(Warp& warp, const int64_t (&window)[4], const double (&visible)[4]) {
+  int bounds[4];
+  for (int i = 0; i < 4; ++i) {
+    const int extent = i % 2 ? warp.picture.height : warp.picture.width;
+    bounds[i] = static_cast<int>(clamped<int64_t>(window[i], 0, extent));
+  }
+  warp.window = {bounds[0], bounds[1], bounds[2], bounds[3]};
+  warp.visible = {static_cast<float>(std::max<double>(visible[0], bounds[0])),
+                  static_cast<float>(std::max<double>(visible[1], bounds[1])),
+                  static_cast<float>(std::min<double>(visible[2], bounds[2])),
+                  static_cast<float>(std::min<double>(visible[3], bounds[3]))};
+}
+
+// The box around all that an affine warp's pixel centres land on. Fused multiply-adds are
+// monotonic, so the corners bound it exactly.
+Box<float> landing(const Warp& warp) {
+  Box<float> box{INFINITY, INFINITY, -INFINITY, -INFINITY};
+  for (const int y : {0, warp.height - 1}) {
+    for (const int x : {0, warp.width - 1}) {
+      const float u = project(warp, 0, x, y), v = project(warp, 1, x, y);
+      box = {std::min(box.x0, u), std::min(box.y0, v), std::max(box.x1, u), std::max(box.y1, v)};
+    }
+  }
+  return box;
+}
+
+}  // namespace
+
+Warp make_warp(const Plan& plan, size_t sample, int image_width, int image_height) {
+  Warp warp{};
+  warp.picture.width = image_width;
+  warp.picture.height = image_height;
+  warp.width = plan.width;
+  warp.height = plan.height;
+  warp.element = plan.element;
+  warp.channels_last = plan.channels_last;
+  warp.output = plan.output + sample * 3 * plan.width * plan.height * element_bytes(plan.element);
+  warp.filter = static_cast<Filter>(plan.filter[sample]);
+  if (warp.filter > Filter::kBicubic) throw ArgumentError("the plan names an unknown filter");
+
+  set_homography(warp, plan.homography[sample]);
+  set_shrink(warp, plan.antialias[sample]);
+  set_bounds(warp, plan.window[sample], plan.visible[sample]);
+
+  const auto& colour = plan.colour[sample];
+  const auto &bias = plan.bias[sample], &scale = plan.scale[sample], &fill = plan.fill[sample];
+  if (!fit_floats(colour) || !fit_floats(bias) || !fit_floats(scale) || !fit_floats(fill)) {
+    throw ArgumentError("the colour matrix, bias, scale and fill must be finite");
+  }
+  for (int channel = 0; channel < 3; ++channel) {
+    std::copy_n(colour + 4 * channel, 4, warp.colour[channel]);
+    warp.gain[channel] = static_cast<float>(scale[channel]);
+    warp.offset[channel] = static_cast<float>(-bias[channel] * scale[channel]);
+    warp.fill[channel] = static_cast<float>(fill[channel]);
+  }
+  return warp;
+}
+
+Box<int> footprint(const Warp& warp) {
+  if (warp.visible.empty()) return {};
+  Box<float> seen = warp.visible;
+  if (is_affine(warp)) {
+    const Box<float> box = landing(warp);
+    seen = {std::max(seen.x0, box.x0), std::max(seen.y0, box.y0), std::min(seen.x1, box.x1),
+            std::min(seen.y1, box.y1)};
+    if (seen.x0 > seen.x1 || seen.y0 > seen.y1) return {};
+  }
+  const float across = warp.local_shrink ? kMaxObliqueShrink : warp.shrink[0];
+  const float down = warp.local_shrink ? kMaxObliqueShrink : warp.shrink[1];
+  return {2 * taps_across(warp, seen.x0, across).chroma_first(),
+          2 * taps_down(warp, seen.y0, down).chroma_first(),
+          std::min(2 * taps_across(warp, seen.x1, across).chroma_last(), warp.picture.width),
+          std::min(2 * taps_down(warp, seen.y1, down).chroma_last(), warp.picture.height)};
+}
+
+}  // namespace filmstrip

@@ -1,0 +1,39 @@
+// Turns one sample's plan into a warp, and finds the pixels that the warp will read.
+#pragma once
+
+#include "warp/sampling.h"
+
+namespace filmstrip {
+
+constexpr int kMaxOutputSide = 1 << 16;
+
+// One view of a batch, as arrays with a row a sample: see python/filmstrip/_warps.py. Borrowed.
+struct Plan {
+  const double (*homography)[9];
+  const int64_t (*window)[4];
+  const double (*visible)[4];
+  const uint8_t* filter;
+  const bool* antialias;
+  const double (*colour)[12];
+  const double (*bias)[3];
+  const double (*scale)[3];
+  const double (*fill)[3];
+  int width, height;
+  Element element;
+  bool channels_last;
+  uint8_t* output;  // the samples lie end to end
+};
+
+// Of the warp's picture, only the image's size is set. Throws ArgumentError.
+Warp make_warp(const Plan& plan, size_t sample, int image_width, int image_height);
+
+// Whether output rows and columns are image rows and columns.
+inline bool is_axis_aligned(const Warp& warp) {
+  const float* h = warp.homography;
+  return h[1] == 0 && h[3] == 0 && h[6] == 0 && h[7] == 0;
+}
+
+// Covers every pixel that the warp reads, through luma or chroma. It may be empty.
+Box<int> footprint(const Warp& warp);
+
+}  // namespace filmstrip

@@ -1,0 +1,88 @@
+"""The native core. Its sources, under csrc/, have the details."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+def crc32c(data: Any, crc: int = 0) -> int: ...
+def load_libavcodec(library: str) -> None: ...
+def cpu_kernels() -> list[str]: ...
+def kernel_architectures() -> str: ...
+
+class TileFormat:
+    def __init__(self, parameter_sets: bytes, filler: bytes) -> None: ...
+    def splice(self, tiles: Sequence[bytes], rows: int) -> bytes: ...
+
+class TileSource:
+    def __init__(
+        self,
+        descriptor: int,
+        format: TileFormat,
+        offsets: NDArray[np.uint64],
+        sizes: NDArray[np.int32],
+        transposed: NDArray[np.bool_],
+        lengths: NDArray[np.uint32],
+        crcs: NDArray[np.uint32],
+    ) -> None: ...
+    @property
+    def sizes(self) -> NDArray[np.int32]: ...
+
+class DeviceFacts:
+    name: str
+    compute_capability: int
+
+class DecodeCaps:
+    engines: int
+    max_rows: int
+
+def driver_version() -> int: ...
+def device_facts(ordinal: int) -> DeviceFacts: ...
+
+class Device:
+    def __init__(self, ordinal: int) -> None: ...
+    def nvdec_caps(self) -> DecodeCaps: ...
+
+class Backend: ...
+
+def cpu_backend(threads: int, kernel: str) -> Backend: ...
+def splice_only_backend(threads: int, strip_rows: int) -> Backend: ...
+def cuda_backend(
+    device: Device,
+    stream: int,
+    nvdec_decoders: int,
+    cpu_decoders: int,
+    strip_rows: int,
+    poll: bool = True,
+    intra_only: bool = False,
+) -> Backend: ...
+
+class Ticket:
+    def pull(self, timeout: float = ...) -> dict[int, str] | None:
+        """Waits for the batch. Gives the damage to each spoilt sample, or None on a timeout."""
+    def cancel(self) -> None: ...
+
+class Pipeline:
+    def __init__(
+        self,
+        sources: Sequence[TileSource],
+        backend: Backend,
+        batch_size: int = 1,
+        stores: int = 1,
+        cache_bytes: int = 0,
+    ) -> None: ...
+    def push(
+        self,
+        sources: ArrayLike,
+        rows: ArrayLike,
+        views: Sequence[tuple[Any, int, int, int, bool, int]],
+        outputs: object,
+    ) -> Ticket:
+        """A view is (plan, width, height, element, channels_last, address).
+
+        `outputs` owns the memory at those addresses, and is held until the batch is over.
+        """
+    def stats(self) -> dict[str, float]: ...
+    @property
+    def usable(self) -> bool: ...

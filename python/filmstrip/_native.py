@@ -1,0 +1,43 @@
+"""Starts the native pipeline. Nothing here imports torch."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Sequence
+from weakref import WeakKeyDictionary
+
+import av._core
+
+from filmstrip import _core
+from filmstrip._archive import Archive
+
+_local = threading.local()
+
+
+def cpu_backend(threads: int) -> _core.Backend:
+    """FILMSTRIP_CPU_KERNEL forces a warp kernel. With no threads, `pull` does the work."""
+    kernel = os.environ.get("FILMSTRIP_CPU_KERNEL") or _core.cpu_kernels()[0]
+    return _core.cpu_backend(threads, kernel)
+
+
+def open_pipeline(
+    archives: Sequence[Archive],
+    backend: _core.Backend,
+    *,
+    batch_size: int = 1,
+    stores: int = 1,
+    cache_bytes: int = 0,
+) -> _core.Pipeline:
+    _core.load_libavcodec(av._core.__file__)
+    sources = [archive.tiles for archive in archives]
+    return _core.Pipeline(sources, backend, batch_size, stores, cache_bytes)
+
+
+def threadless_pipeline(archive: Archive) -> _core.Pipeline:
+    """The calling thread's own decoder for an archive, for single images."""
+    pipelines = vars(_local).setdefault("pipelines", WeakKeyDictionary())
+    pipeline: _core.Pipeline | None = pipelines.get(archive)
+    if pipeline is None or not pipeline.usable:
+        pipeline = pipelines[archive] = open_pipeline([archive], cpu_backend(0))
+    return pipeline
