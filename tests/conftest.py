@@ -3,6 +3,10 @@ from pathlib import Path
 
 import pytest
 
+from support.archives import build, write_class_folder
+
+pytest_plugins = ["gpu.plugin", "pytester"]
+
 
 @pytest.fixture(scope="session")
 def real_data():
@@ -11,3 +15,21 @@ def real_data():
     if not folder:
         pytest.skip("needs real images: set FILMSTRIP_TEST_DATA")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def photos_archive(real_data, tmp_path_factory):
+    """The real photos, built with the defaults."""
+    return build(real_data / "photos", tmp_path_factory.mktemp("photos") / "photos.arrow", effort="normal", workers=2)
+
+
+@pytest.fixture(scope="session")
+def class_folder(tmp_path_factory):
+    """24 generated images of various sizes, none under 64 pixels, in 4 classes."""
+    return write_class_folder(tmp_path_factory.mktemp("classes"), 24)
+
+
+@pytest.fixture(scope="session")
+def archive(class_folder, tmp_path_factory):
+    """The archive of `class_folder`, at full size. Tests must not change it."""
+    return build(class_folder, tmp_path_factory.mktemp("archive") / "classes.arrow")

@@ -1,0 +1,145 @@
+"""Makes batches of rendered pieces. All of the user's per-sample code is called from here."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor
+
+from filmstrip._errors import ArchiveError, ArgumentError
+from filmstrip._loader.collation import cut, entry, join, stack
+from filmstrip._loader.dataset import finish_sample
+from filmstrip._loader.epochs import BATCH_CODE, SAMPLE_CODE, TARGET_CODE, Order
+from filmstrip._loader.piece import WARPED_COLUMNS
+from filmstrip._loader.recipe import Recipe
+from filmstrip._loader.rendering import Rendered
+from filmstrip._loader.seeding import borrowed_generators, seed_everything, seeds
+from filmstrip._loader.transfer import rebuild
+from filmstrip.transforms._program import Program
+
+
+def is_plain(recipe: Recipe, rendered: Rendered) -> bool:
+    """Whether the batch is one piece as it stands, with none of the user's code to run."""
+    coded = recipe.unplanned or recipe.has_target_code or recipe.collate_fn
+    return len(rendered.pieces) == 1 and not coded
+
+
+def plain_batch(recipe: Recipe, rendered: Rendered) -> Sequence[Any]:
+    values = rendered.pieces[0][1]
+    entries = [values[name] for name in ("image", *recipe.columns)]
+    return tuple(entries) if recipe.benzina else entries
+
+
+def stored_targets(recipe: Recipe, order: Order) -> list[Any]:
+    """The first column through `target_transform`, for a column that needs no pixels."""
+    targets: list[Any] = [None] * len(order)
+    sample_seeds = seeds(order, TARGET_CODE)
+    with borrowed_generators():
+        for treatment, places, images in recipe.groups(order):
+            column = images.column(recipe.columns[0])
+            for sample, place in enumerate(places):
+                targets[place] = entry(column, sample)
+                if treatment.target_transform is not None:
+                    seed_everything(sample_seeds[place])
+                    targets[place] = treatment.target_transform(targets[place])
+    return targets
+
+
+def _items(recipe: Recipe, rendered: Rendered) -> list[list[Any]]:
+    """Each sample as (image, *columns). The global generators must have been borrowed."""
+    order = rendered.order
+    items: list[list[Any]] = [[]] * len(order)
+    image_seeds, target_seeds = seeds(order, SAMPLE_CODE), seeds(order, TARGET_CODE)
+    moving_target = recipe.has_target_code and recipe.columns[0] in WARPED_COLUMNS
+    for (treatment, places, _), values in rendered.pieces:
+        for sample, place in enumerate(places):
+            one = cut(values, sample)
+            if isinstance(treatment.program, Program) and treatment.program.unplanned:
+                seed_everything(image_seeds[place])
+                one = finish_sample(treatment.program, one)
+            item = items[place] = [one[name] for name in ("image", *recipe.columns)]
+            if moving_target and treatment.target_transform is not None:
+                seed_everything(target_seeds[place])
+                item[1] = treatment.target_transform(item[1])
+    return items
+
+
+def coded_batch(recipe: Recipe, rendered: Rendered, targets: list[Any] | None = None) -> Any:
+    """A batch that is not plain. `targets` are its `stored_targets`, if a worker has made them."""
+    if recipe.has_target_code and recipe.columns[0] not in WARPED_COLUMNS:
+        targets = targets or stored_targets(recipe, rendered.order)
+        if len(rendered.pieces) == 1 and not (recipe.unplanned or recipe.collate_fn):
+            images, _, *others = entries = plain_batch(recipe, rendered)
+            return type(entries)([images, stack(targets), *others])  # type: ignore[call-arg]
+
+    with borrowed_generators():
+        items = _items(recipe, rendered)
+        for item, target in zip(items, targets or (), strict=False):
+            item[1] = target
+        seed_everything(seeds(rendered.order, BATCH_CODE)[0])
+        if recipe.collate_fn is None:
+            return _join(recipe, rendered, items)
+        if not recipe.benzina:
+            return recipe.collate_fn([tuple(item) for item in items])
+        whole = len(rendered.pieces) == 1
+        images = rendered.pieces[0][1]["image"] if whole else stack([item[0] for item in items])
+        return (images, *recipe.collate_fn([tuple(item[1:]) for item in items]))
+
+
+def _join(recipe: Recipe, rendered: Rendered, items: list[list[Any]]) -> Sequence[Any]:
+    values = rendered.pieces[0][1]
+    entries = [
+        stack(samples)
+        if number == 1 and recipe.has_target_code
+        else join(name, samples, numeric=isinstance(values[name], Tensor))
+        for number, (name, *samples) in enumerate(
+            zip(("image", *recipe.columns), *items, strict=True)
+        )
+    ]
+    return tuple(entries) if recipe.benzina else entries
+
+
+def wrapper_batch(recipe: Recipe, order: Order) -> tuple[Order, Any, list[str]]:
+    """Indexes a dataset that has a `__getitem__` of its own. Also gives what was skipped."""
+    skipped: list[str] = []
+    with borrowed_generators():
+        for attempt in itertools.count():
+            items, damage = [], {}
+            indices = order.indices.tolist() if hasattr(order.indices, "tolist") else order.indices
+            for place, (index, seed) in enumerate(
+                zip(indices, seeds(order, SAMPLE_CODE), strict=True)
+            ):
+                seed_everything(seed)
+                try:
+                    items.append(_fetch(recipe.dataset, index))
+                except ArchiveError as error:
+                    damage[place] = error
+            if not damage:
+                break
+            order = recipe.skipping.mend(order, damage, attempt)
+            skipped += map(str, damage.values())
+        return order, (recipe.collate_fn or _collate_items)(items) if items else None, skipped
+
+
+def _fetch(dataset: Any, index: Any) -> Any:
+    several = getattr(dataset, "__getitems__", None)
+    return several([index])[0] if several else dataset[index]
+
+
+def _collate_items(items: list[Any]) -> Any:
+    return stack([list(item) if type(item) is tuple else item for item in items])
+
+
+def finish_batch(recipe: Recipe, order: Order, batch: Any) -> Any:
+    """Applies `batch_transform`, and then the cast, to a batch that is on its device."""
+    if recipe.batch_transform is not None:
+        if not isinstance(batch, list | tuple) or len(batch) < 2:
+            raise ArgumentError("batch_transform needs batches of (images, labels, ...)")
+        mixed = iter(recipe.batch_transform(batch[0], batch[1], order.draws(BATCH_CODE)[:1]))
+        batch = rebuild(batch, lambda value: next(mixed, value))
+    if isinstance(batch, list | tuple) and batch:
+        cast = iter([recipe.cast(batch[0])])
+        return rebuild(batch, lambda value: next(cast, value))
+    return recipe.cast(batch)

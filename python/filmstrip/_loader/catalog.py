@@ -1,0 +1,129 @@
+"""Sees through `Subset` and `ConcatDataset` to the archives and rows that indices stand for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from torch.utils.data import ConcatDataset, Subset
+
+from filmstrip._archive import Archive
+from filmstrip._errors import ArgumentError
+from filmstrip._loader.dataset import Dataset, checked_indices
+from filmstrip._loader.images import Images, Integers
+
+Resolver = Callable[[Integers], Integers]
+"""Gives four rows, with a column for each index: part, archive, row and "index" column."""
+
+
+def _kind(dataset: object) -> type | None:
+    """The known class that a dataset acts as; None if code of the user's would be bypassed."""
+    for known in (Dataset, Subset, ConcatDataset):
+        if isinstance(dataset, known):
+            methods = ("__getitem__", "__getitems__")
+            same = all(getattr(type(dataset), m, None) is getattr(known, m, None) for m in methods)
+            return known if same else None
+    return None
+
+
+def leaves(dataset: Any) -> Iterator[Any]:
+    """The datasets inside any nest of `Subset` and `ConcatDataset`."""
+    if _kind(dataset) is Subset:
+        yield from leaves(dataset.dataset)
+    elif _kind(dataset) is ConcatDataset:
+        for part in dataset.datasets:
+            yield from leaves(part)
+    else:
+        yield dataset
+
+
+def find_wrapper(dataset: Any) -> str | None:
+    """The name of the first class whose own `__getitem__` must run for each sample."""
+    return next((type(leaf).__name__ for leaf in leaves(dataset) if not _kind(leaf)), None)
+
+
+def archives_within(dataset: Any, depth: int = 4) -> Iterator[Archive]:
+    """A dataset's archives, as far as a look at a wrapper's attributes finds them."""
+    for leaf in leaves(dataset):
+        if isinstance(leaf, Dataset):
+            yield from leaf._archives
+        elif depth:
+            for value in getattr(leaf, "__dict__", {}).values():
+                if hasattr(value, "__getitem__") and hasattr(value, "__dict__"):
+                    yield from archives_within(value, depth - 1)
+
+
+class Catalog:
+    """A dataset without wrappers, flattened.
+
+    Attributes:
+        parts: the filmstrip datasets in it.
+        archives: theirs, each once. If `copy` is given, it is read in place of its original.
+    """
+
+    def __init__(self, dataset: Any, copy: Archive | None = None) -> None:
+        self.parts: list[Dataset] = []
+        self.archives: list[Archive] = []
+        self._dataset = dataset
+        self._copy = copy
+        self._sources: dict[str, int] = {}
+        self._length = len(dataset)
+        self._resolve = self._resolver(dataset)
+        self.columns = self.parts[0].columns
+        for part in self.parts:
+            if part.columns != self.columns:
+                raise ArgumentError(
+                    f"the parts of a ConcatDataset need the same columns, not {self.columns} "
+                    f"and {part.columns}"
+                )
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Catalog, (self._dataset, self._copy)
+
+    def find(self, indices: ArrayLike) -> tuple[Integers, Images]:
+        """Each index's place in `parts`, and the images."""
+        parts, *where = self._resolve(checked_indices(indices, len(self)))
+        return parts, Images(self.archives, *where)
+
+    def _source(self, archive: Archive) -> int:
+        if archive.fingerprint not in self._sources:
+            self._sources[archive.fingerprint] = len(self.archives)
+            copied = self._copy and self._copy.fingerprint == archive.fingerprint
+            self.archives.append(self._copy if self._copy and copied else archive)
+        return self._sources[archive.fingerprint]
+
+    def _resolver(self, dataset: Any) -> Resolver:
+        if _kind(dataset) is Subset:
+            inner = self._resolver(dataset.dataset)
+            chosen = checked_indices(dataset.indices, len(dataset.dataset))
+            return lambda indices: inner(chosen[indices])
+        if _kind(dataset) is ConcatDataset:
+            resolvers = [self._resolver(part) for part in dataset.datasets]
+            return _concatenated(resolvers, np.array([0, *dataset.cumulative_sizes]))
+        part = len(self.parts)
+        self.parts.append(dataset)
+        sources = np.array([self._source(archive) for archive in dataset._archives])
+
+        def resolve(indices: Integers) -> Integers:
+            images = dataset._images(indices)
+            parts = np.full(len(indices), part)
+            return np.array([parts, sources[images.sources], images.rows, images.indices])
+
+        return resolve
+
+
+def _concatenated(resolvers: list[Resolver], starts: Integers) -> Resolver:
+    def resolve(indices: Integers) -> Integers:
+        members = np.searchsorted(starts, indices, side="right") - 1
+        found = np.empty((4, len(indices)), np.int64)
+        for member in set(members.tolist()):
+            at = members == member
+            found[:, at] = resolvers[member](indices[at] - starts[member])
+        return found
+
+    return resolve

@@ -1,0 +1,198 @@
+"""`Dataset`: archives, a transform and a choice of columns."""
+
+from __future__ import annotations
+
+import copy
+import math
+import mmap
+import os
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from typing import Any, Self, SupportsIndex
+
+import numpy as np
+import torch
+import torch.utils.data
+from numpy.typing import ArrayLike
+
+from filmstrip._archive import Archive
+from filmstrip._archive.format import COMPUTED_COLUMNS
+from filmstrip._archive.locate import Location, locate
+from filmstrip._errors import ArchiveError, ArgumentError, warn
+from filmstrip._loader.collation import cut
+from filmstrip._loader.images import Images, Integers
+from filmstrip._loader.piece import WARPED_COLUMNS, Cast, Piece, Values
+from filmstrip._native import threadless_pipeline
+from filmstrip.transforms._base import global_draws
+from filmstrip.transforms._program import Program
+
+_INTERNAL_COLUMNS = ("tiles", "tile_lengths", "tile_crcs", "transposed", "mask_length", "mask_crc")
+_LISTS = ("targets", "samples")  # cached on the dataset, and too large to copy or pickle
+
+# Shared with forked workers, which are new every epoch, so that only the first of them warns.
+_warned_of_stock_loader = mmap.mmap(-1, 1)
+in_own_worker = threading.Event()  # set in the worker processes of filmstrip.DataLoader
+
+
+class Dataset(torch.utils.data.Dataset[tuple[Any, ...]]):
+    """The images of one archive or several. It stands in for torchvision's `ImageFolder`.
+
+    An item is `(image, *columns)`. Indexing decodes one image on the CPU; `filmstrip.DataLoader`
+    does not index, but plans and decodes whole batches.
+
+    Args:
+        path: an archive's path or fsspec URL, a glob, or a list of them.
+        transform: filmstrip's or torchvision's transforms, or any function of a PIL image.
+        target_transform: a function that replaces each item's first column.
+        columns: the names of stored columns, or "index" or "homography".
+    """
+
+    def __init__(
+        self,
+        path: Location | Iterable[Location],
+        transform: Callable[..., Any] | None = None,
+        target_transform: Callable[[Any], Any] | None = None,
+        columns: Sequence[str] = ("label",),
+    ) -> None:
+        self._archives = [Archive(each) for each in locate(path)]
+        self._starts = np.cumsum([0, *map(len, self._archives)])
+        self._chosen: Integers | None = None
+        self._compiled: tuple[object, str, Program] | None = None
+        self.transform = transform
+        self.target_transform = target_transform
+        self.columns = (columns,) if isinstance(columns, str) else tuple(columns)
+
+        first = self._archives[0]
+        self.filename = self.root = str(first.path)
+        self.classes = list(first.header.classes)
+        self.class_to_idx = {name: number for number, name in enumerate(self.classes)}
+        for archive in self._archives:
+            _check_columns(archive, self.columns)
+            if archive.header.classes != first.header.classes:
+                raise ArchiveError(
+                    f"{archive.path} and {first.path} have different classes, so their labels "
+                    "would clash: build them with --classes-from, or join them with `filmstrip merge`"
+                )
+        if target_transform is not None and not (callable(target_transform) and self.columns):
+            raise ArgumentError(
+                f"target_transform must be a function of the first column, not {target_transform!r} "
+                f"with columns={self.columns}"
+            )
+        self._program()
+
+    def __len__(self) -> int:
+        return int(self._starts[-1]) if self._chosen is None else len(self._chosen)
+
+    def __getitem__(self, index: SupportsIndex) -> tuple[Any, ...]:
+        _warn_in_stock_worker()
+        image = self._images(checked_indices([index], len(self)))
+        archive = self._archives[image.sources[0]]
+        image = Images([archive], np.zeros(1, np.int64), image.rows, image.indices)
+        program = self._program()
+        piece = Piece(image, program.plan(image.sizes(), global_draws()), self.columns, Cast())
+        pixels = [torch.empty(s.stored_shape, dtype=s.dtype, device="cpu") for s in piece.specs]
+        piece.push(threadless_pipeline(archive), pixels)
+        for error in piece.pull(math.inf).values():
+            raise error
+        values = finish_sample(program, cut(piece.finish(), 0))
+        item = [values[name] for name in ("image", *self.columns)]
+        if self.target_transform is not None:
+            item[1] = self.target_transform(item[1])
+        return tuple(item)
+
+    @cached_property
+    def targets(self) -> list[int]:
+        """Each image's label, or -1 where it has none."""
+        labels: list[int] = self._images(np.arange(len(self))).numbers("label").tolist()
+        return labels
+
+    @cached_property
+    def samples(self) -> list[tuple[str, int]]:
+        """Each image's name, under `root`, and its label."""
+        names = [name for archive in self._archives for name in archive.column("name").to_pylist()]
+        rows = self._images(np.arange(len(self))).indices.tolist()
+        paths = (f"{self.root}{os.sep}{names[row]}" for row in rows)
+        return list(zip(paths, self.targets, strict=True))
+
+    @property
+    def imgs(self) -> list[tuple[str, int]]:
+        """`ImageFolder`'s other name for `samples`."""
+        return self.samples
+
+    def subset(self, indices: ArrayLike) -> Self:
+        """An independent dataset of the images at these indices, or where a boolean mask is true."""
+        indices = np.asarray(indices)
+        if indices.dtype == np.bool_ and indices.shape == (len(self),):
+            indices = np.flatnonzero(indices)
+        view = copy.copy(self)
+        view._chosen = self._images(checked_indices(indices, len(self))).indices
+        return view
+
+    def with_transform(self, transform: Callable[..., Any] | None) -> Self:
+        """An independent dataset of the same images, with another transform."""
+        view = copy.copy(self)
+        view.transform = transform
+        view._program()
+        return view
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: value for name, value in vars(self).items() if name not in _LISTS}
+        return state | {"_compiled": None}
+
+    def __repr__(self) -> str:
+        where = self.root if len(self._archives) == 1 else f"{len(self._archives)} archives"
+        return f"{type(self).__name__}({where}: {len(self)} images, {len(self.classes)} classes)"
+
+    def _images(self, indices: Integers) -> Images:
+        if self._chosen is not None:
+            indices = self._chosen[indices]
+        sources = np.searchsorted(self._starts, indices, side="right") - 1
+        return Images(self._archives, sources, indices - self._starts[sources], indices)
+
+    def _program(self) -> Program:
+        """The transform, compiled again if it was replaced or edited."""
+        transform, text = self.transform, repr(self.transform)
+        if not self._compiled or self._compiled[0] is not transform or self._compiled[1] != text:
+            self._compiled = (transform, text, Program(transform))
+        return self._compiled[2]
+
+
+def finish_sample(program: Program, values: Values) -> Values:
+    """Runs the transform's unplanned rest, if any, and gives the image the type that it would."""
+    seen = {
+        name: values[name] for name in WARPED_COLUMNS if name != "homography" and name in values
+    }
+    return values | program.finish_sample(seen)
+
+
+def checked_indices(indices: ArrayLike, length: int) -> Integers:
+    """Indices into a sequence, with negative ones counted from its end."""
+    array = np.asarray(indices)
+    if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
+        raise ArgumentError(f"images are chosen by integers, not by {indices!r:.80}")
+    array = array.astype(np.int64, copy=False)
+    low, high = (array.min(), array.max()) if array.size else (0, -1)
+    if low < -length or high >= length:
+        raise IndexError(f"index {high if high >= length else low} is outside {length} images")
+    return array % length if low < 0 else array
+
+
+def _check_columns(archive: Archive, columns: Sequence[str]) -> None:
+    stored = (name for name in archive.schema.names if name not in _INTERNAL_COLUMNS)
+    known = [*stored, *COMPUTED_COLUMNS]
+    for name in columns:
+        if name not in known:
+            raise ArgumentError(f"{archive.path} has no column {name!r}, only: {', '.join(known)}")
+    if "image" in columns:
+        raise ArgumentError("'image' is always an item's first entry: leave it out of columns")
+
+
+def _warn_in_stock_worker() -> None:
+    worker = torch.utils.data.get_worker_info()
+    if worker and worker.id == 0 and not _warned_of_stock_loader[0] and not in_own_worker.is_set():
+        _warned_of_stock_loader[0] = 1
+        warn(
+            "torch's DataLoader decodes this dataset an image at a time, which is the slow way: "
+            "filmstrip.DataLoader takes the same arguments"
+        )

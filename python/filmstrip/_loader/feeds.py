@@ -1,0 +1,180 @@
+"""Feeds turn a pass's orders into batches on the device, and keep several under way."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent import futures
+from typing import Any, Protocol
+
+from filmstrip._errors import Error
+from filmstrip._loader import assembly
+from filmstrip._loader.backend import Engine
+from filmstrip._loader.epochs import BATCH_CODE, Order
+from filmstrip._loader.piece import Piece
+from filmstrip._loader.recipe import Recipe
+from filmstrip._loader.rendering import Rendered, Rendering
+from filmstrip._loader.seeding import borrowed_generators, seed_everything, seeds
+from filmstrip._loader.transfer import Courier, Parcel
+from filmstrip._loader.workers import Made, take
+
+Results = Iterator[Made | Error]
+
+
+class Feed(Protocol):
+    def __next__(self) -> Made:
+        """The next batch. Its order is empty if every sample was dropped."""
+
+    def close(self) -> None: ...
+
+
+def _deliver(recipe: Recipe, courier: Courier, order: Order, batch: Any) -> Any:
+    """The last steps for a batch that the user's code has had a part in."""
+    batch = courier.receive(courier.send(batch))
+    if recipe.batch_transform is None:
+        return assembly.finish_batch(recipe, order, batch) if recipe.casts_late else batch
+    with borrowed_generators():
+        seed_everything(seeds(order, BATCH_CODE)[0])
+        return assembly.finish_batch(recipe, order, batch)
+
+
+class PythonFeed:
+    """For batches that are made whole by `results`, on the CPU."""
+
+    def __init__(self, recipe: Recipe, courier: Courier, results: Results) -> None:
+        self._recipe = recipe
+        self._courier = courier
+        self._results = results
+
+    def __next__(self) -> Made:
+        made = take(self._results)
+        if not len(made.order):
+            return made
+        return made._replace(value=_deliver(self._recipe, self._courier, made.order, made.value))
+
+    def close(self) -> None:
+        self._results = iter(())
+
+
+class _Pending:
+    """A batch that is under way. Work on its pixels goes to the engine's finishing thread."""
+
+    def __init__(
+        self, engine: Engine, recipe: Recipe, order: Order, inspect: Callable[[Piece], None]
+    ) -> None:
+        self._courier = engine.courier
+        self._recipe = recipe
+        self._rendering = Rendering(engine, recipe, order, inspect)
+        self._future: futures.Future[tuple[Rendered, Parcel, bool]] | None = None
+        if self._rendering.has_work or recipe.mixes_ahead:
+            self._future = engine.finisher.submit(self._finish, math.inf)
+
+    def result(self, timeout: float) -> tuple[Rendered, Parcel, bool]:
+        """The flag says that the parcel is the finished batch, and not just the pixels."""
+        if self._future is None:
+            return self._finish(timeout)
+        return self._future.result(None if math.isinf(timeout) else timeout)
+
+    def cancel(self) -> None:
+        if self._future is not None:
+            self._future.cancel()
+        self._rendering.cancel()
+
+    def _finish(self, timeout: float) -> tuple[Rendered, Parcel, bool]:
+        recipe, courier = self._recipe, self._courier
+        rendered = self._rendering.finish(timeout)
+        users_mixing = recipe.batch_transform is not None and not recipe.mixes_ahead
+        if users_mixing or not assembly.is_plain(recipe, rendered):
+            return rendered, courier.send([values["image"] for _, values in rendered.pieces]), False
+        parcel = courier.send(assembly.plain_batch(recipe, rendered))
+        if recipe.batch_transform is not None:
+            with courier.working():
+                parcel = courier.send(assembly.finish_batch(recipe, rendered.order, parcel.batch))
+        return rendered, parcel, True
+
+
+class NativeFeed:
+    """For batches that the core renders.
+
+    Planning runs in `next`, on the caller's thread: it is brief, and a second Python thread would
+    take the GIL for just as long.
+    """
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        courier: Courier,
+        engine: Engine,
+        orders: Iterator[Order],
+        *,
+        targets: Results | None,
+        depth: int,
+        timeout: float,
+        inspect: Callable[[Piece], None],
+    ) -> None:
+        self._recipe = recipe
+        self._courier = courier
+        self._engine = engine
+        self._orders = orders
+        self._targets = targets  # the workers' `stored_targets` for the same orders
+        self._depth = depth
+        self._timeout = timeout or math.inf
+        self._inspect = inspect
+        self._queue: deque[tuple[Order | None, _Pending | Exception]] = deque()
+
+    def __next__(self) -> Made:
+        self._top_up()
+        if not self._queue:
+            raise StopIteration
+        order, pending = self._queue[0]
+        try:
+            if isinstance(pending, Exception):
+                raise pending
+            rendered, parcel, finished = pending.result(self._timeout)
+        except Exception as error:
+            if isinstance(error, TimeoutError) and error is not pending:
+                # The batch stays in the queue, as it does on Ctrl-C, so `next` can be tried again.
+                raise TimeoutError(
+                    f"no batch came within timeout={self._timeout} seconds"
+                ) from None
+            self._queue.popleft()
+            raise
+        self._queue.popleft()
+
+        batch = self._engine.courier.receive(parcel)
+        if finished and self._engine.courier is not self._courier:
+            batch = self._courier.receive(self._courier.send(batch))
+        elif not finished and rendered.pieces:
+            targets = self._targets_for(rendered) if rendered.order is order else None
+            batch = assembly.coded_batch(self._recipe, rendered, targets)
+            batch = _deliver(self._recipe, self._courier, rendered.order, batch)
+        return Made(rendered.order, batch, rendered.skipped)
+
+    def close(self) -> None:
+        self._orders, self._targets = iter(()), None
+        while self._queue:
+            _, pending = self._queue.pop()
+            if isinstance(pending, _Pending):
+                pending.cancel()
+
+    def _top_up(self) -> None:
+        while len(self._queue) < self._depth:
+            order = None
+            try:
+                if (order := next(self._orders, None)) is None:
+                    return
+                self._queue.append(
+                    (order, _Pending(self._engine, self._recipe, order, self._inspect))
+                )
+            except Exception as error:  # raised when its batch's turn comes
+                self._queue.append((order, error))
+
+    def _targets_for(self, rendered: Rendered) -> list[Any] | None:
+        """Passes over the results of batches that failed or were mended."""
+        if self._targets is None:
+            return None
+        while (made := take(self._targets)).order.number < rendered.order.number:
+            continue
+        targets: list[Any] = made.value
+        return targets

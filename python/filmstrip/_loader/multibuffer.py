@@ -1,0 +1,110 @@
+"""The slots that batches are written to.
+
+They are allocated at the first batch and then reused, so a plain loop never asks the system for
+memory. A slot is reused only when nothing refers to it; if the user keeps batches, more are made.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import mmap
+import os
+import weakref
+from collections import deque
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from filmstrip._errors import DeviceError
+from filmstrip._loader import cuda
+from filmstrip._loader.piece import Spec
+
+_ALIGNMENT = 64  # JAX copies what is aligned any less
+
+
+class Multibuffer(Protocol):
+    def take(self, specs: Sequence[Spec]) -> list[Tensor]:
+        """One batch's tensors, each shaped (N, 3, H, W)."""
+
+
+def _too_large(specs: Sequence[Spec], slots: int, room: str) -> DeviceError:
+    spec = max(specs, key=lambda each: each.nbytes)
+    size = sum(each.nbytes for each in specs) * slots / 1e9
+    return DeviceError(
+        f"{slots} batches of {spec.count} images of {spec.width}x{spec.height} take {size:,.1f} GB, "
+        f"more than {room}: lower batch_size, multibuffering or the output's size"
+    )
+
+
+class HostMultibuffer:
+    def __init__(self, slots: int) -> None:
+        self._slots = slots
+        self._size = 0
+        # A deque needs no lock, and a finalizer, which can run anywhere, must not take one.
+        self._free: deque[mmap.mmap] = deque(maxlen=slots)
+
+    def take(self, specs: Sequence[Spec]) -> list[Tensor]:
+        starts = [0]
+        for spec in specs:
+            starts.append(starts[-1] + -(-spec.nbytes // _ALIGNMENT) * _ALIGNMENT)
+        try:
+            slot = self._free_slot(starts[-1])
+        except (OSError, OverflowError, MemoryError):
+            raise _too_large(specs, self._slots, "this machine's memory") from None
+        # Every slice, export and autograd record of the tensors keeps this array alive. A weak
+        # reference to a tensor itself would miss them.
+        lease = np.frombuffer(slot, np.uint8)
+        weakref.finalize(lease, self._free.append, slot).atexit = False
+        return [
+            spec.as_nchw(
+                torch.from_numpy(lease[at : at + spec.nbytes])
+                .view(spec.dtype)
+                .view(spec.stored_shape)
+            )
+            for spec, at in zip(specs, starts, strict=False)
+        ]
+
+    def _free_slot(self, size: int) -> mmap.mmap:
+        if size > self._size:
+            # The kernel would grant it, and kill the process once the pages were written.
+            if size * self._slots > os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE:
+                raise MemoryError
+            self._free.extend([_map(size) for _ in range(self._slots)])
+            self._size = size
+        with contextlib.suppress(IndexError):
+            while len(slot := self._free.pop()) < size:
+                continue
+            return slot
+        return _map(self._size)
+
+
+def _map(size: int) -> mmap.mmap:
+    slot = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+    with contextlib.suppress(OSError):  # kernels without huge pages refuse
+        slot.madvise(mmap.MADV_HUGEPAGE)
+    return slot
+
+
+class CudaMultibuffer:
+    """The slots are blocks of torch's caching allocator, as only it honours `record_stream`."""
+
+    def __init__(self, slots: int, stream: cuda.SideStream) -> None:
+        self._slots = slots
+        self._stream = stream
+        self._primed = False
+
+    def take(self, specs: Sequence[Spec]) -> list[Tensor]:
+        copies = 1 if self._primed else self._slots
+        try:
+            with self._stream.active():
+                slots = [
+                    [self._stream.empty(spec.stored_shape, spec.dtype) for spec in specs]
+                    for _ in range(copies)
+                ]
+        except torch.OutOfMemoryError:
+            raise _too_large(specs, self._slots, "is free on the GPU") from None
+        self._primed = True
+        return [spec.as_nchw(stored) for spec, stored in zip(specs, slots[0], strict=True)]

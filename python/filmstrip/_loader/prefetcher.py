@@ -1,0 +1,131 @@
+"""`Prefetcher`: moves any loader's batches to a device in the background."""
+
+from __future__ import annotations
+
+import itertools
+import queue
+import threading
+import weakref
+from collections.abc import Iterable, Iterator
+from typing import Any, Self
+
+import torch.utils.data
+
+from filmstrip._errors import ArgumentError, check_integer
+from filmstrip._loader.catalog import find_wrapper
+from filmstrip._loader.loader import DataLoader
+from filmstrip._loader.transfer import Courier, DeviceLike, Parcel, choose_device, parse_device
+
+_JOIN_SECONDS = 2  # a source that is stuck cannot be interrupted, and must not hang a `break`
+
+
+class Prefetcher:
+    """Fetches batches on a thread, and copies them through pinned memory on a side stream.
+
+    Tensors and numeric NumPy arrays, in any nest of dicts, lists, tuples and dataclasses, arrive
+    as tensors on the device. Everything else is left alone.
+
+    Args:
+        data: a loader or any other iterable of batches; or a dataset, to make a loader of.
+        device: by default the current CUDA device at the first batch, or else the CPU.
+        q_size: how many batches to hold ready.
+        num_batches: end each pass after this many.
+        loader_kwargs: the arguments of that loader: filmstrip's for its datasets, else torch's.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        device: DeviceLike = None,
+        q_size: int = 10,
+        num_batches: int | None = None,
+        **loader_kwargs: Any,
+    ) -> None:
+        parse_device(device)
+        self.device = device
+        self.q_size = check_integer("q_size", q_size, 1)
+        self.num_batches = (
+            None if num_batches is None else check_integer("num_batches", num_batches, 0)
+        )
+        self.loader = _as_loader(data, device, loader_kwargs)
+        self._courier: Courier | None = None
+
+    def __len__(self) -> int:
+        try:
+            length = len(self.loader)
+        except TypeError:
+            if self.num_batches is None:
+                raise
+            return self.num_batches
+        return length if self.num_batches is None else min(length, self.num_batches)
+
+    def __iter__(self) -> Iterator[Any]:
+        self._courier = self._courier or Courier(choose_device(self.device))
+        # Worker processes are forked by `iter`, which is only safe on this thread.
+        yield from _Pump(
+            itertools.islice(iter(self.loader), self.num_batches), self._courier, self.q_size
+        )
+
+
+def _as_loader(data: Any, device: DeviceLike, options: dict[str, Any]) -> Any:
+    if isinstance(data, torch.utils.data.DataLoader) and options:
+        raise ArgumentError(f"data is a loader already, so {', '.join(options)} cannot apply")
+    if not find_wrapper(data):
+        return DataLoader(data, device=device, **options)
+    if options or isinstance(data, torch.utils.data.Dataset) or not isinstance(data, Iterable):
+        if not (hasattr(data, "__getitem__") or isinstance(data, torch.utils.data.Dataset)):
+            raise ArgumentError(f"data must be a loader or a dataset, not {data!r:.80}")
+        return torch.utils.data.DataLoader(data, **options)
+    return data
+
+
+class _Pump:
+    """One pass. Its thread does not refer to it, and stops when it is closed or dropped."""
+
+    def __init__(self, batches: Iterator[Any], courier: Courier, size: int) -> None:
+        self._courier = courier
+        self._ready: queue.SimpleQueue[Parcel | BaseException] = queue.SimpleQueue()
+        self._room = threading.Semaphore(size)
+        stopping = threading.Event()
+        thread = threading.Thread(
+            target=_fetch,
+            args=(batches, courier, self._ready, self._room, stopping),
+            name="filmstrip-prefetch",
+            daemon=True,
+        )
+        thread.start()
+        self.close = weakref.finalize(self, _stop, thread, self._room, stopping)  # also at exit
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        item = self._ready.get()
+        if isinstance(item, BaseException):
+            self.close()
+            raise item
+        self._room.release()
+        return self._courier.receive(item)
+
+
+def _fetch(
+    batches: Iterator[Any],
+    courier: Courier,
+    ready: queue.SimpleQueue[Parcel | BaseException],
+    room: threading.Semaphore,
+    stopping: threading.Event,
+) -> None:
+    try:
+        # A source that makes its batches on the GPU then does so in the side stream's order.
+        with courier.working():
+            while room.acquire() and not stopping.is_set():
+                ready.put(courier.send(next(batches)))
+    except BaseException as error:  # StopIteration too
+        ready.put(error)
+
+
+def _stop(thread: threading.Thread, room: threading.Semaphore, stopping: threading.Event) -> None:
+    stopping.set()
+    room.release()
+    if thread is not threading.current_thread():
+        thread.join(_JOIN_SECONDS)

@@ -1,0 +1,104 @@
+"""One batch's way through the core: plan, push, pull, and the per-batch steps."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from filmstrip._errors import ArchiveError
+from filmstrip._loader.backend import Engine
+from filmstrip._loader.epochs import PLANNING, Order
+from filmstrip._loader.images import Integers
+from filmstrip._loader.piece import Cast, Piece, Values
+from filmstrip._loader.recipe import Recipe, Treatment
+
+
+class Placed(NamedTuple):
+    treatment: Treatment
+    places: Integers  # of the piece's samples in the batch
+    piece: Piece
+
+
+@dataclass
+class Rendered:
+    order: Order  # as mended
+    pieces: list[tuple[Placed, Values]]
+    skipped: list[str]  # what was wrong with each image that was passed over
+
+
+class Rendering:
+    """It is under way from the moment that it is made."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        recipe: Recipe,
+        order: Order,
+        inspect: Callable[[Piece], None] = lambda piece: None,
+    ) -> None:
+        self._engine = engine
+        self._recipe = recipe
+        self._order = order
+        self._skipped: list[str] = []
+        self._attempt = 0
+        self._cancelled = False
+        self._pieces = self._push()
+        for placed in self._pieces:
+            inspect(placed.piece)
+
+    @property
+    def has_work(self) -> bool:
+        """Whether `finish` does more than read columns."""
+        return any(placed.piece.has_work for placed in self._pieces)
+
+    def finish(self, timeout: float = math.inf) -> Rendered:
+        """After a TimeoutError or KeyboardInterrupt in its wait, it can be called again."""
+        deadline = time.monotonic() + timeout
+        while damage := self._pull(deadline):
+            self._order = self._recipe.skipping.mend(self._order, damage, self._attempt)
+            self._skipped += map(str, damage.values())
+            self._attempt += 1
+            self._pieces = [] if self._cancelled else self._push()
+        with self._engine.courier.working():
+            pieces = [(placed, placed.piece.finish()) for placed in self._pieces]
+        return Rendered(self._order, pieces, self._skipped)
+
+    def cancel(self) -> None:
+        self._cancelled = True
+        for placed in self._pieces:
+            placed.piece.ticket.cancel()
+
+    def _plan(self) -> Iterator[Placed]:
+        recipe, draws = self._recipe, self._order.draws(PLANNING)
+        cast = Cast() if recipe.casts_late else recipe.cast
+        for treatment, places, images in recipe.groups(self._order):
+            planned = treatment.plan(images, draws[places])
+            if planned.uniform or len(images) == 1:
+                yield Placed(treatment, places, Piece(images, planned, recipe.columns, cast))
+                continue
+            for one in (slice(at, at + 1) for at in range(len(images))):
+                planned = treatment.plan(images[one], draws[places[one]])
+                yield Placed(
+                    treatment, places[one], Piece(images[one], planned, recipe.columns, cast)
+                )
+
+    def _push(self) -> list[Placed]:
+        if not len(self._order):
+            return []
+        pieces = list(self._plan())
+        specs = [spec for placed in pieces for spec in placed.piece.specs]
+        tensors = iter(self._engine.multibuffer.take(specs))
+        for _, _, piece in pieces:
+            piece.push(self._engine.pipeline, list(itertools.islice(tensors, len(piece.specs))))
+        return pieces
+
+    def _pull(self, deadline: float) -> dict[int, ArchiveError]:
+        return {
+            int(places[sample]): error
+            for _, places, piece in self._pieces
+            for sample, error in piece.pull(deadline - time.monotonic()).items()
+        }
