@@ -1,13 +1,17 @@
-"""The choices that decide an archive's pixels."""
+"""The choices that decide an archive's pixels, and the limits on them."""
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
+from pathlib import Path
 
+from filmstrip._builder.items import UnreadableError
 from filmstrip._builder.x265 import BLOCK, EFFORTS
 from filmstrip._errors import ArgumentError, check_choice, check_integer
 
 MAX_SIDE = 65_535
+MAX_PIXELS = 1 << 28  # a 200-megapixel phone photo has three quarters of this
 
 _MIN_QP = 10  # below this, noise exceeds H.265's limit on the bits in a block
 _MAX_QP = 51
@@ -52,3 +56,17 @@ class Settings:
         if width <= height:
             return self.size, int(self.size * height / width)
         return int(self.size * width / height), self.size
+
+
+def check_pixels(width: int, height: int) -> None:
+    if not (0 < width <= MAX_SIDE and 0 < height <= MAX_SIDE and width * height <= MAX_PIXELS):
+        raise UnreadableError(
+            f"it is {width}x{height}, and the limits are 1 to {MAX_SIDE:,} pixels a side and "
+            f"{MAX_PIXELS:,} in all"
+        )
+
+
+def as_path(name: str, value: object) -> Path:
+    if not isinstance(value, str | os.PathLike) or not os.fspath(value) or "://" in str(value):
+        raise ArgumentError(f"{name} must be a local path, not {value!r}")
+    return Path(value).expanduser()

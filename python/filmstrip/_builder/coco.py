@@ -1,0 +1,144 @@
+"""Reads boxes, their classes and captions from COCO annotation files."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from filmstrip._builder.items import Boxes, Item, Missing, Notes, Source
+from filmstrip._errors import BuildError
+
+_MAX_CATEGORY_ID = 1_000_000  # names are kept in a list, indexed by id
+
+
+@dataclass
+class _Annotations:
+    size: tuple[int, int] | None
+    corners: list[tuple[float, float, float, float]] = field(default_factory=list)
+    classes: list[int] = field(default_factory=list)
+    captions: list[str] = field(default_factory=list)
+    crowds: int = 0
+
+
+class Coco:
+    """Several files may describe the same images, as COCO's instances and captions do."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self._title = ", ".join(map(str, paths))
+        self._images: dict[str, _Annotations] = {}
+        self._categories: dict[int, str] = {}
+        for path in paths:
+            try:
+                self._add(json.loads(path.read_bytes(), object_hook=_without_outlines))
+            except OSError as error:
+                raise BuildError(f"cannot read {path}: {error.strerror}") from error
+            except KeyError as error:
+                raise BuildError(f"{path} is not in COCO's format: {error} is missing") from error
+            except (AttributeError, TypeError, ValueError) as error:
+                raise BuildError(f"{path} is not in COCO's format: {error}") from error
+        self._has_captions = any(image.captions for image in self._images.values())
+        self.has_boxes = bool(self._categories) or not self._has_captions
+
+    @property
+    def class_names(self) -> list[str]:
+        """Indexed by category id, and empty in the gaps."""
+        count = max(self._categories, default=-1) + 1
+        return [self._categories.get(number, "") for number in range(count)]
+
+    def annotate(self, source: Source) -> Source:
+        types = {"captions": pa.list_(pa.string())} if self._has_captions else {}
+        return replace(
+            source,
+            items=lambda notes: self._items(source, notes),
+            column_types={**source.column_types, **types},
+            length=None,
+            item_at=None,
+        )
+
+    def _items(self, source: Source, notes: Notes) -> Iterator[Item]:
+        endings = _unique_endings(list(self._images))
+        matched: dict[str, str] = {}
+        for item in source.items(notes):
+            found = (name for name in _endings(item.name) if name in self._images)
+            name = next(found, None) or endings.get(item.name)
+            if name is None:
+                notes["images that the COCO file does not list, passed over"] += 1
+                continue
+            if matched.setdefault(name, item.name) != item.name:
+                raise BuildError(
+                    f"{name} of {self._title} could be {matched[name]} or {item.name}: "
+                    "give the folder that its file names start from as the source"
+                )
+            image = self._images[name]
+            notes["crowd regions, left out of the boxes"] += image.crowds
+            boxes = Boxes(tuple(image.corners), tuple(image.classes), image.size)
+            captions = {"captions": image.captions} if self._has_captions else {}
+            yield replace(
+                item, boxes=boxes if self.has_boxes else None, columns={**item.columns, **captions}
+            )
+        for name in self._images:
+            if name not in matched:
+                yield Item(name, Missing(f"{self._title} lists it, but it is not in the source"))
+
+    def _add(self, document: dict[str, Any]) -> None:
+        for category in document.get("categories", ()):
+            number, name = int(category["id"]), str(category["name"])
+            if not 0 <= number <= _MAX_CATEGORY_ID:
+                raise ValueError(f"category id {number} is not from 0 to {_MAX_CATEGORY_ID:,}")
+            if self._categories.setdefault(number, name) != name:
+                raise ValueError(f"category {number} is {name!r} and {self._categories[number]!r}")
+        by_id: dict[object, _Annotations] = {}
+        for image in document["images"]:
+            name = image["file_name"].replace("\\", "/").removeprefix("./")
+            known = image.get("width") and image.get("height")
+            size = (int(image["width"]), int(image["height"])) if known else None
+            if image["id"] in by_id:
+                raise ValueError(f"two images have the id {image['id']!r}")
+            by_id[image["id"]] = self._images.setdefault(name, _Annotations(size))
+        for annotation in document.get("annotations", ()):
+            if annotation["image_id"] not in by_id:
+                raise ValueError(f"no image has the id {annotation['image_id']!r}")
+            self._add_annotation(annotation, by_id[annotation["image_id"]])
+
+    def _add_annotation(self, annotation: dict[str, Any], image: _Annotations) -> None:
+        if "caption" in annotation:
+            image.captions.append(str(annotation["caption"]))
+        if "bbox" not in annotation:
+            return
+        if annotation.get("iscrowd"):
+            image.crowds += 1
+            return
+        box = [float(value) for value in annotation["bbox"]]
+        if len(box) != 4 or not all(map(math.isfinite, box)) or min(box[2:]) < 0:
+            raise ValueError(f"the bbox {annotation['bbox']} is not [x, y, width, height]")
+        if (category := int(annotation["category_id"])) not in self._categories:
+            raise ValueError(f"no category has the id {category}")
+        x, y, width, height = box
+        image.corners.append((x, y, x + width, y + height))
+        image.classes.append(category)
+
+
+def _without_outlines(entry: dict[str, Any]) -> dict[str, Any]:
+    """They are most of a COCO file, and would take gigabytes as Python lists."""
+    entry.pop("segmentation", None)
+    return entry
+
+
+def _endings(name: str) -> list[str]:
+    """The name, then the name less one leading folder after another."""
+    parts = name.split("/")
+    return ["/".join(parts[start:]) for start in range(len(parts))]
+
+
+def _unique_endings(names: list[str]) -> dict[str, str | None]:
+    endings: dict[str, str | None] = {}
+    for name in names:
+        for ending in _endings(name)[1:]:
+            endings[ending] = None if ending in endings else name
+    return endings

@@ -1,0 +1,69 @@
+"""The user's own columns: their names, and the types that an archive can hold."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import types
+
+from filmstrip._archive.format import BOX_FIELDS, COMPUTED_COLUMNS, IMAGE_FIELDS, MASK_FIELDS
+from filmstrip._errors import BuildError
+
+_RESERVED = {*COMPUTED_COLUMNS, *(f.name for f in (*IMAGE_FIELDS, *MASK_FIELDS, *BOX_FIELDS))}
+
+
+def stored_name(name: str) -> str:
+    """Tables often have a `width` or an `index` of their own, and the archive's must stand."""
+    return f"user_{name}" if name in _RESERVED else name
+
+
+def storable(kind: pa.DataType) -> pa.DataType:
+    """The plain type that holds the same values."""
+    if isinstance(kind, pa.BaseExtensionType):
+        return storable(kind.storage_type)
+    if types.is_dictionary(kind):
+        return storable(kind.value_type)
+    if types.is_map(kind):
+        return pa.list_(storable(pa.struct([kind.key_field, kind.item_field])))
+    if types.is_struct(kind):
+        return pa.struct([(child.name, storable(child.type)) for child in kind])
+    if types.is_fixed_size_list(kind):
+        return pa.list_(storable(kind.value_type), kind.list_size)
+    if hasattr(kind, "value_type"):
+        return pa.list_(storable(kind.value_type))
+    return {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}.get(kind, kind)
+
+
+def to_arrays(
+    rows: Sequence[Mapping[str, Any]], known: Mapping[str, pa.DataType]
+) -> dict[str, pa.Array]:
+    """A column for each key of any row. Those whose types are not known have them inferred."""
+    arrays = {}
+    for name in dict.fromkeys([*known, *(name for row in rows for name in row)]):
+        try:
+            arrays[name] = pa.array([row.get(name) for row in rows], known.get(name))
+        except (pa.ArrowException, OverflowError, TypeError, ValueError) as error:
+            raise BuildError(f"column {name!r} cannot be stored as one type: {error}") from error
+    return arrays
+
+
+def unify(schemas: Iterable[pa.Schema]) -> pa.Schema:
+    """Widens types where they differ: null to anything, integers to floats."""
+    try:
+        return pa.unify_schemas(list(schemas), promote_options="permissive").remove_metadata()
+    except pa.ArrowException as error:
+        raise BuildError(f"a column has values of different types: {error}") from error
+
+
+def conform(batch: pa.RecordBatch, schema: pa.Schema, names: Sequence[str]) -> pa.RecordBatch:
+    """The named columns as `schema` types them, with nulls for those that the batch lacks."""
+    arrays = {}
+    for name in names:
+        array = batch[name] if name in batch.schema.names else pa.nulls(batch.num_rows)
+        try:
+            arrays[name] = array.cast(schema.field(name).type)
+        except pa.ArrowException as error:
+            raise BuildError(f"column {name!r} cannot be stored as one type: {error}") from error
+    return pa.record_batch(arrays)

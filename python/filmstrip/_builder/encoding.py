@@ -1,0 +1,99 @@
+"""What a worker does: turns a job's items into rows of the archive."""
+
+from __future__ import annotations
+
+import json
+import threading
+from typing import Any
+
+import pyarrow as pa
+from PIL import Image
+
+from filmstrip._builder.chunks import Report, pack_chunk
+from filmstrip._builder.columns import stored_name, to_arrays
+from filmstrip._builder.items import Boxes, Item, Notes, UnreadableError, printable
+from filmstrip._builder.jobs import Job, Layout, content_bytes, content_of
+from filmstrip._builder.masks import encode_mask, size_mismatch
+from filmstrip._builder.pictures import Picture, load_picture
+from filmstrip._builder.settings import Settings
+from filmstrip._builder.tiling import cut_tiles, should_transpose
+from filmstrip._builder.x265 import TileEncoder
+from filmstrip._core import crc32c
+from filmstrip._errors import BuildError
+
+_thread = threading.local()
+
+
+def encoder_for(settings: Settings) -> TileEncoder:
+    """This thread's encoder, which lives for as long as the settings stay the same."""
+    if getattr(_thread, "settings", None) != settings:
+        size = settings.tile_width, settings.tile_height
+        _thread.encoder = TileEncoder(*size, settings.qp, settings.effort)
+        _thread.settings = settings
+    encoder: TileEncoder = _thread.encoder
+    return encoder
+
+
+def encode_job(job: Job) -> bytes:
+    """The job's chunk. An unreadable image is left out of the rows and listed in the report."""
+    encoder = encoder_for(job.layout.settings)
+    if encoder.tile_format != job.layout.tile_format:
+        raise BuildError("a worker's x265 differs from this one: give all the same PyAV version")
+    rows, columns, report = [], [], Report()
+    for position, item in enumerate(job.items):
+        notes = Notes()
+        try:
+            rows.append(_encode_item(item, job.layout.settings, encoder, notes))
+        except UnreadableError as error:
+            report.failures.append((position, printable(str(error))))
+            continue
+        columns.append(item.columns)
+        report.source_bytes += content_bytes(content_of(item))
+        report.notes.update(notes)
+    return pack_chunk(_to_batch(job.layout, rows, columns), report)
+
+
+def _to_batch(layout: Layout, rows: list[dict[str, Any]], columns: list[Any]) -> pa.RecordBatch:
+    # Labels stay as JSON text until the whole source has been seen, and their ids are known.
+    own = {f.name: pa.string() if f.name == "label" else f.type for f in layout.fields}
+    arrays = to_arrays(rows, own)
+    for name, array in to_arrays(columns, layout.column_types).items():
+        if arrays.setdefault(stored_name(name), array) is not array:
+            raise BuildError(f"two columns would be stored as {stored_name(name)!r}: rename one")
+    return pa.record_batch(arrays)
+
+
+def _encode_item(
+    item: Item, settings: Settings, encoder: TileEncoder, notes: Notes
+) -> dict[str, Any]:
+    picture = load_picture(content_of(item), settings, notes)
+    row: dict[str, Any] = {"name": printable(item.name), "label": json.dumps(item.label)}
+    row["width"], row["height"] = picture.image.size
+    row["source_width"], row["source_height"] = picture.source_size
+    notes["shrunk"] += picture.image.size != picture.source_size
+    notes["without a label"] += item.label is None
+    if item.mask is not None:
+        png = encode_mask(item.mask, picture)
+        row.update(mask=png, mask_length=len(png), mask_crc=crc32c(png))
+    if item.boxes is not None:
+        row.update(boxes=_scaled(item.boxes, picture), box_classes=item.boxes.classes)
+
+    image, tile_size = picture.image, (settings.tile_width, settings.tile_height)
+    row["transposed"] = should_transpose(image.size, tile_size)
+    if row["transposed"]:
+        image = image.transpose(Image.Transpose.TRANSPOSE)
+    tiles = [encoder.encode(tile) for tile in cut_tiles(image, *tile_size)]
+    row["tiles"] = b"".join(tiles)
+    row["tile_lengths"], row["tile_crcs"] = list(map(len, tiles)), list(map(crc32c, tiles))
+    return row
+
+
+def _scaled(boxes: Boxes, picture: Picture) -> list[list[float]]:
+    if boxes.image_size is not None and boxes.image_size != picture.source_size:
+        mismatch = size_mismatch(boxes.image_size, picture.source_size)
+        raise UnreadableError(f"its COCO entry: {mismatch}")
+    x = picture.image.width / picture.source_size[0]
+    y = picture.image.height / picture.source_size[1]
+    return [
+        [left * x, top * y, right * x, bottom * y] for left, top, right, bottom in boxes.corners
+    ]

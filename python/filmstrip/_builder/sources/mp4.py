@@ -1,0 +1,115 @@
+"""Reads the little of an MP4 file (ISO BMFF) that says where its tracks' samples lie."""
+
+from __future__ import annotations
+
+import io
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+_HANDLER_NAME_OFFSET = 24
+_SAMPLE_ENTRIES_OFFSET = 8
+_VISUAL_ENTRY_BYTES = 78
+_HEVC_ENTRIES = (b"hvc1", b"hev1")
+
+
+class Mp4Error(ValueError):
+    """The only error that malformed bytes can cause here."""
+
+
+@dataclass(frozen=True)
+class Track:
+    """Every sample lies within the file."""
+
+    offsets: NDArray[np.int64]
+    lengths: NDArray[np.int64]
+    size: tuple[int, int]  # of the picture to show
+    configuration: bytes | None  # the hvcC box, of an H.265 track
+
+
+@dataclass(frozen=True)
+class _Box:
+    """The payload of a box, which lies within that of its parent."""
+
+    file: BinaryIO
+    kind: bytes
+    start: int
+    stop: int
+
+    def read(self, offset: int = 0, length: int | None = None) -> bytes:
+        room = self.stop - self.start - offset
+        length = room if length is None else length
+        if offset >= 0 and 0 <= length <= room:
+            self.file.seek(self.start + offset)
+            if len(data := self.file.read(length)) == length:
+                return data
+        raise Mp4Error(f"its {self.kind!r} box is cut off")
+
+    def children(self, skip: int = 0) -> Iterator[_Box]:
+        at, room = skip, self.stop - self.start
+        while room - at >= 8:  # some writers end a list of boxes with four zero bytes
+            length, kind = struct.unpack(">I4s", self.read(at, 8))
+            header = 8
+            if length == 1:
+                length, header = int.from_bytes(self.read(at + 8, 8)), 16
+            elif length == 0:
+                length = room - at
+            if not header <= length <= room - at:
+                raise Mp4Error(f"its {kind!r} box claims {length:,} bytes, of {room - at:,} left")
+            yield _Box(self.file, kind, self.start + at + header, self.start + at + length)
+            at += length
+
+    def find(self, *kinds: bytes, skip: int = 0) -> _Box | None:
+        return next((box for box in self.children(skip) if box.kind in kinds), None)
+
+    def child(self, *kinds: bytes) -> _Box:
+        if (box := self.find(*kinds)) is None:
+            raise Mp4Error(f"it has no {kinds[0]!r} box")
+        return box
+
+    def table(self, offset: int, width: int) -> NDArray[np.uint64]:
+        """A count, and then that many numbers."""
+        count = int.from_bytes(self.read(offset, 4))
+        return np.frombuffer(self.read(offset + 4, count * width), f">u{width}").astype(np.uint64)
+
+
+def read_tracks(file: BinaryIO, names: tuple[str, ...]) -> dict[str, Track]:
+    """Those of the named tracks that the file has. Each must have one sample a chunk."""
+    size = file.seek(0, io.SEEK_END)
+    tracks = {}
+    for box in _Box(file, b"file", 0, size).child(b"moov").children():
+        if box.kind == b"trak":
+            handler = box.child(b"mdia").child(b"hdlr").read(_HANDLER_NAME_OFFSET)
+            name = handler.removesuffix(b"\0").decode(errors="replace")
+            if name in names:
+                tracks[name] = _read_track(box, size)
+    return tracks
+
+
+def _read_track(track: _Box, file_size: int) -> Track:
+    tables = track.child(b"mdia").child(b"minf").child(b"stbl")
+    chunks = tables.child(b"stco", b"co64")
+    offsets = chunks.table(4, 4 if chunks.kind == b"stco" else 8)
+    sizes = tables.child(b"stsz")
+    common, count = struct.unpack(">II", sizes.read(4, 8))
+    if count != len(offsets):
+        raise Mp4Error(f"a track has {count:,} samples in {len(offsets):,} chunks, not one in each")
+    lengths = np.full(count, common, np.uint64) if common else sizes.table(8, 4)
+    if (offsets > file_size).any() or (offsets + lengths > file_size).any():
+        raise Mp4Error("its samples reach beyond its end")
+
+    header = track.child(b"tkhd")
+    width, height = struct.unpack(">II", header.read(header.stop - header.start - 8))
+    size = width >> 16, height >> 16
+    return Track(offsets.astype(np.int64), lengths.astype(np.int64), size, _configuration(tables))
+
+
+def _configuration(tables: _Box) -> bytes | None:
+    descriptions = tables.find(b"stsd")
+    entry = descriptions and descriptions.find(*_HEVC_ENTRIES, skip=_SAMPLE_ENTRIES_OFFSET)
+    box = entry and entry.find(b"hvcC", skip=_VISUAL_ENTRY_BYTES)
+    return box.read() if box else None

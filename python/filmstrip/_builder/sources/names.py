@@ -1,0 +1,60 @@
+"""What a file's name says about it, and the order that ImageFolder gives files."""
+
+from __future__ import annotations
+
+from filmstrip._builder.items import Notes
+
+STAGING_SUFFIX = ".partial-build"
+
+_IMAGE_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif"),
+    *(".avif", ".heic", ".heif", ".ppm", ".pgm", ".pbm", ".pnm", ".jp2"),
+)
+KINDS = {
+    "bundle": (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".zip"),
+    "parquet": (".parquet", ".pq"),
+    "benzina": (".bzna", ".mp4"),
+    "text": (".csv", ".tsv", ".txt"),
+    "json": (".jsonl", ".ndjson"),
+}
+_CLUTTER = ("thumbs.db", "desktop.ini", ".ds_store")
+_CLUTTER_FOLDERS = ("__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "lost+found")
+
+
+def is_image_name(name: str) -> bool:
+    return name.lower().endswith(_IMAGE_SUFFIXES)
+
+
+def kind_of(name: str) -> str | None:
+    return next((kind for kind, ends in KINDS.items() if name.lower().endswith(ends)), None)
+
+
+def is_source_name(name: str) -> bool:
+    return is_image_name(name) or kind_of(name) is not None
+
+
+def is_clutter(name: str) -> bool:
+    """Whether a file or folder is one that systems and tools leave about."""
+    return (
+        name in _CLUTTER_FOLDERS
+        or name.lower() in _CLUTTER
+        or name.endswith(STAGING_SUFFIX)
+        or name.startswith("._")
+        or (name.startswith(".") and name != ".." and not is_image_name(name))
+    )
+
+
+def note_passed_over(notes: Notes, name: str) -> None:
+    if any(map(is_clutter, name.split("/"))):
+        if not name.endswith(STAGING_SUFFIX):
+            notes["system files and hidden folders, passed over"] += 1
+    elif is_image_name(name):
+        notes["images outside the class folders, passed over"] += 1
+    else:
+        notes["files not named as images, passed over"] += 1
+
+
+def image_folder_order(name: str) -> tuple[str, str, str]:
+    """By class, then by folder, then by file."""
+    folder, _, file = name.rpartition("/")
+    return folder.partition("/")[0], folder, file

@@ -1,0 +1,95 @@
+"""What a finished build reports."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from rich.filesize import decimal
+
+from filmstrip._archive import Archive
+from filmstrip._archive.decode import decode_image
+from filmstrip._builder.items import Item, Notes, UnreadableError
+from filmstrip._builder.jobs import content_of
+from filmstrip._builder.pictures import load_picture
+from filmstrip._builder.settings import Settings
+
+_SAMPLE_IMAGES = 16
+_SAMPLE_PIXELS = 50_000_000
+_ROUNDING_ERROR = 1 / 12  # the mean squared error of 8 bits themselves; it keeps the PSNR finite
+_DEFAULT_SIZE_ADVICE = (
+    "Size 256 suits training at 224, but RandomResizedCrop will enlarge about three crops in four."
+    "\n--size 384 keeps more detail, for about twice the bytes and decoding."
+)
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The outcome of `filmstrip.build`. `str` gives the text that the command prints."""
+
+    path: Path
+    images: int
+    classes: int
+    size: int
+    archive_bytes: int
+    source_bytes: int
+    psnr: float | None  # in dB, the mean over a sample, against the source at the stored size
+    seconds: float
+    resumed: int  # images that an earlier run had encoded
+    notes: Mapping[str, int]
+    skipped: tuple[tuple[str, str], ...]  # the name of each unreadable image, and the reason
+
+    def __str__(self) -> str:
+        classes = f"{self.classes:,} classes" if self.classes else "no classes"
+        lines = [
+            f"Wrote {self.path}: {self.images:,} images, {classes}, in {self.seconds:,.1f} s",
+            f"  {decimal(self.archive_bytes)}, {decimal(self.archive_bytes // self.images)} an "
+            f"image, {self.archive_bytes / self.source_bytes:.0%} of the source's "
+            f"{decimal(self.source_bytes)}",
+        ]
+        if self.psnr is not None:
+            lines.append(f"  PSNR {self.psnr:.1f} dB, on a sample")
+        if self.resumed:
+            lines.append(f"  {self.resumed:,} resumed from an earlier run")
+        lines += [f"  {count:,} {note}" for note, count in self.notes.items()]
+        if self.size == 256 and "shrunk" in self.notes:
+            lines.append(_DEFAULT_SIZE_ADVICE)
+        if self.skipped:
+            lines.append(f"Skipped {len(self.skipped):,} unreadable:")
+            lines += [f"  {name}: {reason}" for name, reason in self.skipped]
+        return "\n".join(lines)
+
+
+class Sample:
+    """A few images, spread evenly over a stream of unknown length."""
+
+    def __init__(self) -> None:
+        self._kept: list[tuple[int, Item]] = []
+        self._offered, self._stride = 0, 1
+
+    def offer(self, row: int, item: Item) -> None:
+        if self._offered % self._stride == 0:
+            self._kept.append((row, item))
+        if len(self._kept) > _SAMPLE_IMAGES:
+            self._kept, self._stride = self._kept[::2], self._stride * 2
+        self._offered += 1
+
+    def psnr(self, archive: Archive, settings: Settings) -> float | None:
+        """Reads the sample back as the loader would."""
+        values, pixels = [], 0
+        for row, item in self._kept:
+            try:
+                picture = load_picture(content_of(item), settings, Notes())
+            except UnreadableError:  # the source has gone since it was encoded
+                continue
+            decoded, original = decode_image(archive, row), np.asarray(picture.image)
+            if decoded.shape == original.shape:
+                difference = np.subtract(decoded, original, dtype=np.int16)
+                error = np.einsum("ijk,ijk", difference, difference, dtype=float) / decoded.size
+                values.append(10 * math.log10(255**2 / max(error, _ROUNDING_ERROR)))
+            if (pixels := pixels + math.prod(picture.source_size)) > _SAMPLE_PIXELS:
+                break
+        return sum(values) / len(values) if values else None

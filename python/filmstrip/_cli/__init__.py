@@ -1,0 +1,43 @@
+"""The `filmstrip` command. Each command has a module, which imports what is slow only when run."""
+
+import io
+import sys
+import warnings
+from typing import Annotated
+
+import typer
+
+import filmstrip
+from filmstrip._cli import build, extract, info, merge, preview
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(build.build)
+app.command()(info.info)
+app.command()(merge.merge)
+app.command()(extract.extract)
+app.command()(preview.preview)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"filmstrip {filmstrip.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Build and inspect H.265 image archives for PyTorch."""
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # names come in scripts that a locale may lack
+        sys.stdout.reconfigure(errors="backslashreplace")
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
+    try:
+        app(prog_name="filmstrip")
+    except filmstrip.Error as error:
+        sys.exit(f"error: {' '.join(str(error).splitlines())}")

@@ -1,0 +1,111 @@
+"""`filmstrip build`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import filmstrip
+
+
+class Effort(StrEnum):
+    normal = "normal"
+    fast = "fast"
+
+
+class Exif(StrEnum):
+    apply = "apply"
+    ignore = "ignore"
+
+
+class OnError(StrEnum):
+    stop = "raise"
+    skip = "skip"
+
+
+def _option(panel: str, text: str, metavar: str | None = None) -> Any:
+    return Option(help=text, rich_help_panel=panel, metavar=metavar)
+
+
+def build(
+    source: Annotated[
+        list[str],
+        Argument(
+            help="A folder; a CSV, TSV or JSON Lines manifest; tar, zip or Parquet files; "
+            "or a Benzina archive."
+        ),
+    ],
+    archive: Annotated[str, Argument(help="The file to write, such as train.arrow.")],
+    size: Annotated[
+        int | None,
+        _option(
+            "Pixels",
+            "Shrink the short side to this; 0 keeps the full resolution. "
+            "Default: 256, or 0 with masks or boxes.",
+        ),
+    ] = None,
+    qp: Annotated[int, _option("Pixels", "10 to 51; lower is larger and more faithful.")] = 22,
+    effort: Annotated[
+        Effort, _option("Pixels", "fast builds quicker, for a larger archive.")
+    ] = Effort.normal,
+    exif: Annotated[
+        Exif, _option("Pixels", "Whether to turn images upright by their EXIF orientation.")
+    ] = Exif.apply,
+    tile_height: Annotated[int, _option("Pixels", "Rows in a tile, a multiple of 32.")] = 64,
+    path_column: Annotated[
+        str | None, _option("Source", "The column that holds each image or its path.")
+    ] = None,
+    label_column: Annotated[str | None, _option("Source", "The column of labels.")] = None,
+    root: Annotated[
+        Path | None, _option("Source", "Where a manifest's paths start, if not beside it.")
+    ] = None,
+    split: Annotated[
+        str | None, _option("Source", "train, val or test, of Benzina's ImageNet.")
+    ] = None,
+    classes_from: Annotated[
+        str | None, _option("Source", "Use this archive's class ids.", "ARCHIVE")
+    ] = None,
+    masks: Annotated[
+        Path | None, _option("Source", "Segmentation masks, named like the images.", "FOLDER")
+    ] = None,
+    coco: Annotated[
+        list[Path] | None, _option("Source", "COCO boxes or captions; may be repeated.", "FILE")
+    ] = None,
+    on_error: Annotated[
+        OnError, _option("Source", "skip leaves unreadable images out, and lists them.")
+    ] = OnError.stop,
+    workers: Annotated[
+        int | None, _option("Running", "Processes to encode with. Default: one for each CPU.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, _option("Running", "Encode on the Dask cluster at this address.", "ADDRESS")
+    ] = None,
+    part: Annotated[
+        str | None, _option("Running", "Build only part I of N, counting from 1.", "I/N")
+    ] = None,
+    force: Annotated[bool, Option("--force", help="Replace an existing archive.")] = False,
+) -> None:
+    """Encode a set of images as an archive. A stopped build carries on when run again."""
+    summary = filmstrip.build(
+        source,
+        archive,
+        size=size,
+        qp=qp,
+        workers=workers,
+        effort=effort.value,
+        exif=exif.value,
+        tile_height=tile_height,
+        path_column=path_column,
+        label_column=label_column,
+        root=root,
+        split=split,
+        classes_from=classes_from,
+        masks=masks,
+        coco=coco,
+        on_error=on_error.value,
+        part=part,
+        scheduler=scheduler,
+        force=force,
+    )
+    print(summary)

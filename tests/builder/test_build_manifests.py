@@ -1,0 +1,140 @@
+"""CSV, TSV, JSON Lines and Parquet, clean and as spreadsheets save them."""
+
+import json
+import unicodedata
+from datetime import date
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import filmstrip
+from support.building import pictures, write_folder
+
+NAMES = ["img/é.png", "img/b.png", "img/c.png"]
+CLEAN = """\
+path,label,weight,day,ok,code
+img/é.png,12,0.5,2024-02-01,true,01
+img/b.png,007,2,2024-02-02,false,02
+img/c.png,12,,2024-02-03,true,10
+"""
+SAVED = {
+    "bom": CLEAN.encode("utf-8-sig"),
+    "utf16 tabs": CLEAN.replace(",", "\t").encode("utf-16"),
+    "windows": CLEAN.replace("\n", "\r\n").replace("/", "\\").encode("cp1252"),
+    "semicolons": CLEAN.replace(",", ";").replace("0.5", "0,5").encode(),
+    "sep line": f"sep=;\n{CLEAN.replace(',', ';')}".encode(),
+    "title": f"Our photos, spring,,,,\n,,,,,\n{CLEAN}".encode(),
+    "blank rows": CLEAN.replace("\n", "\n\n,,,,,\n").encode(),
+    "spaces": CLEAN.replace(",", " , ").encode(),
+    "trailing commas": CLEAN.replace("\n", ",,\n").encode(),
+    "capitals": CLEAN.replace("path,label", "File Name,Label").replace("true", "TRUE").encode(),
+    "formula": CLEAN.replace("007", '"=""007"""').encode(),
+    "decomposed": unicodedata.normalize("NFD", CLEAN).encode(),
+}
+
+
+@pytest.fixture
+def manifest(tmp_path):
+    write_folder(tmp_path, pictures(NAMES))
+
+    def write(text, name="list.csv"):
+        (tmp_path / name).write_bytes(text.encode() if isinstance(text, str) else text)
+        return tmp_path / name
+
+    return write
+
+
+def test_other_columns_are_kept_and_typed(build, manifest):
+    built = build(manifest(CLEAN))
+    assert (built.classes, built["label"], built["name"]) == (["007", "12"], [1, 0, 1], NAMES)
+    assert built["weight"] == [0.5, 2.0, None]
+    assert built["day"] == [date(2024, 2, day) for day in (1, 2, 3)]
+    assert (built["ok"], built["code"]) == ([True, False, True], ["01", "02", "10"])
+    assert built.shows(range(3))
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_a_spreadsheets_manifest_gives_the_same_archive(build, manifest, way):
+    assert build(manifest(SAVED[way], "saved.csv")).bytes == build(manifest(CLEAN)).bytes
+
+
+def test_what_is_in_doubt_stays_text_and_is_mentioned(build, manifest):
+    built = build(manifest("path;count;day;rate\nimg/b.png;12.000;01/02/2024;0.125\n"))
+    assert (built["count"], built["day"], built["rate"]) == (["12.000"], ["01/02/2024"], [0.125])
+    assert str(built.summary).count("kept as text") == 2
+
+
+def test_integer_labels_are_ids(build, manifest):
+    built = build(manifest("file,class\nimg/b.png,10\nimg/c.png,2\nimg/b.png,\n"))
+    assert (built["label"], built.classes[10], len(built.classes)) == ([10, 2, -1], "10", 11)
+
+
+def test_named_columns_and_root(build, manifest, tmp_path):
+    path = manifest("shot\tkind\tlabel\twidth\nb.png\tbee\tx\t9\n", "list.tsv")
+    built = build(path, path_column="shot", label_column="kind", root=tmp_path / "img")
+    assert (built.classes, built["width"]) == (["bee"], [40])
+    assert (built["user_label"], built["user_width"]) == (["x"], [9])
+    assert "'width' stored as 'user_width'" in str(built.summary)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "is empty"),
+        ("path,label\n", "no images"),
+        ("img/b.png,bee\n", "no header"),
+        ("shot,kind\nimg/b.png,bee\n", "--path-column.*'shot', 'kind'"),
+        ("path,label\nimg/b.png,bee,wasp\n", "line 2 .* 3 cells"),
+        ('path,label\nimg/b.png,"bee\nimg/c.png,cat\n', "line 2 .*quote"),
+        ("path,label\nimg/b.png,bee\nimg/x.png,cat\n", r"img/x\.png.*line 3.*--root"),
+        ("path,label\nimg/b.png,0.5\n", r"line 2 .*label 0\.5"),
+        ("path,a,a\nimg/b.png,1,2\n", "two columns named 'a'"),
+    ],
+)
+def test_a_faulty_manifest_names_the_cause(build, manifest, text, message):
+    with pytest.raises(filmstrip.BuildError, match=message):
+        build(manifest(text))
+
+
+def test_json_lines_and_parquet_agree(build, manifest, tmp_path):
+    rows = [
+        {"path": NAMES[0], "label": "b", "tags": [], "score": 1},
+        {"path": NAMES[1], "label": "a", "tags": ["x"], "score": None},
+        {"path": NAMES[2], "label": "b", "tags": None, "score": 0.5},
+    ]
+    pq.write_table(pa.Table.from_pylist(rows), tmp_path / "list.parquet")
+    built = build(manifest("\n\n".join(map(json.dumps, rows)), "list.jsonl"))
+    assert (built["label"], built["tags"]) == ([1, 0, 1], [[], ["x"], None])
+    assert built["score"] == [1.0, None, 0.5]
+    assert build(tmp_path / "list.parquet").table.equals(built.table)
+    with pytest.raises(filmstrip.BuildError, match="line 2 of"):
+        build(manifest('{"path": "img/b.png"}\n{"path": ', "list.jsonl"))
+
+
+def test_hugging_face_parquet(build, tmp_path):
+    features = {"label": {"_type": "ClassLabel", "names": ["zebra", "ant"]}}
+    metadata = {"huggingface": json.dumps({"info": {"features": features}})}
+    cells = [{"bytes": data, "path": name} for name, data in pictures("abcdef").items()]
+    cells[4]["path"] = None
+    table = pa.table(
+        {
+            "image": cells,
+            "label": [1, 0, 1, -1, 0, 0],
+            "site": pa.array(list("xyxyxy")).dictionary_encode(),
+            "sizes": pa.array([[("k", 1)]] * 6, pa.map_(pa.string(), pa.int8())),
+        },
+        metadata=metadata,
+    )
+    (data := tmp_path / "set/data").mkdir(parents=True)
+    for number in range(2):
+        pq.write_table(table.slice(3 * number, 3), data / f"train-{number}.parquet", 2)
+    built = build(tmp_path / "set")
+    assert (built.classes, built["label"]) == (["zebra", "ant"], [1, 0, 1, -1, 0, 0])
+    assert built["name"] == ["a", "b", "c", "d", "train-1/1", "f"]
+    assert (built["site"], built["sizes"][0]) == (list("xyxyxy"), [{"key": "k", "value": 1}])
+    assert built.shows(range(6))
+    assert build(data / "train-*.parquet", part="3/3").shows([4, 5])
+    pq.write_table(table, data / "test-0.parquet")
+    with pytest.raises(filmstrip.BuildError, match=r"several splits \(test, train\)"):
+        build(tmp_path / "set")

@@ -1,0 +1,87 @@
+"""Joining archives, and writing their images back as files."""
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import filmstrip
+from support.building import CLASS_FILES, Built, encoded, picture, write_folder
+
+
+def merged(tmp_path, *parts):
+    filmstrip.merge([part.path for part in parts], tmp_path / "merged.arrow", force=True)
+    return Built(tmp_path / "merged.arrow")
+
+
+def test_parts_merge_into_the_bytes_of_one_build(build, folder, tmp_path):
+    parts = [build(folder, part=f"{number}/3") for number in (1, 2, 3)]
+    assert [len(part.archive) for part in parts] == [1, 2, 2]
+    assert merged(tmp_path, *parts).bytes == build(folder).bytes
+    with pytest.warns(filmstrip.FilmstripWarning, match="without the parts 2/3"):
+        merged(tmp_path, parts[0], parts[2])
+    with pytest.warns(filmstrip.FilmstripWarning, match="out of order"):
+        merged(tmp_path, *reversed(parts))
+
+
+def test_parts_of_a_python_dataset_merge_alike(build, tmp_path):
+    data = [(picture(seed), label) for seed, label in enumerate("cdab")]
+    parts = [build(data, part=f"{number}/2") for number in (1, 2)]
+    assert merged(tmp_path, *parts).bytes == build(data).bytes
+
+
+def test_classes_are_matched_by_name(build, tmp_path):
+    first, second = build([(picture(0), "b"), picture(1)]), build([(picture(2), "a")], qp=20)
+    built = merged(tmp_path, first, second)
+    assert (built.classes, built["label"]) == (["a", "b"], [1, -1, 0])
+    assert "qp" not in built.archive.header.settings
+    assert built.shows(range(3))
+
+
+def test_unlike_archives_are_refused(build, tmp_path):
+    plain = build([picture(0)])
+    with pytest.raises(filmstrip.BuildError, match=r"parameter sets differ.*normal and fast"):
+        merged(tmp_path, plain, build([picture(0)], effort="fast"))
+    with pytest.raises(filmstrip.BuildError, match="only one of them has the columns age"):
+        merged(tmp_path, plain, build([{"image": picture(0), "age": 3}]))
+    with pytest.raises(filmstrip.BuildError, match="both a source and"):
+        filmstrip.merge([plain.path], plain.path, force=True)
+
+
+def test_merge_does_not_pass_damage_on(build, folder, tmp_path):
+    built = build(folder)
+    data = bytearray(built.bytes)
+    data[data.index(built["tiles"][3]) + 20] ^= 1
+    built.path.write_bytes(data)
+    with pytest.raises(filmstrip.ArchiveError, match=r"bee/4\.png"):
+        merged(tmp_path, built)
+    assert not list(tmp_path.glob("merged*"))
+
+
+def files_in(folder):
+    return sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
+
+
+def test_extract_gives_the_folder_back(build, folder, tmp_path):
+    mask = encoded(Image.new("I;16", (40, 30), 300))
+    built = build(folder, masks=write_folder(tmp_path / "masks", dict.fromkeys(CLASS_FILES, mask)))
+    assert filmstrip.extract(built.path, tmp_path / "out", masks=tmp_path / "ids") == 5
+    assert files_in(tmp_path / "out") == files_in(tmp_path / "ids") == CLASS_FILES
+    for row, name in enumerate(CLASS_FILES):
+        assert built.distance(row, Image.open(tmp_path / "out" / name)) == 0
+        assert (np.asarray(Image.open(tmp_path / "ids" / name)) == 300).all()
+    with pytest.raises(filmstrip.BuildError, match="not empty"):
+        filmstrip.extract(built.path, tmp_path / "out")
+    filmstrip.extract(built.path, tmp_path / "small", format="jpeg")
+    assert Image.open(tmp_path / "small/bee/4.jpg").format == "JPEG"
+
+
+def test_extract_stays_inside_its_folder_and_loses_nothing(build, tmp_path):
+    names = ["../up.jpg", f"{tmp_path}/absolute.jpg", "a/../../b.jpg", "..\\c.jpg", "..", "nul\0"]
+    names += ["same.jpg", "same.png", "same.png/under.jpg", "é" * 999, "/".join(["d" * 4] * 819)]
+    samples = [{"image": picture(0), "name": name} for name in names]
+    built = build([*samples, {"image": picture(0), "label": ".."}, (picture(0), "../x")])
+    before = files_in(tmp_path)
+    filmstrip.extract(built.path, tmp_path / "deep/er/out")
+    written = set(files_in(tmp_path)) - set(before)
+    assert len(written) == len(built.archive)
+    assert all(name.startswith("deep/er/out/") for name in written)
