@@ -1,0 +1,137 @@
+"""Chains of operations give torchvision's result, whether or not they fold into the warp."""
+
+import pickle
+
+import numpy as np
+import pytest
+import torch
+
+from filmstrip import recipes
+from filmstrip import transforms as T
+from filmstrip._draws import Draws
+from filmstrip.transforms._program import Program
+from support.scenes import ALIKE, levels_apart
+
+v2 = pytest.importorskip("torchvision.transforms.v2")
+
+TURN = v2.RandomRotation((30, 30), v2.InterpolationMode.BILINEAR, fill=200)
+FLIP = v2.RandomHorizontalFlip(p=1)
+BRIGHTEN = v2.ColorJitter(brightness=(1.8, 1.8))
+CONTRAST = v2.ColorJitter(contrast=(0.3, 0.3))
+SOLARIZE = v2.RandomSolarize(120, p=1)
+FLOATS = v2.Compose([v2.ToImage(), v2.ToDtype(torch.float32, scale=True)])
+NORMALIZE = v2.Compose([FLOATS, v2.Normalize([0.5, 0.4, 0.3], [1, 1, 1])])
+
+# The steps, and whether they leave work to do per batch.
+CHAINS = {
+    "a turn after a crop shows fill": ([v2.CenterCrop(40), v2.RandomRotation((30, 30))], False),
+    "padding after a crop shows fill": ([v2.CenterCrop(40), FLIP, v2.Pad(6)], False),
+    "a resize reads only the crop": ([v2.CenterCrop(20), v2.Resize(80)], False),
+    "a crop after a resize": ([v2.Resize(50), v2.CenterCrop(44), FLIP], False),
+    "a resize of a turn": ([TURN, v2.Resize(60)], False),
+    "a crop within a turn": ([TURN, v2.CenterCrop(60)], False),
+    "a crop beyond a turn": ([TURN, v2.CenterCrop(110)], True),
+    "a crop wholly in padding": ([v2.Pad((300, 0, 0, 0)), v2.CenterCrop(20), v2.Resize(9)], False),
+    "two turns": ([TURN, TURN], True),
+    "two fills": ([v2.Pad(4, fill=90), v2.Pad(4, fill=(0, 50, 250))], True),
+    "shrinking and enlarging blurs": ([v2.Resize(9), v2.Resize(72)], True),
+    "shrinking and enlarging makes blocks": (
+        [v2.Resize(24), v2.Resize(72, v2.InterpolationMode.NEAREST)],
+        True,
+    ),
+    "colour reaches an earlier fill": ([v2.Pad(8, fill=100), v2.RandomInvert(1), BRIGHTEN], False),
+    "colour spares a later fill": ([BRIGHTEN, v2.Pad(8, fill=100)], False),
+    "a clamp between colours": ([BRIGHTEN, v2.ColorJitter(brightness=(0.5, 0.5))], True),
+    "colour after Normalize": ([NORMALIZE, BRIGHTEN], True),
+    "Normalize reaches an earlier fill": ([v2.Pad(8, fill=100), NORMALIZE], False),
+    "Normalize spares a later fill": ([NORMALIZE, v2.Pad(8, fill=0.25)], False),
+    "contrast sees the whole image": ([CONTRAST, v2.CenterCrop(16), FLIP], True),
+    "a crop overtakes solarize": ([SOLARIZE, v2.CenterCrop(30), FLIP], True),
+    "a resize does not": ([SOLARIZE, v2.Resize(30)], True),
+    "nor does padding": ([SOLARIZE, v2.Pad(8, fill=250), TURN], True),
+    "grey all along": ([v2.Grayscale(), v2.Resize(40), CONTRAST, v2.Pad(3, fill=70)], True),
+}
+
+
+def planned(transform, sizes):
+    return Program(transform).plan(np.array(sizes), Draws.at(0, np.arange(len(sizes))))
+
+
+@pytest.mark.parametrize("name", CHAINS)
+def test_chain(scenes, name):
+    steps, per_batch = CHAINS[name]
+    transform = v2.Compose(steps)
+    assert planned(transform, [(96, 72)] * 2).per_batch == per_batch
+    images, _ = scenes.batch(transform)
+    for row, image in zip(ALIKE, images, strict=True):
+        assert levels_apart(image, transform(scenes.images[row])).mean() < 1.5
+
+
+EVERYTHING = [
+    T.RandomResizedCrop(32),
+    T.RandomChoice([T.RandomRotation(40), T.RandomPerspective(), T.RandomInvert()], [3, 2, 1]),
+    T.RandomOrder([T.RandomGamma(per_channel=True), T.GaussianBlur(5), T.RandomGrayscale(0.3)]),
+    T.RandomApply([T.ColorJitter(0.4, 0.4, 0.4, 0.1), T.RandomVerticalFlip()]),
+    T.RandAugment(3, interpolation="bilinear"),
+    T.RandomCrop(30, padding=2, padding_mode="reflect"),
+    T.RandomResizedCrop(24, interpolation="bicubic"),
+    T.ToTensor(),
+    T.GaussianNoise(),
+    T.RandomErasing(value="random"),
+    T.RandomErasing(),
+]
+PIPELINES = {
+    "everything": T.Compose(EVERYTHING),
+    "sizes differ midway": T.Compose([T.ColorJitter(0.4, 0.4), T.RandomResizedCrop(24)]),
+    "some need padding": T.Compose([T.RandomRotation(20), T.RandomCrop(64, pad_if_needed=True)]),
+    "timm": recipes.timm(32),
+}
+
+
+@pytest.mark.parametrize("name", PIPELINES)
+def test_a_sample_does_not_depend_on_its_batch(scenes, name):
+    rows = [*range(6)] * 3
+    together = scenes.batch(PIPELINES[name], rows, ("mask",))
+    apart = list(
+        scenes.loader(pickle.loads(pickle.dumps(PIPELINES[name])), rows, ("mask",), batch_size=2)
+    )
+    images, masks = (torch.cat(parts) for parts in zip(*apart, strict=True))
+    torch.testing.assert_close(images, together[0], atol=1e-5, rtol=0)
+    assert masks.equal(together[1])
+    assert not images[0].equal(images[6])
+
+
+@pytest.mark.parametrize(
+    "transform", [T.Compose(EVERYTHING), recipes.timm(32), recipes.dino(32, 16)]
+)
+def test_per_batch_steps_never_read_the_device(transform):
+    """Tensors on the meta device hold no values, so any wait for one raises."""
+    batch = planned(transform, [(96, 72)] * 200)
+    assert batch.uniform
+    pixels = [
+        torch.empty(200, 3, *plan.size[0, ::-1], dtype=plan.dtype, device="meta")
+        for plan in batch.plans
+    ]
+    images = batch.finish(pixels, {})["image"]
+    for view in images if isinstance(images, list) else [images]:
+        assert (view.is_meta, view.dtype, len(view)) == (True, torch.float32, 200)
+
+
+def test_large_images_are_finished_in_chunks_with_the_same_result(scenes):
+    steps = [T.Resize((250, 251)), T.RandomSolarize(100), T.GaussianBlur(3), T.ToTensor()]
+    together, _ = scenes.batch(T.Compose(steps), range(6))
+    apart = [images for images, _ in scenes.loader(T.Compose(steps), range(6), batch_size=1)]
+    assert together.equal(torch.cat(apart))
+
+
+def test_explain_says_where_each_step_runs():
+    steps = [v2.Resize(40), v2.TrivialAugmentWide(), v2.ToImage(), v2.JPEG(50), FLIP]
+    assert Program(v2.Compose(steps)).explain().splitlines() == [
+        "fused into the warp: Resize, TrivialAugmentWide (in part)",
+        "per batch: TrivialAugmentWide (in part), ToImage",
+        "per sample, in Python: JPEG, RandomHorizontalFlip",
+    ]
+    assert (
+        "views 2 to 9\n  fused into the warp: RandomResizedCrop"
+        in Program(recipes.dino()).explain()
+    )

@@ -1,0 +1,88 @@
+"""A transform that cannot work says why, as early as it can."""
+
+import inspect
+
+import numpy as np
+import pytest
+import torch
+
+import filmstrip
+from filmstrip import transforms as T
+from filmstrip._draws import Draws
+from filmstrip.transforms._program import Program
+
+
+def plan(*steps):
+    return Program(T.Compose(steps)).plan(np.array([[40, 30]]), Draws.at(0, [0]))
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda: T.Resize(0), "size must be an integer of at least 1, not 0"),
+        (lambda: T.Resize((1, 2, 3)), "size takes 1 or 2 values"),
+        (lambda: T.Resize(None), "max_size must be an integer"),
+        (lambda: T.Resize(8, max_size=8), "max_size must be an integer of at least 9"),
+        (lambda: T.Resize(8, "lanczos"), "'bicubic', not 'lanczos'"),
+        (lambda: T.CenterCrop(22.5), "not 22.5"),
+        (lambda: T.RandomResizedCrop(8, scale=(1, 0.5)), r"scale must be \(min, max\)"),
+        (lambda: T.RandomResizedCrop(8, ratio=(0, 1)), "ratio must be above 0"),
+        (lambda: T.RandomHorizontalFlip(2), "p must be a number from 0 to 1, not 2"),
+        (lambda: T.Pad((1, 2, 3)), "padding takes 1 or 2 or 4 values"),
+        (lambda: T.Pad(1, padding_mode="wrap"), "'symmetric', not 'wrap'"),
+        (lambda: T.Pad(1, fill="red"), "fill must be a finite number, not 'red'"),
+        (lambda: T.RandomRotation(float("nan")), "degrees"),
+        (lambda: T.ColorJitter(hue=0.6), "hue must be a number from 0 to 0.5"),
+        (lambda: T.GaussianBlur(4), "must be odd"),
+        (lambda: T.RandAugment(magnitude=31), "from 0 to 30"),
+        (lambda: T.Normalize([0], [0]), "no zero"),
+        (lambda: T.ToDtype(torch.int16), "not torch.int16"),
+        (lambda: T.Compose([T.ToTensor]), "takes transforms or functions"),
+        (lambda: T.MultiView(T.ToTensor()), "takes a list"),
+        (lambda: T.MultiView([]), "at least one"),
+        (lambda: T.RandomChoice([T.Identity()], [1, 2]), "p takes 1 values"),
+        (lambda: T.MixUp(alpha=0), "alpha must be above 0"),
+        (lambda: Program([T.ToTensor()]), "Compose"),
+        (lambda: Program(T.MixUp()), "MixUp.*batch_transform"),
+        (lambda: Program(T.Normalize([0], [1])), "Put ToTensor"),
+        (lambda: plan(T.Grayscale(), T.ToTensor(), T.Normalize([0] * 3, [1])), "1 channel"),
+        (lambda: plan(T.ToTensor(), T.RandomSolarize(128)), "at most 1.0"),
+        (lambda: plan(T.RandomCrop(32)), "only 30x40.*pad_if_needed"),
+        (lambda: plan(T.Pad(-15)), "leaves nothing"),
+        (lambda: plan(T.Resize(3), T.GaussianBlur(7)), "larger than 3x3"),
+        (lambda: T.Resize(8)(torch.zeros(8, 8)), r"\(\.\.\., 1 or 3, H, W\)"),
+        (lambda: T.Resize(8)(torch.zeros(3, 4, 4), torch.zeros(5, 5)), "mask must be shaped"),
+    ],
+)
+def test_mistake(mistake, message):
+    with pytest.raises(filmstrip.ArgumentError, match=message):
+        mistake()
+
+
+def test_signatures_are_torchvisions():
+    v2 = pytest.importorskip("torchvision.transforms.v2")
+
+    def parameters(module, name):
+        every = inspect.signature(getattr(module, name)).parameters.values()
+        return [
+            (each.name, getattr(each.default, "value", each.default))
+            for each in every
+            if each.name not in ("mask_fill", "labels_getter", "types")
+        ]
+
+    for name in set(T.__all__) - {"InterpolationMode", "MultiView", "RandomGamma"}:
+        assert parameters(T, name) == parameters(v2, name), name
+
+
+@pytest.mark.parametrize("size", [(1, 1), (1, 9), (2, 2), (16, 4000)])
+def test_no_size_of_image_breaks_a_plan(size):
+    for transform in (
+        T.RandomResizedCrop(8),
+        T.Resize(2),
+        T.RandomPerspective(1, 1),
+        T.RandAugment(),
+    ):
+        (view,) = Program(transform).plan(np.tile(size, (50, 1)), Draws.at(0, range(50))).plans
+        assert np.isfinite(view.homography).all()
+        assert (view.size > 0).all()
+        assert (view.window[:, 2:] > view.window[:, :2]).all()
