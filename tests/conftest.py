@@ -20,7 +20,12 @@ def real_data():
 @pytest.fixture(scope="session")
 def photos_archive(real_data, tmp_path_factory):
     """The real photos, built with the defaults."""
-    return build(real_data / "photos", tmp_path_factory.mktemp("photos") / "photos.arrow", effort="normal", workers=2)
+    return build(
+        real_data / "photos",
+        tmp_path_factory.mktemp("photos") / "photos.arrow",
+        effort="normal",
+        workers=2,
+    )
 
 
 @pytest.fixture(scope="session")

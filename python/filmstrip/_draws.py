@@ -6,6 +6,8 @@ from one sample to the next, so batch size, thread count and resuming cannot cha
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -13,7 +15,7 @@ _MASK = 2**64 - 1
 _GOLDEN = 0x9E3779B97F4A7C15  # this and the multipliers below are SplitMix64's
 
 
-def _mix(z: NDArray[np.uint64]) -> NDArray[np.uint64]:
+def _mix(z: NDArray[Any]) -> NDArray[Any]:
     z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9
     z = (z ^ (z >> 27)) * 0x94D049BB133111EB
     return z ^ (z >> 31)
@@ -62,7 +64,7 @@ class Draws:
 
     def random(self, count: int) -> NDArray[np.float64]:
         """Uniform on [0, 1), shaped (samples, count)."""
-        return (self.bits(count) >> 11).view(np.int64) * 2.0**-53
+        return (self.bits(count) >> 11).view(np.int64) * np.float64(2.0**-53)
 
     def uniform(self, low: ArrayLike = 0.0, high: ArrayLike = 1.0) -> NDArray[np.float64]:
         """One value a sample, uniform on [low, high)."""

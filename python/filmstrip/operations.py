@@ -177,7 +177,7 @@ def _factors(name: str, value: Any) -> tuple[float, float]:
 
 
 def _log_uniform(span: tuple[float, float], draws: Draws) -> _Floats:
-    return span[0] * (span[1] / span[0]) ** draws.random(_CROP_ATTEMPTS)
+    return span[0] * np.power(span[1] / span[0], draws.random(_CROP_ATTEMPTS))
 
 
 class SimilarityTransform(WarpTransform):
@@ -230,7 +230,7 @@ class SimilarityTransform(WarpTransform):
         """The first of several attempts that fits, or else the largest crop of an allowed ratio."""
         shares = _log_uniform(self.scale, draws)
         if self.ratio is None:
-            return np.sqrt(shares[:, :1]) * sizes
+            return np.asarray(np.sqrt(shares[:, :1]) * sizes)
         ratios = _log_uniform(self.ratio, draws)
         areas = shares * sizes.prod(axis=1, keepdims=True)
         attempts = np.sqrt(np.stack([areas * ratios, areas / ratios], axis=2))

@@ -10,7 +10,7 @@ SIZES = [(96, 64), (64, 96), (200, 70), (70, 200), (81, 65), (128, 128)]
 
 
 def scene(width, height, seed=0):
-    """A photo-like image: detail at several scales, with more of it in brightness than in colour."""
+    """A photo-like image: detail at several scales, more in brightness than in colour."""
     rng = np.random.default_rng(seed)
 
     def layer(cell, channels):
@@ -31,7 +31,9 @@ def labelled_scene(number, label):
 def labels_of(images):
     """The classes of a batch of labelled scenes, with values from 0 to 255."""
     colours = images.float().mean(dim=(2, 3)).cpu().numpy()
-    return np.square(colours[:, None] - (0.7 * CLASS_COLOURS + 38)).sum(axis=2).argmin(axis=1).tolist()
+    return (
+        np.square(colours[:, None] - (0.7 * CLASS_COLOURS + 38)).sum(axis=2).argmin(axis=1).tolist()
+    )
 
 
 def write_class_folder(folder, count):
@@ -45,5 +47,5 @@ def write_class_folder(folder, count):
 
 def build(source, path, **options):
     """A quick, quiet build."""
-    filmstrip.build(source, path, **{"workers": 1, "effort": "fast", **options})
+    filmstrip.build(source, path, **{"workers": 1, "effort": "fast", "progress": False, **options})
     return path

@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from filmstrip._archive.checksums import ColumnChecksum
 from filmstrip._archive.format import BLOB_COLUMNS, SEAL_KEY, Contents, Header, encode_metadata
@@ -95,7 +96,7 @@ def _regroup(
         yield join(pieces)
 
 
-def _row_bytes(blob: pa.Array) -> np.ndarray[tuple[int], np.dtype[np.int64]]:
+def _row_bytes(blob: pa.Array) -> NDArray[Any]:
     blob = blob.cast(pa.large_binary())
     return np.diff(np.frombuffer(blob.buffers()[1], np.int64, len(blob) + 1, blob.offset * 8))
 

@@ -76,10 +76,8 @@ class BenzinaProgram:
 
     def explain(self) -> str:
         own = [name for name in self._given if not operations._is_built_in(self._operations[name])]
-        return (
-            f"fused into the warp: {', '.join(self._given) or 'nothing'}\n"
-            f"per sample, in Python: {', '.join(f'the call of {name}' for name in own) or 'nothing'}"
-        )
+        fused, called = (", ".join(names) or "nothing" for names in (self._given, own))
+        return f"fused into the warp: {fused}\ncalled per sample, in Python: {called}"
 
     def _evaluate(
         self, name: str, sizes: NDArray[np.integer], draws: Draws, indices: Integers

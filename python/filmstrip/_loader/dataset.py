@@ -72,12 +72,12 @@ class Dataset(torch.utils.data.Dataset[tuple[Any, ...]]):
             if archive.header.classes != first.header.classes:
                 raise ArchiveError(
                     f"{archive.path} and {first.path} have different classes, so their labels "
-                    "would clash: build them with --classes-from, or join them with `filmstrip merge`"
+                    "would clash: build them with --classes-from, or `filmstrip merge` them"
                 )
         if target_transform is not None and not (callable(target_transform) and self.columns):
             raise ArgumentError(
-                f"target_transform must be a function of the first column, not {target_transform!r} "
-                f"with columns={self.columns}"
+                f"target_transform must be a function of the first column, not "
+                f"{target_transform!r} with columns={self.columns}"
             )
         self._program()
 
@@ -87,7 +87,7 @@ class Dataset(torch.utils.data.Dataset[tuple[Any, ...]]):
     def __getitem__(self, index: SupportsIndex) -> tuple[Any, ...]:
         _warn_in_stock_worker()
         image = self._images(checked_indices([index], len(self)))
-        archive = self._archives[image.sources[0]]
+        archive = image.archive_of(0)
         image = Images([archive], np.zeros(1, np.int64), image.rows, image.indices)
         program = self._program()
         piece = Piece(image, program.plan(image.sizes(), global_draws()), self.columns, Cast())
@@ -121,7 +121,7 @@ class Dataset(torch.utils.data.Dataset[tuple[Any, ...]]):
         return self.samples
 
     def subset(self, indices: ArrayLike) -> Self:
-        """An independent dataset of the images at these indices, or where a boolean mask is true."""
+        """An independent dataset of the images at these indices, or where a mask is true."""
         indices = np.asarray(indices)
         if indices.dtype == np.bool_ and indices.shape == (len(self),):
             indices = np.flatnonzero(indices)
@@ -166,7 +166,7 @@ def finish_sample(program: Program, values: Values) -> Values:
     return values | program.finish_sample(seen)
 
 
-def checked_indices(indices: ArrayLike, length: int) -> Integers:
+def checked_indices(indices: Any, length: int) -> Integers:
     """Indices into a sequence, with negative ones counted from its end."""
     array = np.asarray(indices)
     if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):

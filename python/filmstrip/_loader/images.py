@@ -56,11 +56,14 @@ class Images:
     def __getitem__(self, which: Selection) -> Images:
         return Images(self.archives, self.sources[which], self.rows[which], self.indices[which])
 
+    def archive_of(self, sample: int) -> Archive:
+        return self.archives[int(self.sources[sample])]
+
     def describe(self, sample: int) -> str:
-        return self.archives[self.sources[sample]].describe(int(self.rows[sample]))
+        return self.archive_of(sample).describe(int(self.rows[sample]))
 
     def damaged(self, sample: int, cause: str) -> ArchiveError:
-        return self.archives[self.sources[sample]].damaged_image(int(self.rows[sample]), cause)
+        return self.archive_of(sample).damaged_image(int(self.rows[sample]), cause)
 
     def sizes(self) -> NDArray[np.int32]:
         return self._gather(lambda archive, rows: archive.sizes[rows])
@@ -82,7 +85,7 @@ class Images:
         return torch.from_numpy(self.numbers(name)) if self.is_numeric(name) else self.objects(name)
 
     def mask(self, sample: int) -> NDArray[Any]:
-        png = self.archives[self.sources[sample]].mask(int(self.rows[sample]))
+        png = self.archive_of(sample).mask(int(self.rows[sample]))
         # The plugin is named because `Image.open` refuses large images as bombs.
         return np.asarray(PngImageFile(io.BytesIO(png)))
 

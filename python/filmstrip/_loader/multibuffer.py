@@ -34,8 +34,8 @@ def _too_large(specs: Sequence[Spec], slots: int, room: str) -> DeviceError:
     spec = max(specs, key=lambda each: each.nbytes)
     size = sum(each.nbytes for each in specs) * slots / 1e9
     return DeviceError(
-        f"{slots} batches of {spec.count} images of {spec.width}x{spec.height} take {size:,.1f} GB, "
-        f"more than {room}: lower batch_size, multibuffering or the output's size"
+        f"{slots} batches of {spec.samples} images of {spec.width}x{spec.height} take "
+        f"{size:,.1f} GB, more than {room}: lower batch_size, multibuffering or the size"
     )
 
 

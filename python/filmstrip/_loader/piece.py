@@ -44,7 +44,7 @@ Planner = Callable[[Images, Draws], Planned]
 class Spec(NamedTuple):
     """The tensor that one view is written to."""
 
-    count: int  # type: ignore[assignment]
+    samples: int
     height: int
     width: int
     dtype: torch.dtype
@@ -53,12 +53,12 @@ class Spec(NamedTuple):
     @property
     def stored_shape(self) -> tuple[int, ...]:
         if self.channels_last:
-            return self.count, self.height, self.width, 3
-        return self.count, 3, self.height, self.width
+            return self.samples, self.height, self.width, 3
+        return self.samples, 3, self.height, self.width
 
     @property
     def nbytes(self) -> int:
-        return self.count * 3 * self.height * self.width * self.dtype.itemsize
+        return self.samples * 3 * self.height * self.width * self.dtype.itemsize
 
     def as_nchw(self, stored: Tensor) -> Tensor:
         return stored.permute(0, 3, 1, 2) if self.channels_last else stored
@@ -105,7 +105,8 @@ class Piece:
         self.specs = [
             Spec(
                 len(images),
-                *plan.size[0, ::-1].tolist(),
+                height=int(plan.size[0, 1]),
+                width=int(plan.size[0, 0]),
                 dtype=(cast.dtype or plan.dtype) if fused else plan.dtype,
                 channels_last=fused and cast.channels_last,
             )

@@ -46,7 +46,7 @@ class Skipping:
     length: int  # of the dataset
 
     def mend(self, order: Order, damage: dict[int, ArchiveError], attempt: int) -> Order:
-        """The order without its damaged samples. A replacement depends on the sample's key alone."""
+        """The order without its damaged samples. A replacement depends on its key alone."""
         if not self.enabled or attempt >= _MAX_REPLACEMENTS:
             raise damage[min(damage)]
         indices, spoilt = np.array(order.indices), list(damage)
