@@ -85,23 +85,8 @@ class Courier:
     def send(self, batch: Any) -> Parcel:
         """Starts to move the tensors and NumPy arrays in a batch. The rest is left alone."""
         tensors: list[Tensor] = []
-
-        def move(value: Any) -> Any:
-            if isinstance(value, str | bytes):
-                return value
-            if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
-                native = value.dtype.newbyteorder("=")
-                value = torch.from_numpy(np.require(value, native, ["C", "W"]))
-            if not isinstance(value, Tensor):
-                return rebuild(value, move)
-            tensors.append(self.stream.upload(value) if self.stream else value.to(self.device))
-            return tensors[-1]
-
         with self.working():
-            return self.seal(move(batch), tensors)
-
-    def seal(self, batch: Any, tensors: list[Tensor]) -> Parcel:
-        """Wraps a batch whose `tensors` are on the device, or queued to be."""
+            batch = self._move(batch, tensors)
         return Parcel(batch, tensors, self.stream.mark() if self.stream else None)
 
     def receive(self, parcel: Parcel) -> Any:
@@ -111,3 +96,14 @@ class Courier:
             for tensor in parcel.tensors:
                 self.stream.lend(tensor)
         return parcel.batch
+
+    # As a recursive closure, this would hold the batch's slot until the next garbage collection.
+    def _move(self, value: Any, tensors: list[Tensor]) -> Any:
+        if isinstance(value, str | bytes):
+            return value
+        if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
+            value = torch.from_numpy(np.require(value, value.dtype.newbyteorder("="), ["C", "W"]))
+        if not isinstance(value, Tensor):
+            return rebuild(value, lambda item: self._move(item, tensors))
+        tensors.append(self.stream.upload(value) if self.stream else value.to(self.device))
+        return tensors[-1]
