@@ -1,6 +1,7 @@
 """Chains of operations give torchvision's result, whether or not they fold into the warp."""
 
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from filmstrip import recipes
 from filmstrip import transforms as T
 from filmstrip._draws import Draws
 from filmstrip.transforms._program import Program
+from filmstrip.transforms._threads import one_thread
 from support.scenes import ALIKE, levels_apart
 
 v2 = pytest.importorskip("torchvision.transforms.v2")
@@ -122,6 +124,13 @@ def test_large_images_are_finished_in_chunks_with_the_same_result(scenes):
     together, _ = scenes.batch(T.Compose(steps), range(6))
     apart = [images for images, _ in scenes.loader(T.Compose(steps), range(6), batch_size=1)]
     assert together.equal(torch.cat(apart))
+
+
+def test_per_batch_steps_leave_other_threads_their_share_of_the_cores():
+    torch.set_num_threads(3)
+    with one_thread(), ThreadPoolExecutor(1) as other:
+        assert (torch.get_num_threads(), other.submit(torch.get_num_threads).result()) == (1, 3)
+    assert torch.get_num_threads() == 3
 
 
 def test_explain_says_where_each_step_runs():

@@ -100,7 +100,7 @@ def _cards(path: Path, recipe: str | None, count: int, seed: int) -> Iterator[Im
             for view in views
         ]
         title = data.classes[label] if 0 <= label < len(data.classes) else ""
-        yield _card(pictures, [f"{row}  {title}", name])
+        yield _card(pictures, [f"{row}: {title}" if title else str(row), name])
 
 
 def save_sheet(archive: Path, output: Path, recipe: str | None, count: int, seed: int) -> int:

@@ -20,6 +20,7 @@ from filmstrip.transforms._base import Transform, global_draws
 from filmstrip.transforms._containers import AnyTransform, Container, MultiView, leaves
 from filmstrip.transforms._conversions import Identity
 from filmstrip.transforms._steps import chunk_length
+from filmstrip.transforms._threads import one_thread
 from filmstrip.transforms._torchvision import translate
 
 Batch = tuple[Tensor, Tensor]
@@ -42,6 +43,7 @@ class _Mix(ABC):
     def _mix(self, images: Tensor, share: float, draws: Draws) -> float:
         """Mixes in place, and returns the share that each image really keeps of itself."""
 
+    @one_thread()
     def _apply(self, images: Tensor, labels: Tensor, draws: Draws, *, owned: bool) -> Batch:
         if not isinstance(images, Tensor) or images.ndim != 4:
             given = tuple(images.shape) if isinstance(images, Tensor) else type(images).__name__

@@ -12,11 +12,13 @@ from torch import Tensor
 
 from filmstrip.transforms._matrices import Floats
 from filmstrip.transforms._targets import Move, move_boxes, warp_masks
+from filmstrip.transforms._threads import one_thread
 from filmstrip.transforms._trace import Trace
 
 Columns = Mapping[str, Sequence[NDArray[Any]]]
 
 
+@one_thread()
 def finish_view(trace: Trace, images: Tensor, columns: Columns) -> dict[str, Any]:
     # The caller's autocast would lower the precision of the kernels' matrix products.
     with torch.autocast("cuda" if images.is_cuda else "cpu", enabled=False):
