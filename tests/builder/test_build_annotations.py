@@ -52,6 +52,11 @@ def test_a_faulty_mask_is_named(build, tmp_path, files, message):
         build([{"image": picture(0), "name": "a.jpg"}], masks=write_folder(tmp_path / "m", files))
 
 
+def test_masks_inside_the_source_are_not_taken_for_images(build, folder):
+    with pytest.raises(filmstrip.BuildError, match="both image and mask"):
+        build(folder, masks=folder / "bee", on_error="skip")
+
+
 def test_real_masks(build, real_data):
     built = build(real_data / "camvid/images", masks=real_data / "camvid/masks")
     for name, mask in zip(built["name"], masks_of(built), strict=True):

@@ -65,6 +65,11 @@ def test_what_is_in_doubt_stays_text_and_is_mentioned(build, manifest):
     assert str(built.summary).count("kept as text") == 2
 
 
+def test_a_row_of_data_is_not_taken_for_the_header(build, manifest):
+    built = build(manifest(",path,kind\n0,img/b.png,image\n1,img/c.png,png\n"))
+    assert (built["column_1"], built["kind"]) == ([0, 1], ["image", "png"])
+
+
 def test_integer_labels_are_ids(build, manifest):
     built = build(manifest("file,class\nimg/b.png,10\nimg/c.png,2\nimg/b.png,\n"))
     assert (built["label"], built.classes[10], len(built.classes)) == ([10, 2, -1], "10", 11)

@@ -19,7 +19,7 @@ from filmstrip._builder.collecting import Collector, unreadable
 from filmstrip._builder.columns import stored_name
 from filmstrip._builder.encoding import encoder_for
 from filmstrip._builder.items import MAX_NAME_BYTES, Item, Missing, Notes, Source, printable
-from filmstrip._builder.jobs import Layout, make_jobs
+from filmstrip._builder.jobs import Layout, count_if_few, make_jobs
 from filmstrip._builder.labels import Labels
 from filmstrip._builder.masks import with_masks
 from filmstrip._builder.progress import metered
@@ -120,11 +120,14 @@ def build(
     collector = Collector(staging, images.title, skips)
     with staging.claimed():
         items = _checked(_select(images, rows, collector.notes), labels, collector.notes)
+        jobs = make_jobs(layout, items)
+        if total is None:
+            jobs, total = count_if_few(jobs)
         with (
             open_runner(workers, scheduler, total) as runner,
             metered("Encoding", total, progress) as meter,
         ):
-            collector.run(make_jobs(layout, items), runner, meter)
+            collector.run(jobs, runner, meter)
         if not collector.images:
             raise _nothing_stored(images.title, collector)
         classes, ids = labels.resolve()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import chain, islice
 
 import pyarrow as pa
 from PIL import Image
@@ -15,7 +16,8 @@ from filmstrip._builder.settings import Settings
 
 # Jobs start small, so that a short build keeps every worker busy, and grow to these.
 _MAX_JOB_ITEMS = 64
-_MAX_JOB_BYTES = 16 << 20
+_MAX_JOB_BYTES = 8 << 20
+_FEW_JOBS = 8
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,13 @@ def make_jobs(layout: Layout, items: Iterable[Item]) -> Iterator[Job]:
             group, size, number = [], 0, number + 1
     if group:
         yield Job(layout, tuple(group))
+
+
+def count_if_few(jobs: Iterator[Job]) -> tuple[Iterator[Job], int | None]:
+    """Looks ahead in a stream of unknown length, as a short one is not worth a pool."""
+    first = list(islice(jobs, _FEW_JOBS))
+    count = sum(len(job.items) for job in first) if len(first) < _FEW_JOBS else None
+    return chain(first, jobs), count
 
 
 def content_of(item: Item) -> Content:

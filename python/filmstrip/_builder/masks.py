@@ -26,6 +26,8 @@ def with_masks(source: Source, folder: Path) -> Source:
     def items(notes: Notes) -> Iterator[Item]:
         for item in source.items(notes):
             mask = _find(folder, item.name)
+            if isinstance(mask, Span) and mask == item.content:
+                raise BuildError(f"{mask.path} is both image and mask: name the images' own folder")
             if isinstance(mask, Missing):
                 yield replace(item, content=mask)
             else:

@@ -12,6 +12,7 @@ from functools import cache
 
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
+from PIL.JpegImagePlugin import JpegImageFile
 
 from filmstrip._builder.items import BenzinaSample, Content, Missing, Notes, Span, UnreadableError
 from filmstrip._builder.settings import Settings, check_pixels
@@ -43,8 +44,9 @@ def load_picture(content: Content, settings: Settings, notes: Notes) -> Picture:
     with decoding():
         image = open_image(content)
         size, box = image.size, None
-        if settings.size and (draft := image.draft(None, (settings.size * _DRAFT_MARGIN,) * 2)):
-            box = draft[1]
+        if settings.size and isinstance(image, JpegImageFile):
+            draft = image.draft(None, (settings.size * _DRAFT_MARGIN,) * 2)
+            box = draft[1] if draft else None
         image.load()
         if box is None:
             size = image.size  # PIL turns a TIFF upright as it loads

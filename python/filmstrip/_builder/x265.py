@@ -18,13 +18,14 @@ BLOCK = 32
 _SPLICEABLE = f"keyint=1:bframes=0:ctu={BLOCK}:sao=0:no-deblock=1:wpp=0:info=0"
 # One thread and no delay: a tile's bytes come back at once, and depend on that tile alone.
 _IMMEDIATE = "rc-lookahead=0:pools=none:frame-threads=1:log-level=none"
-# The given QP everywhere, and nothing spent on pleasing the eye.
-_FAITHFUL = "ipratio=1:aq-mode=0:psy-rd=0:psy-rdoq=0"
+_ONE_QP = "ipratio=1:aq-mode=0"
 _COLOUR = "range=full:colormatrix=smpte170m:chromaloc=1"
 
 EFFORTS = {
-    "normal": ("medium", "signhide=1"),
-    "fast": ("ultrafast", "signhide=0"),
+    # psy-rd keeps fine texture, which a network misses more than PSNR does. RDOQ removes it.
+    "normal": ("medium", "psy-rd=1.5:rdoq-level=0:signhide=1"),
+    # Most of an encoder's time goes on trying block sizes.
+    "fast": ("ultrafast", f"psy-rd=0:min-cu-size={BLOCK}"),
 }
 """x265's preset, and what is changed in it. benchmarks/quality.py measures the choices."""
 
@@ -32,9 +33,9 @@ _START_CODE = b"\0\0\1"
 _FIRST_PARAMETER_SET_TYPE = 32
 
 
-def parameters(qp: int, effort: str) -> dict[str, str]:
+def _parameters(qp: int, effort: str) -> dict[str, str]:
     preset, tuning = EFFORTS[effort]
-    groups = (_SPLICEABLE, _IMMEDIATE, _FAITHFUL, _COLOUR, tuning, f"qp={qp}")
+    groups = (_SPLICEABLE, _IMMEDIATE, _ONE_QP, _COLOUR, tuning, f"qp={qp}")
     return {"preset": preset, "x265-params": ":".join(groups)}
 
 
@@ -48,7 +49,7 @@ class TileEncoder:
         assert isinstance(self._codec, av.VideoCodecContext)
         self._codec.width, self._codec.height, self._codec.pix_fmt = width, height, "yuv420p"
         self._codec.time_base = Fraction(1, 25)
-        self._codec.options = parameters(qp, effort)
+        self._codec.options = _parameters(qp, effort)
         self._count = 0
         grey = np.full((height * 3 // 2, width), 128, np.uint8)
         self.tile_format = TileFormat(width, height, *self._encode(grey))

@@ -8,14 +8,17 @@ from typing import Annotated
 import typer
 
 import filmstrip
-from filmstrip._cli import build, extract, info, merge, preview
+from filmstrip._cli import bench, build, doctor, extract, info, merge, preview, verify
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(build.build)
 app.command()(info.info)
+app.command()(verify.verify)
 app.command()(merge.merge)
 app.command()(extract.extract)
 app.command()(preview.preview)
+app.command()(bench.bench)
+app.command()(doctor.doctor)
 
 
 def _print_version(wanted: bool) -> None:

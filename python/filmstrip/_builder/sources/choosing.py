@@ -31,6 +31,7 @@ _OPTIONS = {
     **dict.fromkeys(("parquet", "text", "json", "objects"), _TABLE_OPTIONS),
 }
 _SHARDED = ("bundle", "parquet")
+_SPLIT = re.compile(r"(?<![a-z])(train|val|valid|validation|test)(?![a-z])")
 _NUMBER_RANGE = re.compile(r"\{([0-9]+)\.\.([0-9]+)\}")
 
 
@@ -77,7 +78,7 @@ def _shards_in(folder: Path) -> list[Path]:
             return []
         if kind_of(name) in _SHARDED:
             shards.append(name)
-    splits = {re.search(r"(?<![a-z])(train|val|test)", name.lower()) for name in shards}
+    splits = {_SPLIT.search(name.lower()) for name in shards}
     if len(found := sorted({match[1] for match in splits if match})) > 1:
         raise BuildError(
             f"{folder} holds several splits ({', '.join(found)}): name the files of one, "

@@ -20,7 +20,10 @@ from filmstrip._builder.items import Fetch, Missing, Span, UnreadableError
 from filmstrip._errors import BuildError
 
 _MAX_MEMBER_BYTES = 2 << 30  # a few kB can claim to unpack to terabytes
-_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError)
+_DAMAGE = (
+    *(tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError),
+    *(EOFError, OSError, RuntimeError, UnicodeError),
+)
 _ZIP_UTF8_FLAG = 0x800
 
 

@@ -94,7 +94,7 @@ class _Table:
             rows = list(islice(self._read(delimiter, strict=False), _HEADER_SEARCH_ROWS))
             first_rows += [cells for _, cells in rows[:1]]
             for line, cells in rows:
-                if options.find_image_column(cells) is not None:
+                if options.find_image_column(cells) and not any(map(is_image_name, cells)):
                     found.append((line, delimiter, cells))
         if not first_rows:
             raise BuildError(f"{self._path} is empty")
