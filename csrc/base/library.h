@@ -16,10 +16,9 @@ namespace filmstrip {
 
 class Library {
  public:
-  // `advice` ends the error's message if the library cannot be opened.
-  explicit Library(const std::string& name, const std::string& advice = "")
+  explicit Library(const std::string& name)
       : name_(name), handle_(dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL)) {
-    if (!handle_) throw DeviceError("cannot load " + name + " (" + dlerror() + ")" + advice);
+    if (!handle_) throw DeviceError("cannot load " + name + " (" + dlerror() + ")");
   }
 
   // Null if there is no such symbol.

@@ -80,8 +80,7 @@ struct Packet {  // CUVIDSOURCEDATAPACKET
 };
 
 struct Cuvid {
-  Library library{"libnvcuvid.so.1",
-                  ". In a container, set NVIDIA_DRIVER_CAPABILITIES=compute,utility,video"};
+  Library library{"libnvcuvid.so.1"};
   FILMSTRIP_IMPORT(cuvidGetDecoderCaps, Result(DecodeCaps*));
   FILMSTRIP_IMPORT(cuvidCreateDecoder, Result(DecoderHandle*, DecoderInfo*));
   FILMSTRIP_IMPORT(cuvidDestroyDecoder, Result(DecoderHandle));

@@ -72,16 +72,22 @@ DeviceFacts device_facts(int ordinal) {
   return {name, 10 * major + minor};
 }
 
-Device::Scope::Scope(const Device& device) { FILMSTRIP_CU(cuCtxPushCurrent_v2, device.context_); }
+// While any thread captures a CUDA graph, the driver by default refuses every other thread's waits
+// and allocations, and spoils the graph. Ours touch no captured stream, so the thread opts out.
+Device::Scope::Scope(const Device& device) {
+  FILMSTRIP_CU(cuCtxPushCurrent_v2, device.context_);
+  driver().cuThreadExchangeStreamCaptureMode(&capture_mode_);
+}
 
 Device::Scope::~Scope() {
+  driver().cuThreadExchangeStreamCaptureMode(&capture_mode_);
   ContextHandle popped;
   driver().cuCtxPopCurrent_v2(&popped);
 }
 
 Device::Device(int ordinal) {
   if (kernel_architectures().empty()) {
-    throw DeviceError("filmstrip was built without its CUDA kernels: install it again with them");
+    throw DeviceError("filmstrip was built without its CUDA kernels");
   }
   device_ = device_at(ordinal);
   FILMSTRIP_CU(cuDevicePrimaryCtxRetain, &context_, device_);
@@ -142,10 +148,7 @@ Owned<StreamHandle> make_stream() {
 
 Fence::Fence(StreamHandle stream) : stream_(stream), event_(make_blocking_event()) {}
 
-Fence::~Fence() {
-  driver().cuEventRecord(event_.get(), stream_);
-  driver().cuEventSynchronize(event_.get());
-}
+Fence::~Fence() { driver().cuStreamSynchronize(stream_); }
 
 void Fence::mark() { FILMSTRIP_CU(cuEventRecord, event_.get(), stream_); }
 

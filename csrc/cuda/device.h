@@ -47,6 +47,9 @@ class Device {
     ~Scope();
     Scope(const Scope&) = delete;
     Scope& operator=(const Scope&) = delete;
+
+   private:
+    int capture_mode_ = kCaptureRelaxed;
   };
 
   explicit Device(int ordinal);

@@ -20,12 +20,13 @@ constexpr Result kSuccess = 0;
 constexpr Result kNotSupported = 801;
 
 constexpr int kComputeCapabilityMajor = 75, kComputeCapabilityMinor = 76;
+constexpr int kCaptureRelaxed = 2;
 constexpr unsigned kStreamNonBlocking = 1;
 constexpr unsigned kEventBlockingSync = 1, kEventDisableTiming = 2;
 
 // The names are the exported ones: cuda.h adds the version suffixes by macro.
 struct Driver {
-  Library library{"libcuda.so.1", ". Is NVIDIA's driver installed?"};
+  Library library{"libcuda.so.1"};
   FILMSTRIP_IMPORT(cuInit, Result(unsigned));
   FILMSTRIP_IMPORT(cuDriverGetVersion, Result(int*));
   FILMSTRIP_IMPORT(cuGetErrorName, Result(Result, const char**));
@@ -36,9 +37,11 @@ struct Driver {
   FILMSTRIP_IMPORT(cuDevicePrimaryCtxRelease_v2, Result(int));
   FILMSTRIP_IMPORT(cuCtxPushCurrent_v2, Result(ContextHandle));
   FILMSTRIP_IMPORT(cuCtxPopCurrent_v2, Result(ContextHandle*));
+  FILMSTRIP_IMPORT(cuThreadExchangeStreamCaptureMode, Result(int*));
   FILMSTRIP_IMPORT(cuCtxGetStreamPriorityRange, Result(int*, int*));
   FILMSTRIP_IMPORT(cuStreamCreateWithPriority, Result(StreamHandle*, unsigned, int));
   FILMSTRIP_IMPORT(cuStreamDestroy_v2, Result(StreamHandle));
+  FILMSTRIP_IMPORT(cuStreamSynchronize, Result(StreamHandle));
   FILMSTRIP_IMPORT(cuEventCreate, Result(EventHandle*, unsigned));
   FILMSTRIP_IMPORT(cuEventRecord, Result(EventHandle, StreamHandle));
   FILMSTRIP_IMPORT(cuEventSynchronize, Result(EventHandle));

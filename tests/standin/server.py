@@ -101,6 +101,7 @@ def _serve(connection):
     # Collecting imports the tests with pytest's explanatory assertions.
     with contextlib.redirect_stdout(io.StringIO()):
         pytest.main(["--collect-only", "-p", "no:cacheprovider", str(HERE)])
+    importlib.import_module("filmstrip._loader.prefetcher")
     gc.freeze()
     while True:
         try:

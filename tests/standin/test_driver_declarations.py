@@ -18,6 +18,7 @@ DRIVER_CONSTANTS = {
     "kNotSupported": "CUDA_ERROR_NOT_SUPPORTED",
     "kComputeCapabilityMajor": "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR",
     "kComputeCapabilityMinor": "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR",
+    "kCaptureRelaxed": "CU_STREAM_CAPTURE_MODE_RELAXED",
     "kStreamNonBlocking": "CU_STREAM_NON_BLOCKING",
     "kEventBlockingSync": "CU_EVENT_BLOCKING_SYNC",
     "kEventDisableTiming": "CU_EVENT_DISABLE_TIMING",

@@ -156,6 +156,10 @@ def free_before_the_copy(client, _):
     client.call("cuMemFree_v2", address)
 
 
+def wait_during_a_capture(client, _):
+    client.finish()
+
+
 def launch_too_deep_a_grid(client, _):
     module = client.make(
         "cuModuleLoadData", record(64, (0, "I", 0xBA55ED50)), undo="cuModuleUnload"
@@ -186,11 +190,12 @@ def launch_too_deep_a_grid(client, _):
         (copy_past_the_end, "past the end"),
         (copy_from_pageable_memory, "not pinned"),
         (free_before_the_copy, "freed"),
+        (wait_during_a_capture, "spoils the graph"),
         (launch_too_deep_a_grid, "too large a grid"),
     ],
 )
 def test_misuse_is_a_violation(driver, pictures, misuse, complaint):
-    driver.set(devices=2)
+    driver.set(devices=2, graph_capture=misuse is wait_during_a_capture)
     with Client() as client:
         misuse(client, pictures)
         (violation,) = driver.take_violations()

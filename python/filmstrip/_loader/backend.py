@@ -12,12 +12,14 @@ import torch
 from filmstrip import _core
 from filmstrip._archive import Archive
 from filmstrip._errors import DeviceError, warn
+from filmstrip._loader.cures import with_cure
+from filmstrip._loader.gpu import Gpu, Nvdec
 from filmstrip._loader.multibuffer import CudaMultibuffer, HostMultibuffer, Multibuffer
 from filmstrip._loader.transfer import Courier
 from filmstrip._native import cpu_backend, open_pipeline
 
-STRIP_ROWS = 2048
 _MAX_DEFAULT_THREADS = 32
+_warned: set[str] = set()
 
 
 @dataclass(frozen=True)
@@ -87,35 +89,48 @@ def start(archives: Sequence[Archive], wishes: Wishes, courier: Courier) -> Engi
             raise DeviceError(f"decoder='nvdec' needs a CUDA device, not {courier.device}")
         return start_on_cpu(archives, wishes, f"the device is {courier.device}")
 
-    def on_gpu(device: _core.Device, backend: Backend, hardware: int, software: int) -> Engine:
+    def on_gpu(gpu: Gpu, nvdec: Nvdec | None, threads: int, reason: str) -> Engine:
         pipeline = open_pipeline(
             archives,
-            _core.cuda_backend(device, stream.handle, hardware, software, STRIP_ROWS),
+            gpu.backend(nvdec, threads),
             batch_size=wishes.batch_size,
             stores=min(wishes.multibuffering, 3),
             cache_bytes=wishes.cache_bytes,
         )
-        return Engine(
-            backend, pipeline, CudaMultibuffer(wishes.multibuffering + 1, stream), courier
-        )
+        backend = Backend("nvdec" if nvdec else "cpu", "cuda", reason)
+        multibuffer = CudaMultibuffer(wishes.multibuffering + 1, stream)
+        return Engine(backend, pipeline, multibuffer, courier)
+
+    def excuse(error: DeviceError) -> str:
+        if wishes.decoder == "nvdec":
+            raise DeviceError(f"decoder='nvdec' cannot be used: {with_cure(error)}") from None
+        return with_cure(error)
 
     try:
-        device = _core.Device(courier.device.index)
+        gpu = Gpu(courier.device.index, stream, archives)
     except DeviceError as error:
-        if wishes.decoder == "nvdec":
-            raise
-        warn(f"decoding and warping on the CPU, because {error}")
-        return start_on_cpu(archives, wishes, str(error))
+        return _after_warning(start_on_cpu(archives, wishes, excuse(error)))
 
     reason = "decoder='cpu'"
     if wishes.decoder != "cpu":
         try:
-            engines = device.nvdec_engines() or 1
-            spare = max((wishes.threads or 0) - engines, 0)
-            return on_gpu(device, Backend("nvdec", "cuda", f"{engines} engines"), engines, spare)
+            nvdec = gpu.prove_nvdec()
+            spare = max((wishes.threads or 0) - nvdec.decoders, 0)
+            helpers = f"; {spare} of the threads decode on the CPU" if spare else ""
+            return on_gpu(gpu, nvdec, spare, f"{nvdec}{helpers}")
         except DeviceError as error:
-            if wishes.decoder == "nvdec":
-                raise
-            warn(f"decoding on the CPU, because {error}")
-            reason = str(error)
-    return on_gpu(device, Backend("cpu", "cuda", reason), 0, wishes.threads or default_threads())
+            reason = excuse(error)
+    try:
+        engine = on_gpu(gpu, None, wishes.threads or default_threads(), reason)
+    except DeviceError as error:  # such as a cache that does not fit, which no fallback should hide
+        raise DeviceError(with_cure(error)) from None
+    return engine if wishes.decoder == "cpu" else _after_warning(engine)
+
+
+def _after_warning(engine: Engine) -> Engine:
+    """Warns of a fallback once in a process, however many loaders take it."""
+    message = f"falling back to {engine.backend}"
+    if message not in _warned:
+        _warned.add(message)
+        warn(message)
+    return engine

@@ -1,16 +1,22 @@
 """Every call into `torch.cuda`: the only Python that needs a real GPU to run.
 
-It holds no logic, so that the tests can put the stand-in driver in its place.
+The tests run it on a model of `torch.cuda` that is built on the stand-in driver.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+import weakref
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor
+
+# torch caches freed memory for the stream that it was allocated on. If each new loader took a new
+# stream, each would strand its slots in that cache.
+_idle_streams: defaultdict[int, deque[torch.cuda.Stream]] = defaultdict(deque)
 
 
 def is_available() -> bool:
@@ -30,12 +36,20 @@ class SideStream:
 
     def __init__(self, index: int) -> None:
         self._device = torch.device("cuda", index)
-        self._stream = torch.cuda.Stream(self._device, priority=-1)
+        try:
+            self._stream = _idle_streams[index].pop()
+        except IndexError:
+            self._stream = torch.cuda.Stream(self._device, priority=-1)
+        weakref.finalize(self, _idle_streams[index].append, self._stream).atexit = False
         self.handle: int = self._stream.cuda_stream
 
-    def active(self) -> AbstractContextManager[Any]:
+    @contextmanager
+    def active(self) -> Iterator[None]:
         """Makes it this thread's current stream."""
-        return torch.cuda.stream(self._stream)
+        # On its way out, `stream` selects the device that was current. On a new thread that is
+        # GPU 0, where selecting it would make a context; `device` goes back without making one.
+        with torch.cuda.device(self._device), torch.cuda.stream(self._stream):
+            yield
 
     def empty(self, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
         """The stream must be active."""

@@ -10,6 +10,7 @@ namespace {
 
 constexpr Handle kFirstContext = 0xc0;
 thread_local std::vector<int> context_stack;
+thread_local int capture_mode = 0;
 
 std::string context_kind(int device) { return "context" + std::to_string(device); }
 bool is_retained(int device) { return tally("live." + context_kind(device), 0) > 0; }
@@ -94,7 +95,14 @@ void context_pop(Handle* context) {
   count_destroyed("push");
 }
 
+void exchange_capture_mode(int* mode) { std::swap(*mode, capture_mode); }
+
 }  // namespace
+
+void require_no_capture() {
+  require(capture_mode != 0 || !setting("graph_capture"),
+          "spoils the graph that is being captured");
+}
 
 int current_device() {
   require(!context_stack.empty(), "is called with no context current");
@@ -112,6 +120,7 @@ STANDIN_CALL(cuDeviceGetAttribute, device_attribute);
 STANDIN_CALL(cuDevicePrimaryCtxRetain, context_retain);
 STANDIN_RELEASE(cuDevicePrimaryCtxRelease_v2, context_release);
 STANDIN_CALL(cuCtxPushCurrent_v2, context_push);
+STANDIN_RELEASE(cuThreadExchangeStreamCaptureMode, exchange_capture_mode);
 STANDIN_RELEASE(cuCtxPopCurrent_v2, context_pop);
 
 }  // namespace standin

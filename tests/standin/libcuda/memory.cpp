@@ -58,6 +58,7 @@ bool is_pinned(Address address) {
 }
 
 void memory_allocate(Address* address, size_t bytes) {
+  require_no_capture();
   *address = allocate(Space::kDevice, current_device(), bytes);
 }
 

@@ -85,13 +85,17 @@ struct State {
       {"engines", 2},
       {"decodes_hevc", 1},
       {"max_rows", 8192},
+      {"graph_capture", 0},  // another thread is capturing a CUDA graph
       {"hostile_parser", 0},
       {"deaf_parser", 0},          // returns success without a callback, as it does for garbage
       {"wrong_above_rows", 8192},  // taller pictures come out wrong
-      {"stale_above_rows", 8192},  // taller pictures repeat the decoder's first
+      {"stale_above_rows", 8192},  // taller pictures repeat the decoder's second
       {"decode_status", 2},
+      {"status_waits_for_map", 0},  // a picture is "in progress" until it is mapped
+      {"min_surfaces", 6},
       {"wrong_warp", 0},
-      // Each of these two turns correct code into code with one mistake.
+      {"warp_milliseconds", 0},  // how long a host wait leaves the work on torch's streams undone
+                                 // Each of these two turns correct code into code with one mistake.
       {"hide_pitch", 0},
       {"one_surface", 0},
   };
@@ -112,6 +116,9 @@ inline void count_destroyed(const std::string& kind) { tally("live." + kind, -1)
 
 // The device of the calling thread's context. It is a violation to have none.
 int current_device();
+
+// For the calls that CUDA counts as unsafe while a graph is being captured.
+void require_no_capture();
 
 inline void require_device(int device) {
   require(device == current_device(), "uses an object of another context than the current one");

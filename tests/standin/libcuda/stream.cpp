@@ -1,12 +1,16 @@
 // Streams and events.
 #include "libcuda/stream.h"
 
+#include <unistd.h>
+
 #include <set>
 
 #include "libcuda/entry.h"
 
 namespace standin {
 namespace {
+
+constexpr int kTorchPriority = -1;
 
 struct Event {
   int device;
@@ -40,7 +44,11 @@ void stream_create(Handle* stream, unsigned flags, int priority) {
 }
 
 void stream_destroy(Handle stream) { streams.remove(stream); }
-void stream_synchronize(Handle stream) { work_stream(stream)->mark().reach(); }
+
+void stream_synchronize(Handle stream) {
+  tally("spinning_waits");
+  work_stream(stream)->mark().reach();
+}
 
 void stream_wait_event(Handle stream, Handle event, unsigned flags) {
   require(flags == 0, "takes no flags");
@@ -63,8 +71,17 @@ void event_record(Handle event, Handle stream) {
 
 void event_synchronize(Handle handle) {
   const auto event = events.get(handle);
+  require_no_capture();
   if (!event->blocking) tally("spinning_waits");
-  event->mark.reach();
+  const Stream::Mark mark = event->mark;
+  // The wait that follows each warp would otherwise hide a missing wait of the user's stream.
+  const bool is_torchs = mark.stream && mark.stream->priority == kTorchPriority;
+  for (int waited = 0; is_torchs && waited < setting("warp_milliseconds") && !mark.reached();
+       ++waited) {
+    const Unlocked unlocked;
+    usleep(1000);
+  }
+  mark.reach();
 }
 
 }  // namespace
@@ -104,7 +121,7 @@ std::shared_ptr<Stream> work_stream(Handle handle) {
 
 Handle add_torch_stream(int device) {
   const Handle handle = state().next_handle += 16;
-  torch_streams[handle] = std::make_shared<Stream>(device, kLeastPriority);
+  torch_streams[handle] = std::make_shared<Stream>(device, kTorchPriority);
   return handle;
 }
 

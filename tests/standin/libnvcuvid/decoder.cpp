@@ -45,7 +45,8 @@ struct Decoder {
   const size_t max_mapped;
   std::vector<DecodeSurface> surfaces;
   std::set<Address> mapped;
-  std::vector<uint8_t> first_picture;
+  int pictures = 0;
+  std::vector<uint8_t> stale_picture;
   Engine engine;
   bool in_use = false;
 };
@@ -116,11 +117,12 @@ void decoder_destroy(Handle handle) {
 // The ways in which hardware might take a tall picture badly, all without reporting an error.
 void spoil(Decoder& decoder, std::vector<uint8_t>& nv12) {
   if (decoder.height > setting("wrong_above_rows")) {
-    for (int x = 0; x < decoder.width; ++x) nv12[(decoder.height - 40) * decoder.width + x] ^= 1;
+    // The least that can go wrong: one bit of one chroma sample, in the strip's last tile.
+    nv12[(decoder.height + (decoder.height - 64) / 2) * decoder.width] ^= 1;
   }
   if (decoder.height > setting("stale_above_rows")) {
-    if (decoder.first_picture.empty()) decoder.first_picture = nv12;
-    nv12 = decoder.first_picture;
+    if (++decoder.pictures <= 2) decoder.stale_picture = nv12;
+    nv12 = decoder.stale_picture;
   }
 }
 
@@ -151,7 +153,7 @@ void decoder_status(Handle handle, int index, DecodeStatus* status) {
   require(all_zero(status->reserved), "has reserved fields set");
   DecodeSurface& surface = decoder->decoded_surface(index);
   status->status = surface.polled ? surface.status : kInProgress;
-  surface.polled = true;
+  surface.polled |= !setting("status_waits_for_map");
 }
 
 void decoder_map(Handle handle, int index, Address* address, unsigned* pitch_out,

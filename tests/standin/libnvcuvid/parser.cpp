@@ -11,7 +11,7 @@ namespace standin {
 namespace {
 
 constexpr uint64_t kEndOfStream = 1, kEndOfPicture = 8, kKnownPacketFlags = 31;
-constexpr int kMinSurfaces = 6, kMainProfile = 1;
+constexpr int kMainProfile = 1;
 
 class Parser {
  public:
@@ -61,7 +61,7 @@ class Parser {
     VideoFormat format{};
     format.codec = kHevc;
     format.progressive = 1;
-    format.min_surfaces = kMinSurfaces;
+    format.min_surfaces = setting("min_surfaces");
     format.width = (sequence.width + 15) / 16 * 16;
     format.height = (sequence.height + 15) / 16 * 16;
     format.display_area = {0, 0, sequence.width, sequence.height};
@@ -69,7 +69,8 @@ class Parser {
     const int answer = call_back(settings_.on_sequence, format);
     if (answer == 0) return false;
     if (answer > 1) surfaces_ = answer;
-    require(surfaces_ >= kMinSurfaces && surfaces_ <= 32, "is told a surface count out of range");
+    require(surfaces_ >= format.min_surfaces && surfaces_ <= 32,
+            "is told a surface count out of range");
     width_ = sequence.width;
     height_ = sequence.height;
     return true;

@@ -1,0 +1,43 @@
+"""Loaders on the stand-in's GPU, and the comparison of their batches with the CPU's."""
+
+import torch
+
+import filmstrip
+from filmstrip import transforms as T
+from filmstrip._loader import gpu
+from standin.torch_model import TorchModel
+
+TRAINING = T.Compose([T.RandomResizedCrop(24), T.RandomHorizontalFlip(), T.PILToTensor()])
+
+
+def plug_in_gpu(driver, index=0, strip_rows=256):
+    """Short strips make the self-check quick, and give each small batch several of them."""
+    gpu.TUNING = gpu.Tuning(strip_rows)
+    return TorchModel(driver, index)
+
+
+def make_loader(archive, transform=TRAINING, **options):
+    data = filmstrip.Dataset(archive, transform, columns=("label", "index"))
+    options = {"batch_size": 8, "shuffle": True, "seed": 0, "device": "cuda", **options}
+    return filmstrip.DataLoader(data, **options)
+
+
+def on_host(value):
+    return [on_host(item) for item in value] if isinstance(value, list | tuple) else value.cpu()
+
+
+def epoch(loader):
+    """Reads each batch at once, on the current stream, as a training step would."""
+    return [on_host(batch) for batch in loader]
+
+
+def cpu_epoch(archive, transform=TRAINING, **options):
+    return epoch(make_loader(archive, transform, **{**options, "device": "cpu", "decoder": "cpu"}))
+
+
+def assert_same(actual, expected, tolerance=1):
+    """Labels and indices are equal, and pixels are to within rounding."""
+    assert len(actual) == len(expected) > 0
+    for (images, *columns), (cpu_images, *cpu_columns) in zip(actual, expected, strict=True):
+        torch.testing.assert_close(images, cpu_images, atol=tolerance, rtol=0, check_stride=True)
+        torch.testing.assert_close(columns, cpu_columns, atol=0, rtol=0)

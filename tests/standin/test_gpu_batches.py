@@ -1,0 +1,128 @@
+"""The shipped GPU path, under the stand-in, gives the CPU path's batches."""
+
+import pytest
+import torch
+from torch.utils.data import ConcatDataset
+
+import filmstrip
+from filmstrip import transforms as T
+from standin.driver import NOT_SUPPORTED, Fault
+from standin.loaders import TRAINING, assert_same, cpu_epoch, epoch, make_loader, plug_in_gpu
+from support.archives import build, scene
+
+CROP = T.RandomResizedCrop(24)
+NORMALISED = T.Compose([CROP, T.ToTensor(), T.Normalize([0.5] * 3, [0.25] * 3)])
+LEVEL = 4 / 255  # of a normalised image
+RECIPES = {
+    "bytes": (TRAINING, {}, 1),
+    "float32": (NORMALISED, {}, LEVEL / 4),
+    "float16": (NORMALISED, {"dtype": torch.float16, "memory_format": torch.channels_last}, LEVEL),
+    "bfloat16": (NORMALISED, {"dtype": torch.bfloat16}, LEVEL),
+    "rotated": (T.Compose([CROP, T.RandomRotation(40, fill=9), T.PILToTensor()]), {}, 1),
+    "views": (T.MultiView([TRAINING, T.Compose([T.RandomCrop(40), T.PILToTensor()])]), {}, 1),
+    "per-batch steps": (T.Compose([CROP, T.GaussianBlur(3), T.PILToTensor()]), {}, 1),
+    "mixed": (NORMALISED, {"batch_transform": T.MixUp(num_classes=4)}, LEVEL / 4),
+    "whole images": (T.PILToTensor(), {"batch_size": 1}, 1),
+}
+
+
+@pytest.fixture(scope="module")
+def other_formats(tmp_path_factory):
+    """Wide and tall tiles, with images from one pixel to many strips."""
+    folder = tmp_path_factory.mktemp("formats")
+    images = [scene(*size) for size in [(1, 1), (333, 501), (16, 4000), (700, 600), (32, 32)]]
+    return [
+        build(images, folder / "wide.arrow", size=0),
+        build(images[:3], folder / "tall.arrow", size=160, tile_height=160),
+    ]
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_nvdec_gives_the_cpus_batches(driver, archive, recipe):
+    plug_in_gpu(driver)
+    transform, options, tolerance = RECIPES[recipe]
+    loader = make_loader(archive, transform, decoder="nvdec", **options)
+    assert_same(epoch(loader), cpu_epoch(archive, transform, **options), tolerance)
+    assert (loader.backend.decoder, loader.backend.warp) == ("nvdec", "cuda")
+
+
+def test_cpu_decoding_with_the_cuda_warp_needs_no_video_library(driver, archive):
+    plug_in_gpu(driver)
+    driver.hide_library("libnvcuvid.so.1")
+    loader = make_loader(archive, decoder="cpu", threads=2)
+    assert_same(epoch(loader), cpu_epoch(archive))
+    assert str(loader.backend) == "cpu decode, cuda warp: decoder='cpu'"
+
+
+def test_threads_beyond_the_engines_decode_on_the_cpu(driver, archive):
+    plug_in_gpu(driver)
+    loader = make_loader(archive, threads=5)
+    assert_same(epoch(loader), cpu_epoch(archive))
+    assert "3 of the threads" in loader.backend.reason
+
+
+@pytest.mark.parametrize("decoder", ["nvdec", "cpu"])
+def test_archives_of_several_formats_and_odd_sizes_share_batches(
+    driver, archive, other_formats, decoder
+):
+    plug_in_gpu(driver)
+    whole = T.Compose([T.Resize((20, 28)), T.PILToTensor()])
+    data = ConcatDataset([filmstrip.Dataset(path, whole) for path in (archive, *other_formats)])
+    options = {"batch_size": 11, "shuffle": True, "seed": 0}
+    actual = epoch(filmstrip.DataLoader(data, decoder=decoder, **options))
+    assert_same(actual, epoch(filmstrip.DataLoader(data, device="cpu", **options)))
+
+
+def test_real_photos_come_out_as_on_the_cpu(driver, photos_archive):
+    plug_in_gpu(driver, strip_rows=2048)
+    options = {"batch_size": 32, "shuffle": False, "sampler": range(0, 160, 5)}
+    transform = T.Compose([T.RandomResizedCrop(112), T.PILToTensor()])
+    actual = epoch(make_loader(photos_archive, transform, decoder="nvdec", **options))
+    assert_same(actual, cpu_epoch(photos_archive, transform, **options))
+
+
+@pytest.mark.parametrize(("decoder", "cache"), [("nvdec", "1GB"), ("nvdec", 10**5), ("cpu", "1GB")])
+def test_the_cache_on_the_device_changes_no_batch(driver, archive, decoder, cache):
+    plug_in_gpu(driver)
+    cached, plain = (
+        make_loader(archive, decoder=decoder, cache=cache),
+        make_loader(archive, device="cpu"),
+    )
+    for _ in range(2):
+        assert_same(epoch(cached), epoch(plain))
+    hits = cached.stats()["cache_hits"]
+    assert hits == 24 if cache == "1GB" else 0 < hits < 24
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"hostile_parser": 1},
+        {"min_surfaces": 20},
+        {"engines": 0},
+        {"engines": 7},
+        {"graph_capture": 1},
+    ],
+    ids=str,
+)
+def test_drivers_of_every_temper_give_the_same_batches(driver, archive, settings):
+    plug_in_gpu(driver)
+    driver.set(**settings)
+    assert_same(epoch(make_loader(archive, decoder="nvdec")), cpu_epoch(archive))
+
+
+def test_a_driver_need_not_report_status(driver, archive):
+    plug_in_gpu(driver)
+    driver.inject("cuvidGetDecodeStatus", Fault.FAIL_ALWAYS, result=NOT_SUPPORTED)
+    assert_same(epoch(make_loader(archive, decoder="nvdec")), cpu_epoch(archive))
+
+
+def test_polling_stops_if_status_changes_only_at_the_map(driver, archive):
+    plug_in_gpu(driver)
+    driver.set(status_waits_for_map=1, engines=1)
+    loader = make_loader(archive, decoder="nvdec")
+    assert_same(epoch(loader), cpu_epoch(archive))
+    before = driver.tallies("calls.")
+    epoch(loader)
+    calls = driver.tallies("calls.") - before
+    assert calls["cuvidGetDecodeStatus"] == calls["cuvidMapVideoFrame64"] > 0

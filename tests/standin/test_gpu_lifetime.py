@@ -1,0 +1,196 @@
+"""Stream order, and how long memory and driver objects live, under the stand-in."""
+
+import contextlib
+import gc
+import os
+import sys
+import threading
+import warnings
+
+import pytest
+import torch
+
+import filmstrip
+from filmstrip import transforms as T
+from standin.driver import Fault
+from standin.loaders import (
+    TRAINING,
+    assert_same,
+    cpu_epoch,
+    epoch,
+    make_loader,
+    on_host,
+    plug_in_gpu,
+)
+from support.archives import build, scene
+
+BLURRED = T.Compose([T.RandomResizedCrop(24), T.GaussianBlur(3), T.PILToTensor()])
+
+
+def count_slots(model, batch_size):
+    return sum(block.memory.size == batch_size * 3 * 24 * 24 for block in model.allocator.blocks)
+
+
+def test_the_users_stream_waits_for_a_slow_warp(driver, archive):
+    plug_in_gpu(driver)
+    loader = make_loader(archive)
+    assert loader.backend.decoder == "nvdec"
+    driver.set(warp_milliseconds=1000)
+    assert_same(epoch(loader), cpu_epoch(archive))
+
+
+def test_kept_batches_are_never_overwritten(driver, archive):
+    plug_in_gpu(driver)
+    kept = list(make_loader(archive, batch_size=2))
+    assert_same(on_host(kept), cpu_epoch(archive, batch_size=2))
+
+
+@pytest.mark.parametrize("own_stream", [False, True])
+def test_queued_work_reads_its_batch_after_the_batch_is_dropped(driver, archive, own_stream):
+    model = plug_in_gpu(driver)
+    stream = model.new_stream() if own_stream else model.current_stream()
+    with model.stream(stream):
+        copies = [
+            list(map(model.queue_copy, batch)) for batch in make_loader(archive, batch_size=2)
+        ]
+    stream.synchronize()
+    assert_same(copies, cpu_epoch(archive, batch_size=2))
+
+
+def test_a_batch_can_be_lent_on_to_another_stream(driver, archive):
+    model = plug_in_gpu(driver)
+    other, copies = model.new_stream(), []
+    for batch in make_loader(archive, batch_size=2):
+        other.wait_event(model.current_stream().record_event())
+        for tensor in batch:
+            tensor.record_stream(other)
+        with model.stream(other):
+            copies.append(list(map(model.queue_copy, batch)))
+        model.current_stream().synchronize()
+    other.synchronize()
+    assert_same(copies, cpu_epoch(archive, batch_size=2))
+
+
+def test_the_prefetcher_hands_over_in_stream_order(driver, archive):
+    model = plug_in_gpu(driver)
+    expected = cpu_epoch(archive, batch_size=2)
+    for source in (expected, make_loader(archive, batch_size=2)):
+        prefetcher = filmstrip.Prefetcher(source, "cuda", q_size=2)
+        copies = [list(map(model.queue_copy, batch)) for batch in prefetcher]
+        model.current_stream().synchronize()
+        assert_same(copies, expected)
+
+
+@pytest.fixture(scope="module")
+def largest_last(tmp_path_factory):
+    images = [scene(64, 64, seed) for seed in range(23)] + [scene(900, 600)]
+    return build(images, tmp_path_factory.mktemp("growing") / "growing.arrow", size=0)
+
+
+@pytest.mark.parametrize("decoder", ["nvdec", "cpu"])
+def test_after_warm_up_nothing_is_made_and_the_device_is_never_waited_for(
+    driver, largest_last, decoder
+):
+    def made():
+        lasting = driver.tallies("created.")
+        del lasting["mapping"]
+        waits = [driver.tallies()[kind] for kind in ("context_synchronizations", "spinning_waits")]
+        return lasting, count_slots(model, 4), waits
+
+    model = plug_in_gpu(driver)
+    loader = make_loader(largest_last, batch_size=4, shuffle=False, decoder=decoder)
+    on_host(next(iter(loader)))
+    warm = made()
+    for _ in range(3):
+        for batch in loader:
+            on_host(batch)
+    assert made() == warm
+
+
+def test_new_loaders_reuse_the_slots_of_dropped_ones(driver, archive):
+    model = plug_in_gpu(driver)
+    for _ in range(4):
+        epoch(make_loader(archive))
+        gc.collect()
+    assert len({block.stream for block in model.allocator.blocks}) == 1
+
+
+def test_breaking_out_again_and_again_leaks_nothing(driver, archive):
+    def held():
+        live = driver.tallies("live.")
+        del live["mapping"]
+        return live, len(os.listdir("/proc/self/task")), len(os.listdir("/proc/self/fd"))
+
+    model = plug_in_gpu(driver)
+    loader = make_loader(archive, batch_size=2)
+    on_host(next(iter(loader)))
+    first = held()
+    for _ in range(30):
+        on_host(next(iter(loader)))
+    assert held() == first
+    assert count_slots(model, 2) == 4
+    loader.set_epoch(0)
+    assert_same(epoch(loader), cpu_epoch(archive, batch_size=2))
+
+
+@pytest.mark.parametrize("transform", [TRAINING, BLURRED], ids=["fused", "finished on a thread"])
+def test_a_loader_on_the_second_gpu_touches_no_other(driver, archive, transform):
+    model = plug_in_gpu(driver, index=1)
+    actual = epoch(make_loader(archive, transform, device="cuda:1", decoder="nvdec"))
+    assert_same(actual, cpu_epoch(archive, transform))
+    assert model.devices_with_contexts == {1}
+    assert [kind for kind in driver.tallies("created.") if "context" in kind] == ["context1"]
+
+
+def test_the_cpu_path_never_calls_the_driver(driver, archive):
+    cpu_epoch(archive)
+    assert not driver.tallies("calls.")
+
+
+def test_a_dataset_used_on_the_gpu_works_in_forked_workers(driver, archive):
+    warnings.filterwarnings("ignore", ".*the slow way")
+    plug_in_gpu(driver)
+    loader = make_loader(archive, T.Compose([T.CenterCrop(32), T.PILToTensor()]), shuffle=False)
+    expected = epoch(loader)
+    stock = torch.utils.data.DataLoader(
+        loader.dataset, 8, num_workers=1, multiprocessing_context="fork"
+    )
+    assert_same(epoch(stock), expected)
+
+
+def test_a_stalled_decoder_times_out_and_can_carry_on(driver, archive):
+    plug_in_gpu(driver)
+    loader = make_loader(archive, timeout=0.1)
+    assert loader.backend.decoder == "nvdec"
+    driver.inject("cuvidMapVideoFrame64", Fault.STALL)
+    batches = iter(loader)
+    with pytest.raises(TimeoutError):
+        next(batches)
+    driver.clear_faults()
+    actual = []
+    while len(actual) < 3:
+        with contextlib.suppress(TimeoutError):
+            actual.append(on_host(next(batches)))
+    assert_same(actual, cpu_epoch(archive))
+
+
+def test_dropping_a_loader_waits_for_its_decoders(driver, archive):
+    plug_in_gpu(driver)
+    loader = make_loader(archive, timeout=0.01)
+    assert loader.backend.decoder == "nvdec"
+    driver.inject("cuLaunchKernel", Fault.STALL)
+    with contextlib.suppress(TimeoutError):
+        next(iter(loader))
+    driver.wait_until_struck("cuLaunchKernel")
+    assert driver.tallies("live.")["mapping"]
+    threading.Timer(0.05, driver.clear_faults).start()
+    del loader
+    assert not driver.tallies("live.")
+
+
+def test_exit_with_a_live_iterator_is_clean(driver, archive):
+    plug_in_gpu(driver)
+    sys.live_iterator = iter(make_loader(archive, batch_size=2))
+    next(sys.live_iterator)
+    assert driver.tallies("live.")["decoder"]
+    sys.exit(0)
