@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 
+import filmstrip
 from filmstrip import recipes
 from filmstrip import transforms as T
 from filmstrip._draws import Draws
@@ -67,6 +68,23 @@ def test_chain(scenes, name):
     images, _ = scenes.batch(transform)
     for row, image in zip(ALIKE, images, strict=True):
         assert levels_apart(image, transform(scenes.images[row])).mean() < 1.5
+
+
+@pytest.mark.parametrize(
+    ("steps", "tolerance"),
+    [
+        ([v2.ColorJitter(brightness=(0.5, 0.5))], 0.7),
+        ([v2.ColorJitter(saturation=(1.8, 1.8))], 0.7),
+        ([v2.Resize(176), TURN], 2.5),
+        ([v2.Resize(176), v2.RandomRotation((20, 20))], 4),
+    ],
+)
+def test_folding_on_photos(photos_archive, steps, tolerance):
+    """Fine detail shows that one resampling is not two, and one clamp not two."""
+    transform, plain = v2.Compose(steps), filmstrip.Dataset(photos_archive)
+    data = plain.with_transform(transform)
+    errors = [levels_apart(data[i][0], transform(plain[i][0])).mean() for i in range(0, 160, 8)]
+    assert np.mean(errors) < tolerance
 
 
 EVERYTHING = [

@@ -81,7 +81,7 @@ def test_the_steps_after_python_code_give_the_same_result(scenes, module):
     steps = [module.Resize(40), module.PILToTensor(), module.ConvertImageDtype(torch.float32)]
     transform = module.Compose([ImageOps.mirror, *steps, module.Normalize([0.5], [1])])
     assert Program(transform).normalises
-    images, _ = batch_with_warning(scenes, "mirror", transform, num_workers=0)
+    images, _ = batch_with_warning(scenes, "mirror", transform)
     expected = v1.ToTensor()(v1.Resize(40)(ImageOps.mirror(scenes.images[1]))) - 0.5
     assert levels_apart(images[1], expected).mean() < 0.5
 

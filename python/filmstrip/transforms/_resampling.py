@@ -10,7 +10,7 @@ from filmstrip._plan import Filter
 from filmstrip.transforms._steps import rounded
 
 PADDING_MODES = ("constant", "edge", "reflect", "symmetric")
-_NUDGE = 1 / 1024  # as in the warp: rounding must not pick the side of a centre on a pixel's edge
+NUDGE = 1 / 1024  # as in the warp: rounding must not pick the side of a centre on a pixel's edge
 
 
 def _centres(matrix: Tensor, axis: int, length: int) -> Tensor:
@@ -25,7 +25,7 @@ def _within(position: Tensor, box: Tensor, axis: int) -> Tensor:
 
 
 def _indices(position: Tensor, length: int, mode: str = "edge") -> Tensor:
-    index = (position + _NUDGE).floor_().long()
+    index = (position + NUDGE).floor_().long()
     if mode == "reflect":
         index = (length - 1) - (index % max(2 * length - 2, 1) - (length - 1)).abs_()
     elif mode == "symmetric":

@@ -36,6 +36,20 @@ class Sieve:
     area: float
 
 
+def _pick_mask(
+    mask: NDArray[Any], matrix: Floats, visible: Floats, fill: int, output: Integers
+) -> None:
+    """The usual, upright case, where taking rows and then columns is many times faster."""
+    hidden = []
+    for axis in (1, 0):
+        dim = 1 - axis
+        centres = matrix[axis, 2] + matrix[axis, axis] * (np.arange(output.shape[dim]) + 0.5)
+        mask = mask.take((centres + _resampling.NUDGE).astype(np.int64), dim, mode="clip")
+        hidden.append((centres < visible[axis]) | (centres >= visible[axis + 2]))
+    output[:] = mask
+    output[hidden[0]] = output[:, hidden[1]] = fill
+
+
 def warp_masks(
     masks: Sequence[NDArray[Any]],
     homography: Floats,
@@ -44,19 +58,17 @@ def warp_masks(
     size: list[int],
 ) -> Tensor:
     """Stored masks of any sizes under a plan's geometry, as (N, 1, H, W) int64."""
-    upright = partial(_resampling.pick, size=size, mode="constant")
-    oblique = partial(_resampling.warp, size=size, kind=Filter.NEAREST)
-    is_oblique = np.count_nonzero(homography[:, [0, 1, 2, 2], [1, 0, 0, 1]], axis=1)
-    output = torch.empty((len(masks), 1, *size[::-1]), dtype=torch.int64, device="cpu")
+    warp = partial(_resampling.warp, size=size, kind=Filter.NEAREST)
+    oblique = np.count_nonzero(homography[:, [0, 1, 2, 2], [1, 0, 0, 1]], axis=1)
+    output = np.empty((len(masks), 1, *size[::-1]), np.int64)
     for i, mask in enumerate(masks):
-        one = slice(i, i + 1)
-        # The type must hold the fill as well as the ids.
-        ids = torch.from_numpy(mask.astype(np.promote_types(mask.dtype, np.int32)))
-        parameters = (homography[one], visible[one], fill[one, None])
-        output[one] = Step(oblique if is_oblique[i] else upright, ALL, parameters).run(
-            ids[None, None]
-        )
-    return output
+        if oblique[i]:
+            ids = torch.from_numpy(mask.astype(np.int64))[None, None]
+            step = Step(warp, ALL, (homography[[i]], visible[[i]], fill[[i], None]))
+            output[i] = step.run(ids)[0].numpy()
+        else:
+            _pick_mask(mask, homography[i], visible[i], fill[i], output[i, 0])
+    return torch.from_numpy(output)
 
 
 def move_boxes(

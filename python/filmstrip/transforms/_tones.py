@@ -110,7 +110,8 @@ def autocontrast(images: Tensor) -> Tensor:
 def equalize(images: Tensor) -> Tensor:
     """PIL's equalisation of each channel: the highest occupied level is left out of the count."""
     floating = images.is_floating_point()
-    levels = (images.float() * JUST_UNDER_256).clamp_(0, 255) if floating else images
+    # The nearest level is the byte that a float from the warp would have been.
+    levels = rounded(images.float() * 255, torch.uint8) if floating else images
     levels = levels.flatten(2).long()
     counts = levels.new_zeros((*levels.shape[:2], 256))
     counts.scatter_add_(2, levels, levels.new_ones(()).expand_as(levels))
