@@ -2,7 +2,8 @@
 
 A batch passes through these modules in this order:
 
-    sampler, epochs    which images, with which random draws
+    sampler, sampling  which images
+    epochs, state      with which random draws, and where to resume
     catalog, images    where they are stored
     piece, rendering   plan, push to the core, pull, finish
     multibuffer        the slots that the core writes

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch import Tensor
 
@@ -12,12 +12,21 @@ from filmstrip._errors import ArchiveError, ArgumentError
 from filmstrip._loader.collation import cut, entry, join, stack
 from filmstrip._loader.dataset import finish_sample
 from filmstrip._loader.epochs import BATCH_CODE, SAMPLE_CODE, TARGET_CODE, Order
-from filmstrip._loader.piece import WARPED_COLUMNS
 from filmstrip._loader.recipe import Recipe
 from filmstrip._loader.rendering import Rendered
-from filmstrip._loader.seeding import borrowed_generators, seed_everything, seeds
+from filmstrip._loader.seeding import borrowed_generators, seed_everything
 from filmstrip._loader.transfer import rebuild
 from filmstrip.transforms._program import Program
+from filmstrip.transforms._threads import one_thread
+
+
+class Made(NamedTuple):
+    """What has become of an order."""
+
+    order: Order  # as mended
+    value: Any
+    skipped: list[str]
+    bytes_read: int = 0  # by a worker process
 
 
 def is_plain(recipe: Recipe, rendered: Rendered) -> bool:
@@ -32,10 +41,10 @@ def plain_batch(recipe: Recipe, rendered: Rendered) -> Sequence[Any]:
     return tuple(entries) if recipe.benzina else entries
 
 
-def stored_targets(recipe: Recipe, order: Order) -> list[Any]:
-    """The first column through `target_transform`, for a column that needs no pixels."""
+def stored_targets(recipe: Recipe, order: Order) -> Any:
+    """The first column through `target_transform`, collated unless a `collate_fn` is to see it."""
     targets: list[Any] = [None] * len(order)
-    sample_seeds = seeds(order, TARGET_CODE)
+    sample_seeds = order.seeds(TARGET_CODE)
     with borrowed_generators():
         for treatment, places, images in recipe.groups(order):
             column = images.column(recipe.columns[0])
@@ -44,15 +53,15 @@ def stored_targets(recipe: Recipe, order: Order) -> list[Any]:
                 if treatment.target_transform is not None:
                     seed_everything(sample_seeds[place])
                     targets[place] = treatment.target_transform(targets[place])
-    return targets
+    return targets if recipe.collate_fn else stack(targets)
 
 
 def _items(recipe: Recipe, rendered: Rendered) -> list[list[Any]]:
     """Each sample as (image, *columns). The global generators must have been borrowed."""
     order = rendered.order
     items: list[list[Any]] = [[]] * len(order)
-    image_seeds, target_seeds = seeds(order, SAMPLE_CODE), seeds(order, TARGET_CODE)
-    moving_target = recipe.has_target_code and recipe.columns[0] in WARPED_COLUMNS
+    image_seeds, target_seeds = order.seeds(SAMPLE_CODE), order.seeds(TARGET_CODE)
+    moving_target = recipe.has_target_code and not recipe.has_stored_target_code
     for (treatment, places, _), values in rendered.pieces:
         for sample, place in enumerate(places):
             one = cut(values, sample)
@@ -66,21 +75,22 @@ def _items(recipe: Recipe, rendered: Rendered) -> list[list[Any]]:
     return items
 
 
-def coded_batch(recipe: Recipe, rendered: Rendered, targets: list[Any] | None = None) -> Any:
+@one_thread()
+def coded_batch(recipe: Recipe, rendered: Rendered, targets: Any = None) -> Any:
     """A batch that is not plain. `targets` are its `stored_targets`, if a worker has made them."""
-    if recipe.has_target_code and recipe.columns[0] not in WARPED_COLUMNS:
-        targets = targets or stored_targets(recipe, rendered.order)
+    if recipe.has_stored_target_code:
+        targets = stored_targets(recipe, rendered.order) if targets is None else targets
         if len(rendered.pieces) == 1 and not (recipe.unplanned or recipe.collate_fn):
             images, _, *others = entries = plain_batch(recipe, rendered)
-            return type(entries)([images, stack(targets), *others])  # type: ignore[call-arg]
+            return type(entries)([images, targets, *others])  # type: ignore[call-arg]
 
     with borrowed_generators():
         items = _items(recipe, rendered)
+        if recipe.collate_fn is None:
+            return _join(recipe, rendered, items, targets)
         for item, target in zip(items, targets or (), strict=False):
             item[1] = target
-        seed_everything(seeds(rendered.order, BATCH_CODE)[0])
-        if recipe.collate_fn is None:
-            return _join(recipe, rendered, items)
+        seed_everything(rendered.order.seeds(BATCH_CODE)[0])
         if not recipe.benzina:
             return recipe.collate_fn([tuple(item) for item in items])
         whole = len(rendered.pieces) == 1
@@ -88,28 +98,27 @@ def coded_batch(recipe: Recipe, rendered: Rendered, targets: list[Any] | None = 
         return (images, *recipe.collate_fn([tuple(item[1:]) for item in items]))
 
 
-def _join(recipe: Recipe, rendered: Rendered, items: list[list[Any]]) -> Sequence[Any]:
+def _join(recipe: Recipe, rendered: Rendered, items: list[list[Any]], targets: Any) -> Any:
     values = rendered.pieces[0][1]
-    entries = [
-        stack(samples)
-        if number == 1 and recipe.has_target_code
-        else join(name, samples, numeric=isinstance(values[name], Tensor))
-        for number, (name, *samples) in enumerate(
-            zip(("image", *recipe.columns), *items, strict=True)
-        )
-    ]
+    entries: list[Any] = []
+    for name, *samples in zip(("image", *recipe.columns), *items, strict=True):
+        if len(entries) == 1 and recipe.has_target_code:
+            entries.append(stack(samples) if targets is None else targets)
+        else:
+            entries.append(join(name, samples, numeric=isinstance(values[name], Tensor)))
     return tuple(entries) if recipe.benzina else entries
 
 
-def wrapper_batch(recipe: Recipe, order: Order) -> tuple[Order, Any, list[str]]:
-    """Indexes a dataset that has a `__getitem__` of its own. Also gives what was skipped."""
+@one_thread()
+def wrapper_batch(recipe: Recipe, order: Order) -> Made:
+    """Indexes a dataset that has a `__getitem__` of its own."""
     skipped: list[str] = []
     with borrowed_generators():
         for attempt in itertools.count():
             items, damage = [], {}
             indices = order.indices.tolist() if hasattr(order.indices, "tolist") else order.indices
             for place, (index, seed) in enumerate(
-                zip(indices, seeds(order, SAMPLE_CODE), strict=True)
+                zip(indices, order.seeds(SAMPLE_CODE), strict=True)
             ):
                 seed_everything(seed)
                 try:
@@ -120,12 +129,18 @@ def wrapper_batch(recipe: Recipe, order: Order) -> tuple[Order, Any, list[str]]:
                 break
             order = recipe.skipping.mend(order, damage, attempt)
             skipped += map(str, damage.values())
-        return order, (recipe.collate_fn or _collate_items)(items) if items else None, skipped
+        batch = (recipe.collate_fn or _collate_items)(items) if items else None
+    return Made(order, batch, skipped)
 
 
 def _fetch(dataset: Any, index: Any) -> Any:
-    several = getattr(dataset, "__getitems__", None)
-    return several([index])[0] if several else dataset[index]
+    """Uses whichever of the two methods was overridden last, as the other may bypass it."""
+    for base in type(dataset).__mro__:
+        if "__getitem__" in vars(base):
+            break
+        if vars(base).get("__getitems__"):
+            return dataset.__getitems__([index])[0]
+    return dataset[index]
 
 
 def _collate_items(items: list[Any]) -> Any:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,8 @@ from filmstrip._loader.images import Images, Integers
 
 Resolver = Callable[[Integers], Integers]
 """Gives four rows, with a column for each index: part, archive, row and "index" column."""
+
+_CHUNK = 2**18
 
 
 def _kind(dataset: object) -> type | None:
@@ -84,6 +88,15 @@ class Catalog:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Catalog, (self._dataset, self._copy)
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of which image each index stands for. Saved states hold it."""
+        digest = hashlib.sha256()
+        for start in range(0, len(self), _CHUNK):
+            _, sources, rows, _ = self._resolve(np.arange(start, min(start + _CHUNK, len(self))))
+            digest.update((sources << 48 | rows).astype("<i8").tobytes())
+        return digest.hexdigest()
 
     def find(self, indices: ArrayLike) -> tuple[Integers, Images]:
         """Each index's place in `parts`, and the images."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -40,15 +40,18 @@ def stack(samples: Sequence[Any]) -> Any:
     first = samples[0]
     if isinstance(first, list) and all(len(sample) == len(first) for sample in samples):
         return [stack(views) for views in zip(*samples, strict=True)]
-    if isinstance(first, Image.Image):
-        samples = [torch.tensor(np.atleast_3d(image)).permute(2, 0, 1) for image in samples]
+    samples = [_as_tensor(each) if isinstance(each, Image.Image) else each for each in samples]
     if isinstance(samples[0], Tensor) and len(shapes := {s.shape for s in samples}) > 1:
         one, another, *_ = sorted(map(tuple, shapes))
         raise ArgumentError(
             f"samples of shapes {one} and {another} cannot share a batch: crop or resize them to "
             "one size, or use batch_size=1 or a collate_fn"
         )
-    return default_collate(list(samples))
+    return default_collate(samples)
+
+
+def _as_tensor(image: Image.Image) -> Tensor:
+    return torch.tensor(np.atleast_3d(np.asarray(image))).permute(2, 0, 1)
 
 
 def join(name: str, samples: Sequence[Any], numeric: bool) -> Any:
@@ -59,25 +62,32 @@ def join(name: str, samples: Sequence[Any], numeric: bool) -> Any:
     return stack(samples) if numeric or name in WARPED_COLUMNS else list(samples)
 
 
-def _is_of_samples(values: Sequence[Any], count: int) -> bool:
-    """Tells a list with an entry for each sample from one of views or fields."""
+def _is_batch(value: Any, count: int) -> bool:
+    """Whether a value looks like one field of `count` samples, or a nest of such fields."""
+    if isinstance(value, Tensor | np.ndarray):
+        return value.ndim > 0 and len(value) == count
+    if isinstance(value, Mapping):
+        return all(_is_batch(each, count) for each in value.values())
+    if not isinstance(value, list | tuple):
+        return False
+    alike = len(value) == count and len(set(map(type, value))) == 1
+    return alike or all(_is_batch(each, count) for each in value)
 
-    def is_batch(value: Any) -> bool:
-        if isinstance(value, Tensor):
-            return value.ndim > 0 and len(value) == count
-        return isinstance(value, Mapping) and all(map(is_batch, value.values()))
 
-    return len(values) == count and not all(map(is_batch, values))
-
-
-def _part(value: Any, rows: slice, count: int, ragged: bool) -> Any:
-    if isinstance(value, Tensor):
-        return value[rows] if value.ndim and len(value) == count else value
+def _part(value: Any, rows: slice, count: int, column: str = "") -> Any:
+    """Some samples of a column. What the user's code made has no name, and goes by shape."""
+    if isinstance(value, Tensor | np.ndarray):
+        return value[rows] if _is_batch(value, count) else value
     if type(value) in (list, tuple):
-        innermost = not any(isinstance(item, list) for item in value)
-        if innermost if ragged else _is_of_samples(value, count):
+        if column in ("boxes", "box_classes"):
+            of_samples = not isinstance(value[0], list)
+        elif column and column not in WARPED_COLUMNS:
+            of_samples = True
+        else:
+            of_samples = len(value) == count and not all(_is_batch(each, count) for each in value)
+        if of_samples:
             return value[rows]
-    return rebuild(value, lambda item: _part(item, rows, count, ragged))
+    return rebuild(value, lambda each: _part(each, rows, count, column))
 
 
 def split(batch: Any, count: int, parts: int, columns: Sequence[str]) -> list[Any]:
@@ -86,12 +96,14 @@ def split(batch: Any, count: int, parts: int, columns: Sequence[str]) -> list[An
     `columns` names the batch's entries, where that is known.
     """
     parts = min(parts, count)
+    if parts == 1:
+        return [batch]
     bounds = [-(-count * part // parts) for part in range(parts + 1)]
 
-    def entries(rows: slice) -> Callable[[Any], Any]:
+    def part(rows: slice) -> Any:
+        if not columns:
+            return _part(batch, rows, count)
         names = iter(columns)
-        return lambda value: _part(value, rows, count, next(names, "") in ("boxes", "box_classes"))
+        return rebuild(batch, lambda value: _part(value, rows, count, next(names)))
 
-    if isinstance(batch, Tensor):
-        return [batch[rows] for rows in map(slice, bounds, bounds[1:])]
-    return [rebuild(batch, entries(rows)) for rows in map(slice, bounds, bounds[1:])]
+    return [part(rows) for rows in map(slice, bounds, bounds[1:])]

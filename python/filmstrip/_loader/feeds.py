@@ -4,27 +4,28 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent import futures
 from typing import Any, Protocol
 
-from filmstrip._errors import Error
 from filmstrip._loader import assembly
+from filmstrip._loader.assembly import Made
 from filmstrip._loader.backend import Engine
-from filmstrip._loader.epochs import BATCH_CODE, Order
+from filmstrip._loader.epochs import BATCH_CODE, Order, Orders
 from filmstrip._loader.piece import Piece
 from filmstrip._loader.recipe import Recipe
 from filmstrip._loader.rendering import Rendered, Rendering
-from filmstrip._loader.seeding import borrowed_generators, seed_everything, seeds
+from filmstrip._loader.seeding import borrowed_generators, seed_everything
 from filmstrip._loader.transfer import Courier, Parcel
-from filmstrip._loader.workers import Made, take
-
-Results = Iterator[Made | Error]
+from filmstrip._loader.workers import BatchTimeoutError, Workers
 
 
 class Feed(Protocol):
-    def __next__(self) -> Made:
-        """The next batch. Its order is empty if every sample was dropped."""
+    def take(self) -> Made | None:
+        """The next batch, if there is one. Its order is empty if every sample was dropped.
+
+        A batch that fails is passed over. One whose wait times out or is interrupted is kept.
+        """
 
     def close(self) -> None: ...
 
@@ -35,26 +36,40 @@ def _deliver(recipe: Recipe, courier: Courier, order: Order, batch: Any) -> Any:
     if recipe.batch_transform is None:
         return assembly.finish_batch(recipe, order, batch) if recipe.casts_late else batch
     with borrowed_generators():
-        seed_everything(seeds(order, BATCH_CODE)[0])
+        seed_everything(order.seeds(BATCH_CODE)[0])
         return assembly.finish_batch(recipe, order, batch)
 
 
 class PythonFeed:
-    """For batches that are made whole by `results`, on the CPU."""
+    """For batches that are made whole by `make`, on the CPU."""
 
-    def __init__(self, recipe: Recipe, courier: Courier, results: Results) -> None:
+    def __init__(
+        self, recipe: Recipe, courier: Courier, orders: Orders, make: Callable[[Order], Made]
+    ) -> None:
         self._recipe = recipe
         self._courier = courier
-        self._results = results
+        self._orders = orders
+        self._make = make
+        self._awaited: Order | None = None
 
-    def __next__(self) -> Made:
-        made = take(self._results)
+    def take(self) -> Made | None:
+        order = self._awaited or next(self._orders, None)
+        if order is None:
+            return None
+        if isinstance(order, Exception):
+            raise order
+        self._awaited = None
+        try:
+            made = self._make(order)
+        except (BatchTimeoutError, KeyboardInterrupt):
+            self._awaited = order
+            raise
         if not len(made.order):
             return made
         return made._replace(value=_deliver(self._recipe, self._courier, made.order, made.value))
 
     def close(self) -> None:
-        self._results = iter(())
+        self._orders = iter(())
 
 
 class _Pending:
@@ -72,9 +87,12 @@ class _Pending:
 
     def result(self, timeout: float) -> tuple[Rendered, Parcel, bool]:
         """The flag says that the parcel is the finished batch, and not just the pixels."""
-        if self._future is None:
-            return self._finish(timeout)
-        return self._future.result(None if math.isinf(timeout) else timeout)
+        try:
+            if self._future is None:
+                return self._finish(timeout)
+            return self._future.result(None if math.isinf(timeout) else timeout)
+        except TimeoutError:
+            raise BatchTimeoutError(timeout) from None
 
     def cancel(self) -> None:
         if self._future is not None:
@@ -95,7 +113,7 @@ class _Pending:
 
 
 class NativeFeed:
-    """For batches that the core renders.
+    """For batches that the core renders. `workers` make their targets, of the same orders.
 
     Planning runs in `next`, on the caller's thread: it is brief, and a second Python thread would
     take the GIL for just as long.
@@ -106,9 +124,9 @@ class NativeFeed:
         recipe: Recipe,
         courier: Courier,
         engine: Engine,
-        orders: Iterator[Order],
+        orders: Orders,
         *,
-        targets: Results | None,
+        workers: Workers | None,
         depth: int,
         timeout: float,
         inspect: Callable[[Piece], None],
@@ -117,64 +135,61 @@ class NativeFeed:
         self._courier = courier
         self._engine = engine
         self._orders = orders
-        self._targets = targets  # the workers' `stored_targets` for the same orders
+        self._workers = workers
         self._depth = depth
         self._timeout = timeout or math.inf
         self._inspect = inspect
         self._queue: deque[tuple[Order | None, _Pending | Exception]] = deque()
+        self._targets: Any = None  # of the first in the queue, once a worker has sent them
 
-    def __next__(self) -> Made:
+    def take(self) -> Made | None:
         self._top_up()
         if not self._queue:
-            raise StopIteration
+            return None
         order, pending = self._queue[0]
         try:
+            if self._workers is not None and order is not None and self._targets is None:
+                self._targets = self._workers.targets(order)
             if isinstance(pending, Exception):
                 raise pending
             rendered, parcel, finished = pending.result(self._timeout)
-        except Exception as error:
-            if isinstance(error, TimeoutError) and error is not pending:
-                # The batch stays in the queue, as it does on Ctrl-C, so `next` can be tried again.
-                raise TimeoutError(
-                    f"no batch came within timeout={self._timeout} seconds"
-                ) from None
-            self._queue.popleft()
+        except BatchTimeoutError:
             raise
+        except Exception:
+            self._drop_first()
+            raise
+        targets, self._targets = self._targets, None
         self._queue.popleft()
 
         batch = self._engine.courier.receive(parcel)
         if finished and self._engine.courier is not self._courier:
             batch = self._courier.receive(self._courier.send(batch))
         elif not finished and rendered.pieces:
-            targets = self._targets_for(rendered) if rendered.order is order else None
+            if self._workers is not None and rendered.skipped:
+                targets = self._workers.mended_targets(rendered.order)
             batch = assembly.coded_batch(self._recipe, rendered, targets)
             batch = _deliver(self._recipe, self._courier, rendered.order, batch)
         return Made(rendered.order, batch, rendered.skipped)
 
     def close(self) -> None:
-        self._orders, self._targets = iter(()), None
+        self._orders, self._workers = iter(()), None
         while self._queue:
-            _, pending = self._queue.pop()
-            if isinstance(pending, _Pending):
-                pending.cancel()
+            self._drop_first()
+
+    def _drop_first(self) -> None:
+        self._targets = None
+        _, pending = self._queue.popleft()
+        if isinstance(pending, _Pending):
+            pending.cancel()
 
     def _top_up(self) -> None:
-        while len(self._queue) < self._depth:
-            order = None
+        while len(self._queue) < self._depth and (order := next(self._orders, None)) is not None:
+            if isinstance(order, Exception):
+                self._queue.append((None, order))
+                continue
             try:
-                if (order := next(self._orders, None)) is None:
-                    return
-                self._queue.append(
-                    (order, _Pending(self._engine, self._recipe, order, self._inspect))
-                )
+                pending = _Pending(self._engine, self._recipe, order, self._inspect)
             except Exception as error:  # raised when its batch's turn comes
                 self._queue.append((order, error))
-
-    def _targets_for(self, rendered: Rendered) -> list[Any] | None:
-        """Passes over the results of batches that failed or were mended."""
-        if self._targets is None:
-            return None
-        while (made := take(self._targets)).order.number < rendered.order.number:
-            continue
-        targets: list[Any] = made.value
-        return targets
+            else:
+                self._queue.append((order, pending))

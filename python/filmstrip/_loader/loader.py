@@ -20,9 +20,11 @@ from filmstrip._loader.catalog import find_wrapper
 from filmstrip._loader.collation import split
 from filmstrip._loader.epochs import Schedule
 from filmstrip._loader.passes import Pass, Tally, Warnings
+from filmstrip._loader.rebuilding import WatchedAttribute
 from filmstrip._loader.recipe import Recipe
 from filmstrip._loader.runtime import Runtime
 from filmstrip._loader.sampler import SEED_RANGE, Shuffle
+from filmstrip._loader.sampling import Sampling
 from filmstrip._loader.transfer import DeviceLike
 
 _CORE_COUNTERS = ("cache_hits", "cache_bytes", "read_seconds", "decode_seconds", "warp_seconds")
@@ -55,6 +57,9 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         on_error: "raise" on a damaged image, or "skip" it with a warning.
         start_iteration: the number of batches to take as already delivered.
     """
+
+    dataset: Any
+    collate_fn: Any = WatchedAttribute()
 
     def __init__(
         self,
@@ -148,14 +153,15 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         self.timeout = timeout
         options.check(self)
         self._copy = None if path is None else options.open_copy(self)
-        self._schedule = Schedule(self.sampler, self.batch_sampler, start_iteration)
+        self._sampling = Sampling(self.sampler, self.batch_sampler)
+        self._schedule = Schedule(self._sampling, int(start_iteration))
         self._tally = Tally()
         self._warnings = Warnings()
         self._running: Runtime | None = None
 
     def __iter__(self) -> Pass:  # type: ignore[override]
         return Pass(
-            lambda: self._runtime().start_pass(self, self._schedule),
+            lambda: self._runtime().start_pass(self),
             self.__len__,
             self._schedule,
             self._tally,
@@ -170,7 +176,9 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         """
         check_integer("num_mini_batches", num_mini_batches, 1, self.batch_size)
         batches, recipe = iter(self), self._recipe()
-        columns = () if recipe.collate_fn else ("image", *recipe.columns)
+        columns = ["image", *recipe.columns] if recipe.catalog and not recipe.collate_fn else []
+        if columns and recipe.has_target_code:
+            columns[1] = ""
         return (
             (self._schedule.iteration - 1, split(batch, batches.samples, num_mini_batches, columns))
             for batch in batches
@@ -182,13 +190,13 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
 
     def state_dict(self) -> dict[str, Any]:
         """Where the loader stands, counted in batches delivered."""
-        cursor, run = self._schedule.position(), options.run(self, self._schedule)
-        return state.save(run, self.seed, self._schedule.iteration, cursor)
+        cursor = self._schedule.position()
+        return state.save(self._run(), self.seed, self._schedule.iteration, cursor)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Makes the next pass go on where `state_dict` was taken, with its seed."""
-        self.seed, iteration, cursor = state.load(state_dict, options.run(self, self._schedule))
-        if (shuffle := self._schedule.find(Shuffle)) is not None:
+        self.seed, iteration, cursor = state.load(state_dict, self._run())
+        if (shuffle := self._sampling.find(Shuffle)) is not None:
             shuffle.seed = self.seed
         self._schedule.resume(cursor, iteration)
 
@@ -234,4 +242,8 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         return self._running
 
     def _recipe(self) -> Recipe:
-        return options.recipe(self, self._runtime().catalog, exact=self._schedule.exact)
+        return options.recipe(self, self._runtime().catalog)
+
+    def _run(self) -> state.Run:
+        catalog = self._runtime().catalog
+        return state.describe(self.dataset, catalog, self.batch_sampler, self._sampling)

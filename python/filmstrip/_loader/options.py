@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
 from collections.abc import Mapping, Sequence, Sized
 from functools import partial
@@ -10,7 +9,7 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import torch
-from torch.utils.data import DistributedSampler, IterableDataset, default_collate
+from torch.utils.data import IterableDataset, default_collate
 
 from filmstrip._archive import Archive
 from filmstrip._archive.locate import locate
@@ -18,11 +17,8 @@ from filmstrip._errors import ArgumentError, check_choice, check_integer, warn
 from filmstrip._loader.backend import Wishes
 from filmstrip._loader.benzina import BenzinaProgram
 from filmstrip._loader.catalog import Catalog, archives_within, find_wrapper, leaves
-from filmstrip._loader.epochs import Schedule
 from filmstrip._loader.piece import Cast
 from filmstrip._loader.recipe import Recipe, Skipping, Treatment
-from filmstrip._loader.sampler import Sampler, Shuffle
-from filmstrip._loader.state import Run
 from filmstrip._loader.transfer import parse_device
 from filmstrip._plan import WARP_DTYPES
 from filmstrip.transforms._mixing import as_batch_transform, runs_ahead
@@ -156,18 +152,19 @@ def _code_of(part: Any) -> tuple[int, int]:
     return id(part.transform), id(part.target_transform)
 
 
-def fingerprint_of_code(loader: DataLoader) -> object:
-    """Changes when persistent workers would be left with an old transform."""
+def fingerprint_for_workers(loader: DataLoader, recipe: Recipe) -> object:
+    """Changes when persistent workers would be left with an old transform or old indices."""
     names = ("transform", "target_transform")
     code = [getattr(leaf, name, None) for leaf in leaves(loader.dataset) for name in names]
-    return tuple((id(each), repr(each)) for each in (*code, loader.collate_fn))
+    images = None if recipe.catalog is None else recipe.catalog.digest
+    return images, *((id(each), repr(each)) for each in (*code, loader.collate_fn))
 
 
 def _only_sample(convert: Any, samples: list[Any]) -> Any:
     return convert(samples[0])
 
 
-def recipe(loader: DataLoader, catalog: Catalog | None, *, exact: bool) -> Recipe:
+def recipe(loader: DataLoader, catalog: Catalog | None) -> Recipe:
     collate_fn: Any = None if loader.collate_fn is default_collate else loader.collate_fn
     if loader.batch_sampler is None:
         collate_fn = partial(_only_sample, collate_fn)
@@ -178,7 +175,7 @@ def recipe(loader: DataLoader, catalog: Catalog | None, *, exact: bool) -> Recip
         _treatments(loader, [] if catalog is None else catalog.parts),
         collate_fn,
         Cast(loader.dtype, loader.memory_format == torch.channels_last),
-        Skipping(loader.on_error == "skip", exact, len(loader.dataset)),
+        Skipping(loader.on_error == "skip", loader._sampling.exact, len(loader.dataset)),
         None if mixing is None else as_batch_transform(mixing),
         mixing is not None and runs_ahead(mixing),
     )
@@ -187,21 +184,3 @@ def recipe(loader: DataLoader, catalog: Catalog | None, *, exact: bool) -> Recip
 def for_workers(loader: DataLoader) -> dict[str, Any]:
     names = "num_workers timeout multiprocessing_context prefetch_factor persistent_workers"
     return {name: getattr(loader, name) for name in names.split()}
-
-
-def run(loader: DataLoader, schedule: Schedule) -> Run:
-    fingerprints = dict.fromkeys(each.fingerprint for each in archives_within(loader.dataset))
-    size = getattr(loader.batch_sampler, "batch_size", None)
-    settings = None
-    if (sampler := schedule.find(DistributedSampler)) is not None:
-        settings = f"seed={sampler.seed}, shuffle={sampler.shuffle}"
-        settings += f", length={sampler.length}" if isinstance(sampler, Sampler) else ""
-    elif schedule.find(Shuffle) is not None:
-        settings = "shuffle=True"
-    return Run(
-        archives=hashlib.sha256("".join(fingerprints).encode()).hexdigest(),
-        samples=len(loader.dataset),
-        global_batch_size=size * schedule.ranks()[1] if isinstance(size, int) else None,
-        drop_last=bool(getattr(loader.batch_sampler, "drop_last", False)),
-        sampler=settings,
-    )

@@ -25,7 +25,7 @@ class Tally:
 class Started(NamedTuple):
     cursor: Cursor
     feed: Feed
-    release: Callable[[], None]
+    release_workers: Callable[[], None] | None
 
 
 class Warnings:
@@ -85,8 +85,10 @@ class Pass:
         while self._started is not None:
             cursor, feed, _ = self._started
             try:
-                made = next(feed)
-            except StopIteration:
+                made = feed.take()
+            except StopIteration as error:  # it would pass for the end of the epoch
+                raise RuntimeError("a transform or collate_fn raised StopIteration") from error
+            if made is None:
                 cursor.finished = True
                 self._close()
                 break
@@ -106,4 +108,5 @@ class Pass:
         started, self._started = self._started, None
         if started is not None:
             started.feed.close()
-            started.release()
+            if started.release_workers is not None:
+                started.release_workers()

@@ -25,6 +25,9 @@ class Prefetcher:
     Tensors and numeric NumPy arrays, in any nest of dicts, lists, tuples and dataclasses, arrive
     as tensors on the device. Everything else is left alone.
 
+    A `filmstrip.DataLoader` already works ahead, so it gets no thread: its state then still
+    counts the batches that the training loop has seen.
+
     Args:
         data: a loader or any other iterable of batches; or a dataset, to make a loader of.
         device: by default the current CUDA device at the first batch, or else the CPU.
@@ -50,6 +53,16 @@ class Prefetcher:
         self.loader = _as_loader(data, device, loader_kwargs)
         self._courier: Courier | None = None
 
+    @property
+    def dataset(self) -> Any:
+        """The loader's dataset."""
+        return self.loader.dataset
+
+    @property
+    def sampler(self) -> Any:
+        """The loader's sampler, where frameworks look for `set_epoch`."""
+        return self.loader.sampler
+
     def __len__(self) -> int:
         try:
             length = len(self.loader)
@@ -60,11 +73,13 @@ class Prefetcher:
         return length if self.num_batches is None else min(length, self.num_batches)
 
     def __iter__(self) -> Iterator[Any]:
-        self._courier = self._courier or Courier(choose_device(self.device))
+        courier = self._courier = self._courier or Courier(choose_device(self.device))
         # Worker processes are forked by `iter`, which is only safe on this thread.
-        yield from _Pump(
-            itertools.islice(iter(self.loader), self.num_batches), self._courier, self.q_size
-        )
+        batches = itertools.islice(iter(self.loader), self.num_batches)
+        if isinstance(self.loader, DataLoader):
+            yield from (courier.receive(courier.send(batch)) for batch in batches)
+        else:
+            yield from _Pump(batches, courier, self.q_size)
 
 
 def _as_loader(data: Any, device: DeviceLike, options: dict[str, Any]) -> Any:

@@ -16,7 +16,7 @@ from filmstrip._loader.benzina import BenzinaProgram
 from filmstrip._loader.catalog import Catalog
 from filmstrip._loader.epochs import REPLACING, Order
 from filmstrip._loader.images import Images, Integers
-from filmstrip._loader.piece import Cast, Planned
+from filmstrip._loader.piece import WARPED_COLUMNS, Cast, Planned
 from filmstrip.transforms._program import Program
 
 _MAX_REPLACEMENTS = 32
@@ -88,6 +88,11 @@ class Recipe:
     @cached_property
     def has_target_code(self) -> bool:
         return any(each.target_transform is not None for each in self.distinct)
+
+    @property
+    def has_stored_target_code(self) -> bool:
+        """Whether there is target code that needs no pixels, and so can run anywhere."""
+        return self.has_target_code and self.columns[0] not in WARPED_COLUMNS
 
     @property
     def casts_late(self) -> bool:

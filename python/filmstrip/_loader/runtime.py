@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import itertools
 import os
-from collections.abc import Iterator
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,15 +14,15 @@ from filmstrip._draws import hash_integers
 from filmstrip._errors import ArgumentError
 from filmstrip._loader import assembly, backend, options
 from filmstrip._loader.catalog import Catalog, find_wrapper
-from filmstrip._loader.epochs import Order, Schedule
-from filmstrip._loader.feeds import Feed, NativeFeed, PythonFeed, Results
+from filmstrip._loader.epochs import Orders
+from filmstrip._loader.feeds import Feed, NativeFeed, PythonFeed
 from filmstrip._loader.passes import Started, Warnings
-from filmstrip._loader.piece import WARPED_COLUMNS, Piece
+from filmstrip._loader.piece import Piece
 from filmstrip._loader.recipe import Recipe
 from filmstrip._loader.sampler import process_group
 from filmstrip._loader.seeding import borrowed_generators, seed_everything
 from filmstrip._loader.transfer import Courier, choose_device
-from filmstrip._loader.workers import Initializer, Made, Workers
+from filmstrip._loader.workers import Initializer, Workers
 
 if TYPE_CHECKING:
     from filmstrip._loader.loader import DataLoader
@@ -38,7 +38,7 @@ class Runtime:
         self._device = loader.device
         self._wishes = options.wishes(loader)
         self._warnings = warnings
-        self._engines: dict[bool, backend.Engine] = {}
+        self._engines: dict[object, backend.Engine] = {}
         self._idle_workers: dict[object, Workers] = {}
 
     @cached_property
@@ -57,80 +57,86 @@ class Runtime:
     def counters(self) -> Iterator[dict[str, float]]:
         return (engine.pipeline.stats() for engine in self._engines.values())
 
-    def start_pass(self, loader: DataLoader, schedule: Schedule) -> Started:
-        recipe = options.recipe(loader, self.catalog, exact=schedule.exact)
+    def start_pass(self, loader: DataLoader) -> Started:
+        vars(self).pop("catalog", None)  # a Subset's indices may have changed
+        recipe = options.recipe(loader, self.catalog)
         per_sample = recipe.catalog is None or bool(recipe.unplanned)
         if per_sample:
-            why = self._why_per_sample(recipe)
-            if self._wishes.decoder == "nvdec":
-                raise ArgumentError(f"decoder='nvdec' cannot be used, because {why}")
-            advice = "" if loader.num_workers else ": num_workers would spread that over processes"
-            self._warnings.give(why + advice)
-        in_workers = per_sample and loader.num_workers > 0
-        engine = None if recipe.catalog is None or in_workers else self._engine(recipe)
-        courier = self.courier
+            self._warn_of_per_sample(recipe, loader.num_workers)
+        uses_workers = loader.num_workers and (per_sample or recipe.has_stored_target_code)
+        native = recipe.catalog is not None and not (per_sample and uses_workers)
+        # What can fail for want of a device comes before the epoch is used up.
+        engine, courier = self._engine(recipe) if native else None, self.courier
 
-        cursor, orders = schedule.start_pass(loader.seed)
-        seed = (
-            hash_integers(loader.seed, cursor.epoch, process_group()[0], schedule.ranks()[0]) >> 2
-        )
-        initialize = Initializer(
-            loader.worker_init_fn, loader.worker_init_args, loader.worker_init_kwargs
-        )
-        if not loader.num_workers and loader.worker_init_fn is not None:
+        cursor, orders = loader._schedule.start_pass(loader.seed)
+        ranks = process_group()[0], loader._sampling.ranks()[0]
+        seed = hash_integers(loader.seed, cursor.epoch, *ranks)
+        workers, release = None, None
+        if uses_workers:
+            orders, theirs = itertools.tee(orders)
+            workers, release = self._start_workers(loader, recipe, theirs, seed)
+        elif loader.worker_init_fn and (not loader.num_workers or recipe.has_target_code):
             with borrowed_generators():
                 seed_everything(seed)
-                initialize(-1)
-
-        results: Results | None = None
-        kept: dict[object, Workers] = {}
-        target_code = recipe.has_target_code and recipe.columns[0] not in WARPED_COLUMNS
-        if loader.num_workers and (per_sample or target_code):
-            key = options.fingerprint_of_code(loader)
-            workers = self._idle_workers.pop(key, None) or Workers(
-                recipe, self._wishes, initialize, **options.for_workers(loader)
-            )
-            self._idle_workers.clear()
-            kept = {key: workers} if loader.persistent_workers else {}
-            orders, theirs = (orders, orders) if per_sample else itertools.tee(orders)
-            results = workers.start(theirs, seed)
+                _initializer(loader)(-1)
 
         feed: Feed
         if engine is None:
-            feed = PythonFeed(
-                recipe, courier, results if in_workers else _in_process(recipe, orders)
-            )
+            make = workers.take if workers else partial(assembly.wrapper_batch, recipe)
+            feed = PythonFeed(recipe, courier, orders, make)
         else:
             feed = NativeFeed(
                 recipe,
                 courier,
                 engine,
                 orders,
-                targets=results,
+                workers=workers,
                 depth=loader.multibuffering,
                 timeout=loader.timeout,
                 inspect=self._warn_of_enlarging,
             )
-        return Started(cursor, feed, lambda: self._idle_workers.update(kept))
+        return Started(cursor, feed, release)
+
+    def _start_workers(
+        self, loader: DataLoader, recipe: Recipe, orders: Orders, seed: int
+    ) -> tuple[Workers, Callable[[], None]]:
+        """Also gives what to call when the pass is over."""
+        key = options.fingerprint_for_workers(loader, recipe) if loader.persistent_workers else None
+        workers = self._idle_workers.pop(key, None) or Workers(
+            recipe, self._wishes, _initializer(loader), **options.for_workers(loader)
+        )
+        self._idle_workers.clear()
+        workers.start(orders, seed)
+        keep = partial(self._idle_workers.update, {key: workers})
+        return workers, keep if loader.persistent_workers else workers.stop
 
     def _engine(self, recipe: Recipe) -> backend.Engine:
         """Python needs its pixels on the host, whatever the device."""
         assert recipe.catalog is not None
         on_host = bool(recipe.unplanned) and self.courier.stream is not None
-        if on_host not in self._engines:
-            archives, wishes = recipe.catalog.archives, self._wishes
-            self._engines[on_host] = (
+        archives, wishes = recipe.catalog.archives, self._wishes
+        key = (on_host, *(archive.fingerprint for archive in archives))
+        if key not in self._engines:
+            self._engines[key] = (
                 backend.start_on_cpu(archives, wishes, self._why_per_sample(recipe))
                 if on_host
                 else backend.start(archives, wishes, self.courier)
             )
-        return self._engines[on_host]
+        return self._engines[key]
 
     def _why_per_sample(self, recipe: Recipe) -> str:
         if recipe.catalog is None:
             name = find_wrapper(self._dataset)
             return f"{name} has a __getitem__ of its own, so it runs per sample, in Python"
-        return f"{recipe.unplanned} cannot be planned, so it and what follows run per sample, in Python"
+        name = recipe.unplanned
+        return f"{name} cannot be planned, so it and what follows run per sample, in Python"
+
+    def _warn_of_per_sample(self, recipe: Recipe, num_workers: int) -> None:
+        why = self._why_per_sample(recipe)
+        if self._wishes.decoder == "nvdec":
+            raise ArgumentError(f"decoder='nvdec' cannot be used, because {why}")
+        advice = "" if num_workers else ": num_workers would spread that over processes"
+        self._warnings.give(why + advice)
 
     def _warn_of_enlarging(self, piece: Piece) -> None:
         archive = piece.images.archives[piece.images.sources[0]]
@@ -147,6 +153,5 @@ class Runtime:
                 )
 
 
-def _in_process(recipe: Recipe, orders: Iterator[Order]) -> Iterator[Any]:
-    # Unlike a generator, `map` goes on after an exception.
-    return map(lambda order: Made(*assembly.wrapper_batch(recipe, order)), orders)  # noqa: C417
+def _initializer(loader: DataLoader) -> Initializer:
+    return Initializer(loader.worker_init_fn, loader.worker_init_args, loader.worker_init_kwargs)

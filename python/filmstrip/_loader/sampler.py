@@ -26,7 +26,7 @@ def process_group() -> tuple[int, int]:
 
 def _lap(count: int, seed: int | None, number: int) -> NDArray[np.integer]:
     """One run through the images, shuffled unless the seed is None."""
-    order = np.arange(count, dtype=np.int32 if count < 2**31 else np.int64)
+    order: NDArray[Any] = np.arange(count, dtype=np.int32 if count < 2**31 else np.int64)
     if seed is not None:
         # Unlike Generator's, RandomState's output is frozen, as saved loader states need.
         np.random.RandomState(divmod(hash_integers(seed, number), 2**32)).shuffle(order)
@@ -132,9 +132,9 @@ class Sampler(EpochSampler, DistributedSampler[int]):
                 "running: give rank as well, or call init_process_group first"
             )
         rank = rank if self._rank is None else self._rank
-        return (
-            0 if self._num_replicas == 1 else check_integer("rank", rank, 0, self.num_replicas - 1)
-        )
+        if self._num_replicas == 1:
+            return 0
+        return check_integer("rank", rank, 0, self.num_replicas - 1)
 
     @property
     def total_size(self) -> int:  # type: ignore[override]

@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 
-from filmstrip._loader.epochs import Order
-
-
-def seeds(order: Order, purpose: int) -> list[int]:
-    """A seed for each sample."""
-    values: list[int] = order.draws(purpose).bits(1)[:, 0].tolist()
-    return values
+_Item = TypeVar("_Item")
 
 
 def seed_everything(seed: int) -> None:
@@ -27,10 +23,34 @@ def seed_everything(seed: int) -> None:
 @contextmanager
 def borrowed_generators() -> Iterator[None]:
     """The training loop's own random numbers go on as if nothing had been drawn in here."""
-    states = random.getstate(), np.random.get_state(), torch.get_rng_state()
+    states = _get_states()
     try:
         yield
     finally:
-        random.setstate(states[0])
-        np.random.set_state(states[1])
-        torch.set_rng_state(states[2])
+        _set_states(states)
+
+
+def with_own_generators(items: Iterator[_Item], seed: int) -> Iterator[_Item]:
+    """Runs an iterator as if it alone used the global generators, and they had this seed."""
+    states = None
+    while True:
+        with borrowed_generators():
+            if states is None:
+                seed_everything(seed)
+            else:
+                _set_states(states)
+            taken = list(itertools.islice(items, 1))
+            states = _get_states()
+        if not taken:
+            return
+        yield taken[0]
+
+
+def _get_states() -> tuple[Any, ...]:
+    return random.getstate(), np.random.get_state(), torch.get_rng_state()
+
+
+def _set_states(states: tuple[Any, ...]) -> None:
+    random.setstate(states[0])
+    np.random.set_state(states[1])
+    torch.set_rng_state(states[2])

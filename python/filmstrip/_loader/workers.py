@@ -2,30 +2,33 @@
 
 from __future__ import annotations
 
+import io
+import itertools
+import pickle
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import torch
 import torch.utils.data
 
-from filmstrip._archive import Archive
 from filmstrip._errors import Error
 from filmstrip._loader import assembly
+from filmstrip._loader.assembly import Made
 from filmstrip._loader.backend import Engine, Wishes, start_on_cpu
 from filmstrip._loader.dataset import in_own_worker
-from filmstrip._loader.epochs import Order
+from filmstrip._loader.epochs import Order, Orders
 from filmstrip._loader.recipe import Recipe
 from filmstrip._loader.rendering import Rendering
 
 
-class Made(NamedTuple):
-    """What a worker makes of an order."""
+class BatchTimeoutError(TimeoutError):
+    """A batch is late, but not lost: `next` may be tried again."""
 
-    order: Order  # as mended
-    value: Any
-    skipped: list[str]
-    bytes_read: int = 0
+    def __str__(self) -> str:
+        return f"no batch came within timeout={self.args[0]} seconds"
 
 
 @dataclass(frozen=True)
@@ -43,13 +46,23 @@ class Initializer:
             self.function(worker_id, *args, **(self.kwargs[entry] if self.kwargs else {}))
 
 
+class _ByValue(pickle.Pickler):
+    """Sends tensors as bytes. torch would take a shared file for each sample's small tensor."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if type(value) is torch.Tensor:
+            with suppress(TypeError, RuntimeError):  # NumPy cannot hold every tensor
+                return torch.from_numpy, (value.numpy(),)
+        return NotImplemented
+
+
 class _Work(torch.utils.data.Dataset[Made | Error]):
-    """A dataset whose indices are orders."""
+    """A dataset whose indices are orders. Its items are whole batches, or pickled targets."""
 
     def __init__(self, recipe: Recipe, wishes: Wishes, initialize: Initializer) -> None:
-        self._recipe = recipe
+        self.recipe = replace(recipe, batch_transform=None)
+        self.initialize = initialize
         self._wishes = replace(wishes, threads=0, cache_bytes=0)
-        self._initialize = initialize
         self._engine: Engine | None = None
 
     def __getitem__(self, order: Order) -> Made | Error:
@@ -59,42 +72,41 @@ class _Work(torch.utils.data.Dataset[Made | Error]):
             return error
 
     def _make(self, order: Order) -> Made:
-        recipe = self._recipe
+        recipe = self.recipe
         if recipe.catalog is None:
-            return Made(*assembly.wrapper_batch(recipe, order))
+            return assembly.wrapper_batch(recipe, order)
         if not recipe.unplanned:
-            return Made(order, assembly.stored_targets(recipe, order), [])
-        engine = self._start(recipe.catalog.archives)
-        before = engine.pipeline.stats()["bytes_read"]
-        rendered = Rendering(engine, recipe, order).finish()
+            pickled = io.BytesIO()
+            _ByValue(pickled).dump(assembly.stored_targets(recipe, order))
+            return Made(order, pickled.getvalue(), [])
+        if self._engine is None:
+            self._engine = start_on_cpu(recipe.catalog.archives, self._wishes, "in a worker")
+        before = self._engine.pipeline.stats()["bytes_read"]
+        rendered = Rendering(self._engine, recipe, order).finish()
         batch = assembly.coded_batch(recipe, rendered) if rendered.pieces else None
-        read = int(engine.pipeline.stats()["bytes_read"] - before)
+        read = int(self._engine.pipeline.stats()["bytes_read"] - before)
         return Made(rendered.order, batch, rendered.skipped, read)
-
-    def _start(self, archives: Sequence[Archive]) -> Engine:
-        self._engine = self._engine or start_on_cpu(archives, self._wishes, "in a worker")
-        return self._engine
 
 
 def _start_worker(worker_id: int) -> None:
     in_own_worker.set()
     info: Any = torch.utils.data.get_worker_info()
     work = info.dataset
-    object.__setattr__(info, "dataset", work._recipe.dataset)  # as the user's code expects
-    work._initialize(worker_id)
+    object.__setattr__(info, "dataset", work.recipe.dataset)  # as the user's code expects
+    work.initialize(worker_id)
 
 
 def _unchanged(value: Any) -> Any:
     return value
 
 
-class _Orders:
-    """The inner loader's sampler. Each pass sets `source`."""
+class _Source:
+    """The inner loader's sampler. Each pass sets `orders`."""
 
-    source: Iterator[Order] = iter(())
+    orders: Orders = iter(())
 
-    def __iter__(self) -> Iterator[Order]:
-        return self.source
+    def __iter__(self) -> Orders:
+        return itertools.takewhile(lambda order: isinstance(order, Order), self.orders)
 
 
 class Workers:
@@ -103,32 +115,53 @@ class Workers:
     def __init__(
         self, recipe: Recipe, wishes: Wishes, initialize: Initializer, **options: Any
     ) -> None:
-        self._orders = _Orders()
+        self._another = partial(Workers, recipe, wishes, initialize, **options)
+        self._source = _Source()
         self._generator = torch.Generator()
+        self._results: Iterator[Made | Error] = iter(())
         self._loader = torch.utils.data.DataLoader(
-            _Work(replace(recipe, batch_transform=None), wishes, initialize),
+            _Work(recipe, wishes, initialize),
             batch_size=None,
-            sampler=self._orders,
+            sampler=self._source,
             collate_fn=_unchanged,
             worker_init_fn=_start_worker,
             generator=self._generator,
             **options,
         )
 
-    def start(self, orders: Iterator[Order], seed: int) -> Iterator[Made | Error]:
+    def start(self, orders: Orders, seed: int) -> None:
         """torch seeds `random`, NumPy and itself in each new worker from `seed` and its id."""
-        self._orders.source = orders
+        self._source.orders = orders
         self._generator.manual_seed(seed)
-        return iter(self._loader)
+        self._results = iter(self._loader)
 
+    def stop(self) -> None:
+        """Ends the processes now. Left to the garbage collector, each takes seconds to go."""
+        results, self._results = self._results, iter(())
+        getattr(results, "_shutdown_workers", lambda: None)()
 
-def take(results: Iterator[Made | Error]) -> Made:
-    try:
-        made = next(results)
-    except RuntimeError as error:
-        if str(error).startswith("DataLoader timed out"):
-            raise TimeoutError(str(error)) from None
-        raise
-    if isinstance(made, Error):
-        raise made
-    return made
+    def take(self, order: Order) -> Made:
+        """What was made of an order. Each of the pass's orders must be asked for, in turn."""
+        try:
+            made = next(self._results)
+        except RuntimeError as error:
+            if str(error).startswith("DataLoader timed out"):
+                raise BatchTimeoutError(self._loader.timeout) from None
+            raise
+        if isinstance(made, Error):
+            raise made
+        # Ctrl-C can make a feed lose an order, and its result must not go to the next one.
+        return made if made.order.number == order.number else self.take(order)
+
+    def targets(self, order: Order) -> Any:
+        """As `take`, for a recipe whose pixels are not made here."""
+        return pickle.loads(self.take(order).value)
+
+    def mended_targets(self, order: Order) -> Any:
+        """The workers take orders in turn, so one that damage has changed gets a new worker."""
+        spare = self._another(num_workers=1)
+        spare.start(iter([order]), self._generator.initial_seed())
+        try:
+            return spare.targets(order)
+        finally:
+            spare.stop()
