@@ -43,6 +43,16 @@ BOX_FIELDS = (
 BLOB_COLUMNS = ("tiles", "mask")
 """Read by offset and checked row by row. They come first in the file, in this order."""
 
+BOOKKEEPING_COLUMNS = (
+    "tiles",
+    "tile_lengths",
+    "tile_crcs",
+    "transposed",
+    "mask_length",
+    "mask_crc",
+)
+"""Only readers have a use for these."""
+
 COMPUTED_COLUMNS = ("index", "homography")
 """The loader makes these, so no stored column may take their names."""
 

@@ -35,7 +35,7 @@ class Archive:
         self._file = self._open()
         self.size: int = self._file.size()
         self._check_magic()
-        with self._reading():
+        with self.reading():
             self.schema = pa.ipc.open_file(self._file).schema
             metadata, names = self.schema.metadata or {}, self.schema.names
         try:
@@ -51,7 +51,7 @@ class Archive:
             raise self.damaged("its columns are not the ones that it was built with")
         if not 0 < self.contents.images <= self.contents.tiles <= self.size:
             raise self.damaged("its header counts more images than the file can hold")
-        with self._reading():
+        with self.reading():
             self._blobs = ipc.locate_blobs(self.fileno(), self.size, len(blobs))
         self._columns: dict[str, pa.ChunkedArray] = {}
         self._arrays: dict[str, NDArray[Any]] = {}
@@ -88,11 +88,11 @@ class Archive:
             included_fields=sorted(map(self.schema.names.index, names)), use_threads=False
         )
         checked = [name for name in names if name not in BLOB_COLUMNS]
-        with self._reading():
+        with self.reading():
             reader = pa.ipc.open_file(self._file, options=options)
             checksums = {name: ColumnChecksum(self.schema.field(name).type) for name in checked}
         for number in range(len(self._blobs)):
-            with self._reading():
+            with self.reading():
                 batch = reader.get_batch(number)
                 batch.validate(full=True)
                 for name, checksum in checksums.items():
@@ -111,7 +111,7 @@ class Archive:
         """A column of numbers without nulls, as one read-only array."""
         if name not in self._arrays:
             values, filled = None, 0
-            with self._reading():
+            with self.reading():
                 for batch in self.scan([name]):
                     part = batch[name].to_numpy(zero_copy_only=False)
                     values = np.empty(len(self), part.dtype) if values is None else values
@@ -135,7 +135,7 @@ class Archive:
         lengths, crcs = np.empty(tiles, np.uint32), np.empty(tiles, np.uint32)
         transposed = np.empty(images, np.bool_)
         rows = cells = slice(0, 0)
-        with self._reading():
+        with self.reading():
             for number, batch in enumerate(self.scan(_INDEX_COLUMNS)):
                 bounds = batch["tile_lengths"].offsets.to_numpy()
                 bounds = bounds - bounds[0]
@@ -157,7 +157,7 @@ class Archive:
         """The PNG of an image's mask."""
         length = int(self.array("mask_length")[row])
         offset, crc = int(self._mask_offsets[row]), self.array("mask_crc")[row]
-        with self._reading():
+        with self.reading():
             data = os.pread(self.fileno(), length, offset)
         if _core.crc32c(data) != crc:
             raise self.damaged_image(row, "its mask fails its checksum")
@@ -165,7 +165,7 @@ class Archive:
 
     @cached_property
     def _mask_offsets(self) -> NDArray[np.uint64]:
-        with self._reading():
+        with self.reading():
             lengths = [batch["mask_length"].to_numpy() for batch in self.scan(["mask_length"])]
             parts = zip(self._blobs, lengths, strict=True)
             return np.concatenate([_starts(blobs[1], part)[:-1] for blobs, part in parts])
@@ -187,7 +187,7 @@ class Archive:
     def _check_magic(self) -> None:
         if not self.size:
             raise ArchiveError(f"{self.path} is empty")
-        with self._reading():
+        with self.reading():
             head = os.pread(self.fileno(), 8, 0)
             tail = os.pread(self.fileno(), len(ipc.MAGIC), max(self.size - len(ipc.MAGIC), 0))
         if head[4:] == b"ftyp":
@@ -196,11 +196,11 @@ class Archive:
             )
         if not ipc.MAGIC.startswith(head[: len(ipc.MAGIC)]):
             raise ArchiveError(f"{self.path} is not a filmstrip archive: it starts with {head!r}")
-        if tail != ipc.MAGIC:
+        if tail != ipc.MAGIC or self.size < 2 * len(ipc.MAGIC):
             raise ArchiveError(f"{self.path} is truncated: it ends before its footer does")
 
     @contextmanager
-    def _reading(self) -> Iterator[None]:
+    def reading(self) -> Iterator[None]:
         """Turns whatever damaged bytes make Arrow or NumPy raise into one kind of error."""
         try:
             yield

@@ -17,7 +17,7 @@ import torch.utils.data
 from numpy.typing import ArrayLike
 
 from filmstrip._archive import Archive
-from filmstrip._archive.format import COMPUTED_COLUMNS
+from filmstrip._archive.format import BOOKKEEPING_COLUMNS, COMPUTED_COLUMNS
 from filmstrip._archive.locate import Location, locate
 from filmstrip._errors import ArchiveError, ArgumentError, warn
 from filmstrip._loader.collation import cut
@@ -27,7 +27,6 @@ from filmstrip._native import threadless_pipeline
 from filmstrip.transforms._base import global_draws
 from filmstrip.transforms._program import Program
 
-_INTERNAL_COLUMNS = ("tiles", "tile_lengths", "tile_crcs", "transposed", "mask_length", "mask_crc")
 _LISTS = ("targets", "samples")  # cached on the dataset, and too large to copy or pickle
 
 # Shared with forked workers, which are new every epoch, so that only the first of them warns.
@@ -179,7 +178,7 @@ def checked_indices(indices: Any, length: int) -> Integers:
 
 
 def _check_columns(archive: Archive, columns: Sequence[str]) -> None:
-    stored = (name for name in archive.schema.names if name not in _INTERNAL_COLUMNS)
+    stored = (name for name in archive.schema.names if name not in BOOKKEEPING_COLUMNS)
     known = [*stored, *COMPUTED_COLUMNS]
     for name in columns:
         if name not in known:

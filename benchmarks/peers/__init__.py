@@ -1,0 +1,7 @@
+"""Runs filmstrip and its peers in turns, on the same photos and CPU threads.
+
+    python -m benchmarks.peers PHOTOS [--threads 2] [--chart docs/performance.svg]
+
+The work is RandomResizedCrop(224), a flip and normalising, to float32. DALI and FFCV are left out
+if they are not installed. Exits with 1 if a target is missed.
+"""
