@@ -5,7 +5,6 @@ import os
 import random
 import signal
 
-
 import numpy as np
 import pytest
 import torch

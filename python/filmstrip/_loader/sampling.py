@@ -103,7 +103,8 @@ class Sampling:
 
     def _iterate(self) -> Iterator[Any]:
         outer = self._chain[0]
-        batches = iter(outer) if self._batched else ([index] for index in outer)
+        # A generator, because Lightning's batch sampler starts again at each `iter`.
+        batches = (each if self._batched else [each] for each in outer)
         if length := self.length:
             # Samplers draw, or count an epoch, as they run out. That must have happened by the
             # last batch, after which a loop may save its state without asking for another.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import itertools
 import pickle
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -112,6 +113,8 @@ class _Source:
 class Workers:
     """`options` go to torch's DataLoader. With `persistent_workers`, it serves pass after pass."""
 
+    stop: Callable[[], Any]  # ends a pass's workers, unless they are persistent
+
     def __init__(
         self, recipe: Recipe, wishes: Wishes, initialize: Initializer, **options: Any
     ) -> None:
@@ -134,11 +137,11 @@ class Workers:
         self._source.orders = orders
         self._generator.manual_seed(seed)
         self._results = iter(self._loader)
-
-    def stop(self) -> None:
-        """Ends the processes now. Left to the garbage collector, each takes seconds to go."""
-        results, self._results = self._results, iter(())
-        getattr(results, "_shutdown_workers", lambda: None)()
+        if not self._loader.persistent_workers:
+            # The finalizer keeps torch's iterator out of the garbage collector's reach, which
+            # would close its queues first, and then wait five seconds for each worker.
+            shut_down = getattr(self._results, "_shutdown_workers", lambda: None)
+            self.stop = weakref.finalize(self, shut_down)
 
     def take(self, order: Order) -> Made:
         """What was made of an order. Each of the pass's orders must be asked for, in turn."""
@@ -159,7 +162,7 @@ class Workers:
 
     def mended_targets(self, order: Order) -> Any:
         """The workers take orders in turn, so one that damage has changed gets a new worker."""
-        spare = self._another(num_workers=1)
+        spare = self._another(num_workers=1, persistent_workers=False)
         spare.start(iter([order]), self._generator.initial_seed())
         try:
             return spare.targets(order)
