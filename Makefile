@@ -1,9 +1,65 @@
-# Every target works in a virtual environment of its own making.
+# The targets work in a virtual environment of their own making. CONTRIBUTING.md lists them.
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+CPP_FILES := $(shell find csrc tests -name '*.cpp' -o -name '*.h' -o -name '*.cu')
+CORE_FILES := $(filter csrc/%,$(CPP_FILES)) CMakeLists.txt packaging/kernels.cmake
 
-.PHONY: native
+.PHONY: demo test lint format soak asan tsan fuzz fuzz-hevc check-packages native
+
+demo: $(VENV)/.has-demo
+	$(BIN)/python examples/demo.py demo
+
+test: $(VENV)/.has-test
+	$(BIN)/python -m pytest $(PYTEST_ARGS)
+
+lint: $(VENV)/.has-test
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	@$(BIN)/clang-format --dry-run --Werror $(CPP_FILES) && echo "clang-format: no changes"
+
+format: $(VENV)/.has-test
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+	$(BIN)/clang-format -i $(CPP_FILES)
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+# Installs the checkout in place, with one of its extras; and again when the core has changed.
+$(VENV)/.has-%: pyproject.toml $(CORE_FILES) | $(BIN)/python
+	$(BIN)/python -m pip install --editable '.[$*]'
+	@touch $@
+
+soak: $(VENV)/.has-test
+	FILMSTRIP_SOAK=200000 $(BIN)/python -m pytest tests/loader/test_soak.py
+
+# Python is not instrumented, so the sanitizer is preloaded, with libstdc++ for its hooks on
+# exceptions. `-S` keeps the editable install from shadowing the instrumented core.
+asan: SANITIZERS = address,undefined
+tsan: SANITIZERS = thread
+asan tsan: $(VENV)/.has-test
+	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target build/$@ . \
+	  -Ccmake.define.FILMSTRIP_SANITIZE=$(SANITIZERS) -Ccmake.build-type=Debug -Cinstall.strip=false
+	PYTHONPATH=build/$@:$$(echo $(VENV)/lib/python3*/site-packages) OMP_NUM_THREADS=1 \
+	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:quarantine_size_mb=4 \
+	  TSAN_OPTIONS=halt_on_error=1:ignore_noninstrumented_modules=1:allocator_may_return_null=1 \
+	  setarch --addr-no-randomize \
+	  env LD_PRELOAD="$$(c++ -print-file-name=lib$@.so) $$(c++ -print-file-name=libstdc++.so)" \
+	  $(BIN)/python -S -m pytest --capture=sys -m 'not gpu and not forks' \
+	  tests/core tests/archive tests/loader $(PYTEST_ARGS)
+
+fuzz: fuzz-hevc fuzz-mp4
+
+fuzz-hevc: $(VENV)/.has-test
+	$(BIN)/python tests/fuzz/seed_hevc.py build/fuzz-hevc-inputs
+	clang++ -std=c++17 -g -O1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -Icsrc \
+	  tests/fuzz/fuzz_hevc.cpp csrc/hevc/*.cpp -o build/fuzz-hevc
+	build/fuzz-hevc build/fuzz-hevc-inputs -max_total_time=60 -max_len=512 -artifact_prefix=build/
+
+check-packages:
+	$(PYTHON) packaging/check.py
 
 native:
 	@mkdir -p build
@@ -13,7 +69,20 @@ native:
 	  cmake --build build/native -j2 && cp --remove-destination build/native/_core*.so python/filmstrip/'
 
 .PHONY: fuzz-mp4
-fuzz-mp4:
+fuzz-mp4: $(VENV)/.has-test
 	$(BIN)/pip install --quiet atheris
 	@mkdir -p build
 	PYTHONPATH=tests $(BIN)/python tests/fuzz/fuzz_mp4.py -max_total_time=60 -artifact_prefix=build/
+
+# For a GPU machine, perhaps offline: it uses that machine's own Python. See docs/gpu.md.
+.PHONY: gpu-check gpu-wheels
+gpu-check:
+	PYTHONPATH=benchmarks$${PYTHONPATH:+:$$PYTHONPATH} $(PYTHON) -m gpu_check $(ARGS)
+
+# Fetches what such a machine may lack, for x86-64 and the Python version in WHEELS_FOR.
+WHEELS_FOR ?= 3.12
+gpu-wheels:
+	rm -f wheels/*.whl
+	$(PYTHON) -m pip download --quiet --dest wheels --no-deps --only-binary :all: \
+	  --python-version $(WHEELS_FOR) --platform manylinux_2_28_x86_64 --platform manylinux2014_x86_64 \
+	  av cloudpickle filelock loky pillow-heif

@@ -82,7 +82,7 @@ def nvdec_host_work(path):
 
 
 def cold_and_warm(path):
-    """Images a second in a pass that starts with none of the file in the page cache, and with all."""
+    """Images a second in a pass that starts with none of the file cached, and with all."""
     loader = load(path, shuffle=True)
 
     def rate(cold):

@@ -64,9 +64,10 @@ def report(results, players):
         print("|---|--:|--:|--:|--:|--:|")
         for name, turns in rows.items():
             rate, cpu, memory = map(statistics.median, zip(*turns, strict=True))
+            stored = players[name].bytes_an_image
             print(
                 f"| {name} | {rate:,.0f} | {ratio(next(iter(rows.values())), turns):.2f} "
-                f"| {cpu * 1e3:.2f} | {memory / 1e6:,.0f} | {players[name].bytes_an_image / 1e3:.0f} |"
+                f"| {cpu * 1e3:.2f} | {memory / 1e6:,.0f} | {stored / 1e3:.0f} |"
             )
 
 

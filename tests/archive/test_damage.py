@@ -7,7 +7,6 @@ import warnings
 import numpy as np
 import pytest
 import torch
-from PIL import Image
 from typer.testing import CliRunner
 
 import filmstrip
@@ -15,7 +14,7 @@ from filmstrip import transforms as T
 from filmstrip._archive import Archive
 from filmstrip._archive.verify import find_damage
 from filmstrip._cli import app
-from support.archives import build, labels_of, write_class_folder
+from support.archives import build, labels_of, write_annotations, write_class_folder
 from support.decoders import tiles_of
 
 CROP = T.CenterCrop(64)
@@ -25,16 +24,12 @@ CROP = T.CenterCrop(64)
 def small(tmp_path_factory):
     """So small that most of its bytes are offsets, labels, metadata and footer."""
     folder = tmp_path_factory.mktemp("small")
-    write_class_folder(folder / "images", 4)
-    for path in (folder / "images").glob("*/*.png"):
-        mask = folder / "masks" / path.relative_to(folder / "images")
-        mask.parent.mkdir(parents=True)
-        Image.open(path).convert("L").point(lambda value: value // 128).save(mask)
-    return build(folder / "images", folder / "small.arrow", masks=folder / "masks", qp=36)
+    images = write_class_folder(folder / "images", 4)
+    return build(images, folder / "small.arrow", qp=36, **write_annotations(images, folder))
 
 
 def everything(path):
-    columns = ("label", "name", "mask", "homography")
+    columns = ("label", "name", "mask", "boxes", "box_classes", "homography")
     data = filmstrip.Dataset(path, columns=columns)
     loader = filmstrip.DataLoader(data, batch_size=4, collate_fn=list, threads=1, device="cpu")
     samples = [[np.asarray(value).tobytes() for value in item] for item in next(iter(loader))]

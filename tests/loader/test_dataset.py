@@ -108,11 +108,13 @@ def test_the_homography_column_points_into_the_original_file(tmp_path, device):
         assert error.abs().max() < 1
 
 
+@pytest.mark.forks
 def test_a_stock_loader_gives_right_batches_by_fork_and_by_spawn(archive, tmp_path):
     script = tmp_path / "stock.py"
     script.write_text(
         textwrap.dedent(f"""
         import torch, filmstrip
+        from torch.utils.data import DataLoader
         from filmstrip import transforms as T
 
         if __name__ == "__main__":
@@ -121,7 +123,7 @@ def test_a_stock_loader_gives_right_batches_by_fork_and_by_spawn(archive, tmp_pa
             expected, live = list(ours), iter(ours)
             next(live), data[0]
             for how in ("fork", "fork", "spawn"):
-                stock = torch.utils.data.DataLoader(data, 6, num_workers=2, multiprocessing_context=how)
+                stock = DataLoader(data, 6, num_workers=2, multiprocessing_context=how)
                 torch.testing.assert_close(list(stock), expected, atol=0, rtol=0)
             torch.testing.assert_close(list(live), expected[1:], atol=0, rtol=0)
         """)

@@ -144,6 +144,7 @@ def test_ctrl_c_interrupts_a_wait_that_lets_other_threads_run(archive, slow):
     assert loader.stats()["bytes_read"] < 300 * archive.stat().st_size / 24
 
 
+@pytest.mark.forks
 def test_exit_with_live_iterators_is_clean_in_parent_child_and_daemon(archive):
     script = f"""
         import os, sys, threading, filmstrip

@@ -168,7 +168,7 @@ def test_a_bad_argument_is_named(archive, options, message):
 
 
 def test_other_mistakes_are_named(archive, class_folder, tmp_path):
-    with pytest.raises(filmstrip.ArgumentError, match="must be a filmstrip.Dataset"):
+    with pytest.raises(filmstrip.ArgumentError, match=r"must be a filmstrip\.Dataset"):
         filmstrip.DataLoader(str(archive))
     filmstrip.build(class_folder / "class0", tmp_path / "other.arrow", workers=1, progress=False)
     with pytest.raises(filmstrip.ArgumentError, match=r"other\.arrow is not"):

@@ -1,5 +1,7 @@
 """Generated images, and archives of them."""
 
+import json
+
 import numpy as np
 from PIL import Image
 
@@ -43,6 +45,22 @@ def write_class_folder(folder, count):
         (folder / f"class{label}").mkdir(parents=True, exist_ok=True)
         labelled_scene(number, label).save(folder / f"class{label}" / f"{number:03}.png")
     return folder
+
+
+def write_annotations(photos, folder):
+    """A mask and a box for each image of a class folder, as the arguments of `build`."""
+    coco = {"images": [], "annotations": [], "categories": [{"id": 1, "name": "patch"}]}
+    for number, path in enumerate(sorted(photos.glob("*/*.png"))):
+        name, mask = path.relative_to(photos), Image.new("L", Image.open(path).size)
+        mask.paste(1, (10, 20, 40, 50))
+        (folder / "masks" / name).parent.mkdir(parents=True, exist_ok=True)
+        mask.save(folder / "masks" / name)
+        size = {"width": mask.width, "height": mask.height}
+        coco["images"].append({"id": number, "file_name": str(name), **size})
+        box = {"bbox": [10, 20, 30, 30], "category_id": 1}
+        coco["annotations"].append({"id": number, "image_id": number, **box})
+    (folder / "coco.json").write_text(json.dumps(coco))
+    return {"masks": folder / "masks", "coco": folder / "coco.json"}
 
 
 def build(source, path, **options):

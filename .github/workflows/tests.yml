@@ -1,0 +1,53 @@
+name: tests
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  cpu:
+    runs-on: ubuntu-24.04
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { python: "3.11", torch: "torch torchvision", check: bash .ci/run }
+          - { python: "3.12", torch: "torch==2.11.* torchvision==0.26.*", check: bash .ci/run }
+          - { python: "3.12", torch: "torch torchvision", check: make asan tsan fuzz }
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: ${{ matrix.python }}
+      - name: Make room for torch's CUDA build
+        run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet
+      - run: python -m venv .venv && .venv/bin/pip install --no-cache-dir ${{ matrix.torch }}
+      - run: ${{ matrix.check }}
+
+  packages:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: make check-packages
+
+  cuda:
+    # Set the repository variable CUDA_RUNNER to the label of a runner that has an NVIDIA GPU.
+    if: vars.CUDA_RUNNER != '' && github.event_name == 'push'
+    runs-on: ${{ vars.CUDA_RUNNER }}
+    env:
+      NVIDIA_DRIVER_CAPABILITIES: compute,utility,video
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: make test PYTEST_ARGS="-m gpu --require-gpu"
