@@ -76,10 +76,10 @@ def test_integer_labels_are_ids(build, manifest):
 
 
 def test_named_columns_and_root(build, manifest, tmp_path):
-    path = manifest("shot\tkind\tlabel\twidth\nb.png\tbee\tx\t9\n", "list.tsv")
+    path = manifest("shot\tkind\tlabel\twidth\timage\nb.png\tbee\tx\t9\ty\n", "list.tsv")
     built = build(path, path_column="shot", label_column="kind", root=tmp_path / "img")
     assert (built.classes, built["width"]) == (["bee"], [40])
-    assert (built["user_label"], built["user_width"]) == (["x"], [9])
+    assert (built["user_label"], built["user_width"], built["user_image"]) == (["x"], [9], ["y"])
     assert "'width' stored as 'user_width'" in str(built.summary)
 
 

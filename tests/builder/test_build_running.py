@@ -7,8 +7,10 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
 import filmstrip
@@ -27,11 +29,10 @@ def staged(archive):
     return sorted(Path(f"{archive}.partial-build").glob("*.chunk"))
 
 
-def is_running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
-    except OSError:
-        return False
+def is_running(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 def test_workers_give_the_same_bytes_from_a_script_without_a_guard(many, tmp_path):
@@ -52,8 +53,8 @@ def test_a_stopped_build_carries_on(many, tmp_path, stop):
     command = [*COMMAND, "build", source, archive, "--workers", "2"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         wait_until(lambda: len(staged(archive)) >= 3)
-        lists = Path(f"/proc/{process.pid}/task").glob("*/children")
-        children = [pid for listed in lists for pid in listed.read_text().split()]
+        children = psutil.Process(process.pid).children()
+        assert len(children) >= 2
         process.send_signal(stop)
         assert "Traceback" not in process.communicate(timeout=60)[1]
     wait_until(lambda: not any(map(is_running, children)))

@@ -11,7 +11,8 @@ from pyarrow import types
 from filmstrip._archive.format import BOX_FIELDS, COMPUTED_COLUMNS, IMAGE_FIELDS, MASK_FIELDS
 from filmstrip._errors import BuildError
 
-_RESERVED = {*COMPUTED_COLUMNS, *(f.name for f in (*IMAGE_FIELDS, *MASK_FIELDS, *BOX_FIELDS))}
+_OWN_FIELDS = (*IMAGE_FIELDS, *MASK_FIELDS, *BOX_FIELDS)
+_RESERVED = {"image", *COMPUTED_COLUMNS, *(field.name for field in _OWN_FIELDS)}
 
 
 def stored_name(name: str) -> str:

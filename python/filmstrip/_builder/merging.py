@@ -11,13 +11,13 @@ import pyarrow as pa
 
 from filmstrip._archive import Archive, Header
 from filmstrip._archive.locate import Location, locate
+from filmstrip._archive.verify import damaged_images
 from filmstrip._builder.columns import conform, unify
 from filmstrip._builder.labels import NO_LABEL
 from filmstrip._builder.progress import Meter, metered
 from filmstrip._builder.settings import as_path
 from filmstrip._builder.staging import Staging
-from filmstrip._core import crc32c
-from filmstrip._errors import ArchiveError, BuildError, warn
+from filmstrip._errors import BuildError, warn
 
 
 def merge(
@@ -126,7 +126,9 @@ def _relabelled(
     row = 0
     for batch in source.scan(names):
         if "tiles" in names:
-            _check_blobs(source, batch, row)
+            # The merged archive gets a new seal, which must not vouch for old damage.
+            if damage := next(damaged_images(source, batch, row), None):
+                raise damage
             meter.advance(batch.num_rows)
         if source.header.classes not in (classes, ()):
             # A label out of range is damage, which the scan reports after its last batch.
@@ -134,18 +136,3 @@ def _relabelled(
             batch = batch.drop_columns("label").append_column("label", pa.array(labels))
         row += batch.num_rows
         yield batch
-
-
-def _check_blobs(source: Archive, batch: pa.RecordBatch, first_row: int) -> None:
-    """The merged archive gets a new seal, which must not vouch for old damage."""
-    lengths, crcs = batch["tile_lengths"].to_pylist(), batch["tile_crcs"].to_pylist()
-    for row in range(batch.num_rows):
-        tiles = memoryview(batch["tiles"][row].as_py() or b"")
-        ends = np.cumsum(lengths[row], dtype=np.int64).tolist()
-        found = [crc32c(tiles[start:end]) for start, end in zip([0, *ends], ends, strict=False)]
-        whole = found == crcs[row] and ends[-1:] == [len(tiles)]
-        if whole and "mask" in batch.schema.names:
-            whole = crc32c(batch["mask"][row].as_py() or b"") == batch["mask_crc"][row].as_py()
-        if not whole:
-            image = source.describe(first_row + row)
-            raise ArchiveError(f"{image} is damaged: it fails its checksum")

@@ -8,7 +8,6 @@ from rich.filesize import decimal
 from typer import Argument, Option
 
 _NAMES_SHOWN = 5
-_BOOKKEEPING = ("tiles", "tile_lengths", "tile_crcs", "transposed", "mask_length", "mask_crc")
 
 
 def info(
@@ -29,7 +28,7 @@ def _facts(path: Path) -> dict[str, Any]:
     import numpy as np
 
     from filmstrip._archive import Archive
-    from filmstrip._archive.format import VERSION_KEY
+    from filmstrip._archive.format import BOOKKEEPING_COLUMNS, VERSION_KEY
 
     archive = Archive(path)
     header, labels = archive.header, archive.array("label")
@@ -52,7 +51,9 @@ def _facts(path: Path) -> dict[str, Any]:
         "tiles": archive.contents.tiles,
         "tile_width": header.tile_format.width,
         "tile_height": header.tile_format.height,
-        "columns": {f.name: str(f.type) for f in archive.schema if f.name not in _BOOKKEEPING},
+        "columns": {
+            f.name: str(f.type) for f in archive.schema if f.name not in BOOKKEEPING_COLUMNS
+        },
         "settings": dict(header.settings),
     }
 
