@@ -16,6 +16,13 @@ from filmstrip import transforms as T
 from support.training import draw_thrice, indexed, loader_of, run, summary
 
 
+class OwnShards:
+    """A user's sampler, which counts on the same global seed on every rank."""
+
+    def __iter__(self):
+        return iter(torch.randperm(24)[dist.get_rank() :: 2].tolist())
+
+
 def plain_ranks(archive, early):
     torch.manual_seed(42 + dist.get_rank())
     data, few = indexed(archive), indexed(archive, 3)
@@ -28,6 +35,9 @@ def plain_ranks(archive, early):
     notes["exact"] = run(loader_of(few, 1, sampler=Sampler(few, pad=False)))
     coded = indexed(archive, 8, target_transform=draw_thrice)
     notes["workers"] = run(loader_of(coded, sampler=Sampler(coded), num_workers=1))
+
+    torch.manual_seed(0)
+    notes["own shards"] = run(loader_of(data, sampler=OwnShards()))
 
     model = DistributedDataParallel(torch.nn.Linear(16, 1))
     notes["steps"] = 0
@@ -92,6 +102,13 @@ def under_lightning(archive, folder):
         # From the end of an epoch Lightning loads no loader's state, and so no seed.
         for stop, seed in {"step=1": 8, "step=3": 8, "step=5": 8, "epoch=1": 7}.items():
             notes[name][stop] = fit(make(seed), checkpoint=folder / name / f"{stop}.ckpt").seen
+
+    class WithHook(Model):
+        def train_dataloader(self):
+            return loader_of(data, shuffle=True, dtype=torch.float16)
+
+    trainer().fit(model := WithHook())
+    notes["hook"] = model.seen
     notes["predicted"] = trainer().predict(Model(), loader_of(data))
     return notes
 

@@ -10,7 +10,7 @@ import filmstrip
 from filmstrip import ArgumentError
 from filmstrip import transforms as T
 from support.archives import build, scene
-from support.training import crops, indexed, loader_of, run, summary
+from support.training import TESTS, crops, indexed, loader_of, run, summary
 
 
 def test_mini_batches_make_up_the_whole_batches(archive, device):
@@ -45,6 +45,14 @@ def test_views_and_columns_are_split_by_sample_even_where_their_counts_coincide(
     for n, (images, names, words) in enumerate(parts):
         torch.testing.assert_close(images, [view[n : n + 1] for view in whole])
         assert (names, words) == ([f"{n}"], [["a", f"{n}"]])
+
+
+@pytest.mark.parametrize("transform", [crops(4), T.MultiView([crops(4), crops(2)])])
+def test_masks_and_boxes_are_split_by_sample(transform):
+    path = TESTS / "archive" / "released" / "format-1.arrow"
+    data = filmstrip.Dataset(path, transform, columns=["mask", "boxes", "box_classes"])
+    parts = [part for _, parts in loader_of(data, 2).iterations(2) for part in parts]
+    torch.testing.assert_close(parts, list(loader_of(data, 1)))
 
 
 def as_dict(samples):

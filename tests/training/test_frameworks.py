@@ -62,6 +62,10 @@ def test_ranks_seeded_differently_still_partition_the_set(noted):
     assert sorted(indices_in(global_batches(noted("plain", "unseeded")))) == list(range(24))
 
 
+def test_a_users_sampler_that_shards_by_the_global_seed_still_can(noted):
+    assert sorted(indices_in(global_batches(noted("plain", "own shards")))) == list(range(24))
+
+
 def test_the_loader_never_shards_but_mixes_the_rank_into_its_draws(noted):
     first, second = noted("plain", "unsharded")
     assert indices_in(first) == indices_in(second) == list(range(24))
@@ -94,6 +98,7 @@ def test_lightnings_rebuilt_loader_keeps_its_seed_and_options(noted, archive):
         sampler.set_epoch(epoch)
         expected += alone(data, sampler=sampler, dtype=torch.float16)
     assert global_batches(noted("lightning", "rebuilt", "unbroken")) == expected
+    assert global_batches(noted("lightning", "hook")) == expected
 
 
 @pytest.mark.parametrize("loader", ["Sampler", "rebuilt"])

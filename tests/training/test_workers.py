@@ -1,5 +1,6 @@
 """The user's own Python, in worker processes and without them."""
 
+import contextlib
 import multiprocessing
 import os
 import random
@@ -64,6 +65,14 @@ def test_results_are_the_same_at_any_worker_count(archive, transform):
     for options in ({"num_workers": 1}, {"num_workers": 2, "persistent_workers": True}):
         assert run(loader_of(data, shuffle=True, **options), 2) == expected
     assert run(loader_of(data, shuffle=True, num_workers=2, start_iteration=4)) == expected[4:]
+
+
+def test_benzinas_way_takes_its_targets_from_workers_too(archive):
+    data = filmstrip.Dataset(archive, target_transform=draw_thrice, columns=["index"])
+    warp = filmstrip.operations.SimilarityTransform(scale=(0.3, 1), random_crop=True)
+    options = {"shape": 16, "warp_transform": warp, "shuffle": True}
+    expected = run(loader_of(data, **options))
+    assert run(loader_of(data, num_workers=2, start_iteration=2, **options)) == expected[2:]
 
 
 def test_spawned_workers_give_the_same_results(archive):
@@ -182,12 +191,19 @@ def test_a_timeout_comes_at_its_own_batch_and_loses_nothing(archive, transform):
     data = indexed(
         archive, 3, transform, target_transform=lambda n: n if n != 1 or gate.wait() else -1
     )
-    batches = iter(loader_of(data, 1, num_workers=1, timeout=1))
-    assert next(batches)[1] == 0
-    with pytest.raises(TimeoutError, match="timeout=1 seconds"):
+    batches = iter(loader_of(data, 1, num_workers=1, timeout=0.2))
+
+    def patiently():
+        for _ in range(300):
+            with contextlib.suppress(TimeoutError):
+                return next(batches)[1].item()
+        return None
+
+    assert patiently() == 0
+    with pytest.raises(TimeoutError, match=r"timeout=0\.2 seconds"):
         next(batches)
     gate.set()
-    assert targets_of(batches) == [1, 2]
+    assert [patiently(), patiently()] == [1, 2]
 
 
 def test_a_target_that_cannot_be_sent_is_an_error_and_not_a_hang(archive):

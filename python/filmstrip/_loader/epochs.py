@@ -63,6 +63,7 @@ class Schedule:
         self._cursor: Cursor | None = None
         self._resuming = False  # the cursor is from a saved state, and no pass has used it
         self._jump = start_iteration
+        self._length: int | None = None  # of the latest pass
         self._warned = False
 
     def set_epoch(self, epoch: int) -> None:
@@ -93,7 +94,7 @@ class Schedule:
                 cursor = replace(last, generator=cursor.generator)
             elif last.finished and epoch == 0:
                 self._warn_of_repeat()
-        self._resuming, self._epoch = False, epoch + 1
+        self._resuming, self._epoch, self._length = False, epoch + 1, sampling.length
         if cursor.finished:
             self.set_epoch(epoch + 1)
         self._cursor = cursor
@@ -105,7 +106,7 @@ class Schedule:
     def delivered(self, cursor: Cursor, order: Order) -> None:
         """Lightning stops at `len()`, so the last batch must end the pass."""
         cursor.batches = order.number + 1
-        cursor.finished = cursor.batches == self._sampling.length
+        cursor.finished = cursor.batches == self._length
         self.iteration += 1
 
     def _upcoming_epoch(self) -> int:
