@@ -8,6 +8,21 @@ from filmstrip._loader import gpu
 from standin.torch_model import TorchModel
 
 TRAINING = T.Compose([T.RandomResizedCrop(24), T.RandomHorizontalFlip(), T.PILToTensor()])
+CROP = T.RandomResizedCrop(24)
+NORMALISED = T.Compose([CROP, T.ToTensor(), T.Normalize([0.5] * 3, [0.25] * 3)])
+LEVEL = 4 / 255  # of a normalised image
+# Each with its loader's options, and how far rounding may move a value.
+RECIPES = {
+    "bytes": (TRAINING, {}, 1),
+    "float32": (NORMALISED, {}, LEVEL / 4),
+    "float16": (NORMALISED, {"dtype": torch.float16, "memory_format": torch.channels_last}, LEVEL),
+    "bfloat16": (NORMALISED, {"dtype": torch.bfloat16}, LEVEL),
+    "rotated": (T.Compose([CROP, T.RandomRotation(40, fill=9), T.PILToTensor()]), {}, 1),
+    "views": (T.MultiView([TRAINING, T.Compose([T.RandomCrop(40), T.PILToTensor()])]), {}, 1),
+    "per-batch steps": (T.Compose([CROP, T.GaussianBlur(3), T.PILToTensor()]), {}, 1),
+    "mixed": (NORMALISED, {"batch_transform": T.MixUp(num_classes=4)}, LEVEL / 4),
+    "whole images": (T.PILToTensor(), {"batch_size": 1}, 1),
+}
 
 
 def plug_in_gpu(driver, index=0, strip_rows=256):

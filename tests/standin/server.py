@@ -21,6 +21,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 import pytest
+import torch
 
 from filmstrip import FilmstripWarning
 from standin.build import HERE, built_libraries
@@ -101,7 +102,10 @@ def _serve(connection):
     # Collecting imports the tests with pytest's explanatory assertions.
     with contextlib.redirect_stdout(io.StringIO()):
         pytest.main(["--collect-only", "-p", "no:cacheprovider", str(HERE)])
+    # What these import at first use would otherwise cost each test most of a second.
+    torch.testing.assert_close(torch.ones(1), torch.ones(1))
     importlib.import_module("filmstrip._loader.prefetcher")
+    importlib.import_module("numpy.random")
     gc.freeze()
     while True:
         try:

@@ -1,29 +1,13 @@
 """The shipped GPU path, under the stand-in, gives the CPU path's batches."""
 
 import pytest
-import torch
 from torch.utils.data import ConcatDataset
 
 import filmstrip
 from filmstrip import transforms as T
 from standin.driver import NOT_SUPPORTED, Fault
-from standin.loaders import TRAINING, assert_same, cpu_epoch, epoch, make_loader, plug_in_gpu
+from standin.loaders import RECIPES, assert_same, cpu_epoch, epoch, make_loader, plug_in_gpu
 from support.archives import build, scene
-
-CROP = T.RandomResizedCrop(24)
-NORMALISED = T.Compose([CROP, T.ToTensor(), T.Normalize([0.5] * 3, [0.25] * 3)])
-LEVEL = 4 / 255  # of a normalised image
-RECIPES = {
-    "bytes": (TRAINING, {}, 1),
-    "float32": (NORMALISED, {}, LEVEL / 4),
-    "float16": (NORMALISED, {"dtype": torch.float16, "memory_format": torch.channels_last}, LEVEL),
-    "bfloat16": (NORMALISED, {"dtype": torch.bfloat16}, LEVEL),
-    "rotated": (T.Compose([CROP, T.RandomRotation(40, fill=9), T.PILToTensor()]), {}, 1),
-    "views": (T.MultiView([TRAINING, T.Compose([T.RandomCrop(40), T.PILToTensor()])]), {}, 1),
-    "per-batch steps": (T.Compose([CROP, T.GaussianBlur(3), T.PILToTensor()]), {}, 1),
-    "mixed": (NORMALISED, {"batch_transform": T.MixUp(num_classes=4)}, LEVEL / 4),
-    "whole images": (T.PILToTensor(), {"batch_size": 1}, 1),
-}
 
 
 @pytest.fixture(scope="module")

@@ -14,7 +14,7 @@ import filmstrip
 from filmstrip import transforms as T
 from standin.driver import Fault
 from standin.loaders import (
-    TRAINING,
+    RECIPES,
     assert_same,
     cpu_epoch,
     epoch,
@@ -23,8 +23,6 @@ from standin.loaders import (
     plug_in_gpu,
 )
 from support.archives import build, scene
-
-BLURRED = T.Compose([T.RandomResizedCrop(24), T.GaussianBlur(3), T.PILToTensor()])
 
 
 def count_slots(model, batch_size):
@@ -133,8 +131,9 @@ def test_breaking_out_again_and_again_leaks_nothing(driver, archive):
     assert_same(epoch(loader), cpu_epoch(archive, batch_size=2))
 
 
-@pytest.mark.parametrize("transform", [TRAINING, BLURRED], ids=["fused", "finished on a thread"])
-def test_a_loader_on_the_second_gpu_touches_no_other(driver, archive, transform):
+@pytest.mark.parametrize("recipe", ["bytes", "per-batch steps"])
+def test_a_loader_on_the_second_gpu_touches_no_other(driver, archive, recipe):
+    transform = RECIPES[recipe][0]
     model = plug_in_gpu(driver, index=1)
     actual = epoch(make_loader(archive, transform, device="cuda:1", decoder="nvdec"))
     assert_same(actual, cpu_epoch(archive, transform))

@@ -19,7 +19,7 @@ def started_loader(archive, **options):
 
 
 def assert_wrong(actual, expected):
-    with pytest.raises(AssertionError, match="not (close|equal)"):
+    with pytest.raises(AssertionError, match=r"not (close|equal)"):
         assert_same(actual, expected)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import torch
 
@@ -19,6 +19,7 @@ from filmstrip._loader.transfer import Courier
 from filmstrip._native import cpu_backend, open_pipeline
 
 _MAX_DEFAULT_THREADS = 32
+_FINISHER = "filmstrip-finish"
 _warned: set[str] = set()
 
 
@@ -53,9 +54,7 @@ class Engine:
     pipeline: _core.Pipeline
     multibuffer: Multibuffer
     courier: Courier  # for the device that the slots are on
-    finisher: ThreadPoolExecutor = field(  # its thread starts at the first task
-        default_factory=lambda: ThreadPoolExecutor(1, "filmstrip-finish")
-    )
+    finisher: ThreadPoolExecutor  # its threads start at the first task
 
 
 def default_threads() -> int:
@@ -76,9 +75,10 @@ def start_on_cpu(archives: Sequence[Archive], wishes: Wishes, reason: str) -> En
         cache_bytes=wishes.cache_bytes,
     )
     multibuffer = HostMultibuffer(wishes.multibuffering + 1)
-    return Engine(
-        Backend("cpu", "cpu", reason), pipeline, multibuffer, Courier(torch.device("cpu"))
-    )
+    # Per-batch steps can cost as much as decoding, so on the CPU several batches take them at once.
+    finisher = ThreadPoolExecutor(max(min(wishes.multibuffering, threads), 1), _FINISHER)
+    backend, courier = Backend("cpu", "cpu", reason), Courier(torch.device("cpu"))
+    return Engine(backend, pipeline, multibuffer, courier, finisher)
 
 
 def start(archives: Sequence[Archive], wishes: Wishes, courier: Courier) -> Engine:
@@ -99,7 +99,7 @@ def start(archives: Sequence[Archive], wishes: Wishes, courier: Courier) -> Engi
         )
         backend = Backend("nvdec" if nvdec else "cpu", "cuda", reason)
         multibuffer = CudaMultibuffer(wishes.multibuffering + 1, stream)
-        return Engine(backend, pipeline, multibuffer, courier)
+        return Engine(backend, pipeline, multibuffer, courier, ThreadPoolExecutor(1, _FINISHER))
 
     def excuse(error: DeviceError) -> str:
         if wishes.decoder == "nvdec":

@@ -13,8 +13,8 @@ _REPORT = "Please report this, with the output of `filmstrip doctor`"
 _CURES = {
     "cannot load libcuda": INSTALL_DRIVER,
     "cannot load libnvcuvid": (
-        "In a container, start it with NVIDIA_DRIVER_CAPABILITIES=compute,utility,video; elsewhere, "
-        "install the driver's video library (on Ubuntu, libnvidia-decode)"
+        "In a container, start it with NVIDIA_DRIVER_CAPABILITIES=compute,utility,video; "
+        "elsewhere, install the driver's video library (on Ubuntu, libnvidia-decode)"
     ),
     "it is too old": "Update NVIDIA's driver",
     "without its CUDA kernels": "Reinstall it without -Ccmake.define.FILMSTRIP_CUDA=OFF",

@@ -1,0 +1,44 @@
+"""What every probe is given: where the workload lies, and how large the measurements are."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+DEFAULT_QP = 22
+QPS = (17, DEFAULT_QP, 27)
+STRIP_ROWS = (192, 512, 1024, 2048, 4096, 8192)
+LONE_TILE_ROWS = 160  # a tile that is a legal NVDEC picture by itself
+MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+@dataclass(frozen=True)
+class Setting:
+    folder: Path
+    photos: Path | None
+    rehearsal: bool
+    images: int = 512
+    batch_size: int = 256
+    side: int = 224
+    seconds: float = 1.5  # of one measurement
+    workers: int = 16
+    training_steps: int = 15  # in each of three rounds
+
+    @classmethod
+    def for_rehearsal(cls, folder: Path, photos: Path | None) -> "Setting":
+        """Just enough work to run every line."""
+        return cls(folder, photos, True, 4, 2, 32, 0.02, 2, 1)
+
+    @property
+    def torch_device(self) -> str:
+        """Where torch's own kernels run: the stand-in driver runs only filmstrip's."""
+        return "cpu" if self.rehearsal else "cuda"
+
+    @property
+    def jpeg_folders(self) -> dict[str, Path]:
+        return {"source": self.folder / "source", "resized to 256": self.folder / "resized"}
+
+    @property
+    def lone_tile_archive(self) -> Path:
+        return self.folder / "lone-tiles.arrow"
+
+    def archive(self, qp: int = DEFAULT_QP) -> Path:
+        return self.folder / f"qp{qp}.arrow"
