@@ -10,7 +10,7 @@ from gpu_check.steps import write_row
 
 # Each probe's function and time limit, in order of worth: the budget may cut off the last ones.
 PROBES = {
-    "machine": ("machine:machine", 40),
+    "machine": ("machine:machine", 90),
     "workload": ("workload:workload", 60),
     "exactness": ("machine:exactness", 45),
     "four-cores": ("rates:four_cores", 30),

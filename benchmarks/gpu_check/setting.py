@@ -25,7 +25,17 @@ class Setting:
     @classmethod
     def for_rehearsal(cls, folder: Path, photos: Path | None) -> "Setting":
         """Just enough work to run every line."""
-        return cls(folder, photos, True, 4, 2, 32, 0.02, 2, 1)
+        return cls(
+            folder,
+            photos,
+            rehearsal=True,
+            images=4,
+            batch_size=2,
+            side=32,
+            seconds=0.02,
+            workers=2,
+            training_steps=1,
+        )
 
     @property
     def torch_device(self) -> str:

@@ -23,7 +23,7 @@ def training(setting: Setting) -> Iterator[dict[str, Any]]:
     step = _training_step(setting)
     loader = make_loader(setting, memory_format=torch.channels_last)
     batches = iter(loader)
-    sources = {
+    sources: dict[str, Iterator[Any]] = {
         "synthetic": itertools.repeat([one.clone() for one in next(batches)]),
         "loader": batches,
     }

@@ -1,7 +1,10 @@
 """`filmstrip doctor` on healthy and unhealthy machines."""
 
 import json
+import os
 import re
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -87,6 +90,15 @@ def test_a_machine_without_a_gpu_is_not_at_fault(driver):
     assert code == 0
     assert "loaders run on the CPU" in note["detail"]
     assert "--gpus all" in note["cure"]
+
+
+def test_the_command_runs_where_there_is_no_driver(tmp_path):
+    (tmp_path / "libcuda.so.1").touch()
+    environment = os.environ | {"LD_LIBRARY_PATH": str(tmp_path)}
+    command = [sys.executable, "-m", "filmstrip", "doctor"]
+    output = " ".join(subprocess.check_output(command, env=environment, text=True).split())
+    assert "loaders run on the CPU: cannot load libcuda.so.1" in output
+    assert "To do: Install NVIDIA's driver" in output
 
 
 def test_shorter_strips_are_noted(driver, archive):

@@ -178,12 +178,14 @@ def test_dropping_a_loader_waits_for_its_decoders(driver, archive):
     loader = make_loader(archive, timeout=0.01)
     assert loader.backend.decoder == "nvdec"
     driver.inject("cuLaunchKernel", Fault.STALL)
-    with contextlib.suppress(TimeoutError):
-        next(iter(loader))
+    batches = iter(loader)
+    with pytest.raises(TimeoutError):
+        next(batches)
     driver.wait_until_struck("cuLaunchKernel")
     assert driver.tallies("live.")["mapping"]
     threading.Timer(0.05, driver.clear_faults).start()
-    del loader
+    del loader, batches
+    gc.collect()
     assert not driver.tallies("live.")
 
 

@@ -160,12 +160,20 @@ def wait_during_a_capture(client, _):
     client.finish()
 
 
-def launch_too_deep_a_grid(client, _):
-    module = client.make(
-        "cuModuleLoadData", record(64, (0, "I", 0xBA55ED50)), undo="cuModuleUnload"
-    )
+def launch(client, depth, warps):
+    fatbin = record(64, (0, "I", 0xBA55ED50))
+    module = client.make("cuModuleLoadData", fatbin, undo="cuModuleUnload")
     kernel = client.make("cuModuleGetFunction", module, b"warp_pictures")
-    client.call("cuLaunchKernel", kernel, 1, 1, 65536, 1, 1, 1, 0, client.stream, record(8), None)
+    arguments = ctypes.pointer(ctypes.pointer(ctypes.c_size_t(warps)))
+    client.call("cuLaunchKernel", kernel, 1, 1, depth, 1, 1, 1, 0, client.stream, arguments, None)
+
+
+def launch_too_deep_a_grid(client, _):
+    launch(client, 65536, client.memory(8))
+
+
+def launch_past_the_end(client, _):
+    launch(client, 1, client.memory(8))
 
 
 @pytest.mark.parametrize(
@@ -191,6 +199,7 @@ def launch_too_deep_a_grid(client, _):
         (copy_from_pageable_memory, "not pinned"),
         (free_before_the_copy, "freed"),
         (wait_during_a_capture, "spoils the graph"),
+        (launch_past_the_end, "warp_pictures runs past the end"),
         (launch_too_deep_a_grid, "too large a grid"),
     ],
 )

@@ -50,8 +50,6 @@ void error_name(int result, const char** name) {
   if (!*name) throw Refusal{kInvalidValue};
 }
 
-void device_count(int* count) { *count = setting("devices"); }
-
 void device_get(int* device, int ordinal) {
   check_ordinal(ordinal);
   *device = ordinal;
@@ -113,7 +111,6 @@ int current_device() {
 STANDIN_CALL(cuInit, initialize);
 STANDIN_CALL(cuDriverGetVersion, driver_version);
 STANDIN_CALL(cuGetErrorName, error_name);
-STANDIN_CALL(cuDeviceGetCount, device_count);
 STANDIN_CALL(cuDeviceGet, device_get);
 STANDIN_CALL(cuDeviceGetName, device_name);
 STANDIN_CALL(cuDeviceGetAttribute, device_attribute);

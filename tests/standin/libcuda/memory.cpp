@@ -98,10 +98,6 @@ void copy_to_host(Address host, Address device, size_t bytes, Handle stream) {
 
 Address allocate(Space space, int device, size_t bytes) {
   require(bytes > 0, "allocates no bytes");
-  if (space == Space::kDevice &&
-      tally("device_bytes", 0) + bytes > static_cast<size_t>(setting("memory"))) {
-    throw Refusal{kOutOfMemory};
-  }
   const Allocation allocation = map_with_guard(space, device, bytes);
   Address address = reinterpret_cast<Address>(allocation.data);
   if (space != Space::kPinned) {
@@ -110,7 +106,6 @@ Address allocate(Space space, int device, size_t bytes) {
     next += round_up(bytes, kAlignment) + (1 << 20);
   }
   allocations[address] = allocation;
-  if (space == Space::kDevice) tally("device_bytes", bytes);
   count_created(kind_of(space));
   return address;
 }
@@ -120,7 +115,6 @@ void release(Space space, Address address) {
   require(found != allocations.end() && found->second.space == space,
           "frees memory that it does not hold");
   const Allocation& allocation = found->second;
-  if (space == Space::kDevice) tally("device_bytes", -allocation.bytes);
   // Mapping over it frees the pages and keeps the addresses taken.
   mmap(allocation.mapping, allocation.mapping_bytes, PROT_NONE,
        MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);

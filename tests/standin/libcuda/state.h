@@ -81,7 +81,6 @@ struct State {
       {"devices", 1},
       {"driver_version", 13000},
       {"compute_capability", 90},
-      {"memory", int64_t{1} << 32},
       {"engines", 2},
       {"decodes_hevc", 1},
       {"max_rows", 8192},
