@@ -5,6 +5,7 @@ import torch
 import filmstrip
 from filmstrip import transforms as T
 from filmstrip._loader import gpu
+from filmstrip._loader.selfcheck import SelfCheck
 from standin.torch_model import TorchModel
 
 TRAINING = T.Compose([T.RandomResizedCrop(24), T.RandomHorizontalFlip(), T.PILToTensor()])
@@ -25,9 +26,14 @@ RECIPES = {
 }
 
 
-def plug_in_gpu(driver, index=0, strip_rows=256):
-    """Short strips make the self-check quick, and give each small batch several of them."""
+def plug_in_gpu(driver, index=0, strip_rows=256, self_check=False):
+    """Short strips give each small batch several of them.
+
+    The self-check is off unless it is the subject, so that a test sees wrong pixels for itself.
+    """
     gpu.TUNING = gpu.Tuning(strip_rows)
+    if not self_check:
+        SelfCheck.warp = SelfCheck.strips = lambda *arguments: None
     return TorchModel(driver, index)
 
 

@@ -28,7 +28,7 @@ def findings(status, *arguments):
 
 
 def test_a_healthy_machine(driver):
-    plug_in_gpu(driver)
+    plug_in_gpu(driver, self_check=True)
     driver.set(engines=7)
     code, output = doctor()
     assert code == 0
@@ -44,7 +44,7 @@ def test_a_healthy_machine(driver):
 
 
 def test_a_hidden_video_library_names_the_container_flag(driver, archive):
-    plug_in_gpu(driver)
+    plug_in_gpu(driver, self_check=True)
     driver.hide_library("libnvcuvid.so.1")
     code, output = doctor(archive)
     assert code == 1
@@ -76,7 +76,7 @@ def test_a_torch_that_cannot_use_the_gpu(driver, torch_cuda, advice):
     ],
 )
 def test_a_failing_call_is_named_with_its_cure(driver, archive, call, result, advice):
-    plug_in_gpu(driver)
+    plug_in_gpu(driver, self_check=True)
     driver.inject(call, Fault.FAIL_ALWAYS, result=result)
     code, (problem,) = findings("problem", archive)
     assert code == 1
@@ -102,7 +102,7 @@ def test_the_command_runs_where_there_is_no_driver(tmp_path):
 
 
 def test_shorter_strips_are_noted(driver, archive):
-    plug_in_gpu(driver)
+    plug_in_gpu(driver, self_check=True)
     driver.set(wrong_above_rows=192)
     code, (note,) = findings("note", archive)
     assert code == 0
@@ -110,7 +110,7 @@ def test_shorter_strips_are_noted(driver, archive):
 
 
 def test_one_device_can_be_examined_alone(driver, archive):
-    plug_in_gpu(driver, index=1)
+    plug_in_gpu(driver, index=1, self_check=True)
     code, output = doctor(archive, "--device", 1)
     assert (code, "cuda:0" in output, "cuda:1 NVDEC" in output) == (0, False, True)
     with pytest.raises(ArgumentError, match="from 0 to 1, not 2"):

@@ -49,7 +49,7 @@ def test_threads_beyond_the_engines_decode_on_the_cpu(driver, archive):
 def test_archives_of_several_formats_and_odd_sizes_share_batches(
     driver, archive, other_formats, decoder
 ):
-    plug_in_gpu(driver)
+    plug_in_gpu(driver, self_check=True)
     whole = T.Compose([T.Resize((20, 28)), T.PILToTensor()])
     data = ConcatDataset([filmstrip.Dataset(path, whole) for path in (archive, *other_formats)])
     options = {"batch_size": 11, "shuffle": True, "seed": 0}
@@ -58,7 +58,7 @@ def test_archives_of_several_formats_and_odd_sizes_share_batches(
 
 
 def test_real_photos_come_out_as_on_the_cpu(driver, photos_archive):
-    plug_in_gpu(driver, strip_rows=2048)
+    plug_in_gpu(driver, strip_rows=2048, self_check=True)
     options = {"batch_size": 32, "shuffle": False, "sampler": range(0, 160, 5)}
     transform = T.Compose([T.RandomResizedCrop(112), T.PILToTensor()])
     actual = epoch(make_loader(photos_archive, transform, decoder="nvdec", **options))

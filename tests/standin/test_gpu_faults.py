@@ -66,7 +66,7 @@ def attempt(archive, expected, **options):
 
 @pytest.mark.parametrize("call", CHECKED)
 def test_a_call_that_always_fails_is_named_and_auto_falls_back(driver, archive, call):
-    plug_in_gpu(driver, strip_rows=144)
+    plug_in_gpu(driver, strip_rows=144, self_check=True)
     driver.inject(call, Fault.FAIL_ALWAYS)
     with pytest.raises(DeviceError, match=f"{call}.* failed with CUDA_ERROR_UNKNOWN"):
         next(iter(make_loader(archive, decoder="nvdec")))
@@ -79,10 +79,8 @@ def test_a_call_that_fails_once_at_any_point_spoils_nothing(driver, archive, cal
     """A push is left out: it fails only if the context is gone, and then frees nothing."""
     plug_in_gpu(driver, strip_rows=144)
     expected = cpu_epoch(archive, **SHORT)
-    attempt(archive, expected)  # passes the self-check, which later attempts then skip
-    before = driver.tallies("calls.")[call]
     attempt(archive, expected)
-    count = driver.tallies("calls.")[call] - before
+    count = driver.tallies("calls.")[call]
     told = []
     for nth in sorted({*range(1, min(count, 5) + 1), count // 2 + 1, count}):
         driver.inject(call, nth=nth)
@@ -144,7 +142,6 @@ def test_a_failure_that_the_parser_swallows_is_still_raised(driver, archive):
 
 def test_a_cache_that_does_not_fit_is_an_error_and_no_fallback(driver, archive):
     plug_in_gpu(driver)
-    attempt(archive, cpu_epoch(archive, **SHORT))
     driver.inject("cuMemAlloc_v2", Fault.FAIL_ALWAYS, nth=4, result=OUT_OF_MEMORY)
     with pytest.raises(DeviceError, match=r"cuMemAlloc_v2 of \d+ bytes.*lower cache"):
         next(iter(make_loader(archive, cache="1GB")))

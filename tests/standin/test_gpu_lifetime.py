@@ -134,7 +134,7 @@ def test_breaking_out_again_and_again_leaks_nothing(driver, archive):
 @pytest.mark.parametrize("recipe", ["bytes", "per-batch steps"])
 def test_a_loader_on_the_second_gpu_touches_no_other(driver, archive, recipe):
     transform = RECIPES[recipe][0]
-    model = plug_in_gpu(driver, index=1)
+    model = plug_in_gpu(driver, index=1, self_check=True)
     actual = epoch(make_loader(archive, transform, device="cuda:1", decoder="nvdec"))
     assert_same(actual, cpu_epoch(archive, transform))
     assert model.devices_with_contexts == {1}

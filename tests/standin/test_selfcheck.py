@@ -23,7 +23,7 @@ from support.archives import build, scene
     ids=str,
 )
 def test_it_steps_down_to_strips_that_decode_exactly(driver, archive, settings, rows, setback):
-    plug_in_gpu(driver, strip_rows=2048)
+    plug_in_gpu(driver, strip_rows=2048, self_check=True)
     driver.set(**settings)
     loader = make_loader(archive, decoder="nvdec")
     assert_same(epoch(loader), cpu_epoch(archive))
@@ -32,7 +32,7 @@ def test_it_steps_down_to_strips_that_decode_exactly(driver, archive, settings, 
 
 
 def test_a_tile_alone_is_the_way_out_if_no_splice_decodes(driver, tmp_path):
-    plug_in_gpu(driver, strip_rows=512)
+    plug_in_gpu(driver, strip_rows=512, self_check=True)
     driver.set(wrong_above_rows=160)
     images = [scene(160, 160, seed) for seed in range(4)]
     tall = build(images, tmp_path / "tall.arrow", size=160, tile_height=160)
@@ -85,7 +85,7 @@ FAILURES = {
 
 @pytest.mark.parametrize("failure", FAILURES)
 def test_nvdec_raises_and_auto_warns_once_and_falls_back(driver, archive, failure):
-    plug_in_gpu(driver)
+    plug_in_gpu(driver, self_check=True)
     spoil, warp, cause_and_cure = FAILURES[failure]
     spoil(driver)
     with pytest.raises(DeviceError, match=cause_and_cure):
@@ -101,7 +101,7 @@ def test_nvdec_raises_and_auto_warns_once_and_falls_back(driver, archive, failur
 
 
 def test_it_runs_once_for_a_device_and_format(driver, archive):
-    plug_in_gpu(driver)
+    plug_in_gpu(driver, self_check=True)
     decoders = []
     for _ in range(2):
         assert make_loader(archive).backend.decoder == "nvdec"
@@ -123,7 +123,7 @@ def damage(archive, path, rows):
 
 
 def test_damaged_images_are_not_blamed_on_the_gpu(driver, archive, tmp_path):
-    plug_in_gpu(driver)
+    plug_in_gpu(driver, self_check=True)
     damaged = damage(archive, tmp_path / "most.arrow", range(2, 24))
     loader = make_loader(damaged, decoder="nvdec", shuffle=False, batch_size=2)
     batches = iter(loader)
@@ -133,14 +133,14 @@ def test_damaged_images_are_not_blamed_on_the_gpu(driver, archive, tmp_path):
 
 
 def test_an_archive_with_no_sound_image_is_reported_as_damaged(driver, archive, tmp_path):
-    plug_in_gpu(driver)
+    plug_in_gpu(driver, self_check=True)
     with pytest.raises(ArchiveError, match="checksum"):
         next(iter(make_loader(damage(archive, tmp_path / "all.arrow", range(24)))))
 
 
 @pytest.mark.parametrize("decoder", ["nvdec", "cpu"])
 def test_skipping_gives_the_cpus_replacements(driver, archive, tmp_path, decoder):
-    plug_in_gpu(driver)
+    plug_in_gpu(driver, self_check=True)
     damaged = damage(archive, tmp_path / "some.arrow", [3, 4, 17])
     with pytest.warns(FilmstripWarning, match="skipped"):
         assert_same(

@@ -1,7 +1,7 @@
 """Each of these mistakes in the shipped code would fail a test.
 
-A fault makes the driver see what it would see if the mistake had been made, once the self-check
-has passed. The Python ones are made for real.
+A fault makes the driver see what it would see if the mistake had been made. The Python ones are
+made for real.
 """
 
 import pytest
