@@ -12,7 +12,8 @@ SETTLE_SECONDS = 0.5  # for a loader that reads ahead into the next contender's 
 
 
 def family():
-    return [psutil.Process(), *psutil.Process().children(recursive=True)]
+    children = psutil.Process().children(recursive=True)
+    return [psutil.Process(), *(each for each in children if each.status() != psutil.STATUS_ZOMBIE)]
 
 
 def cpu_seconds():

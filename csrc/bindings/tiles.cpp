@@ -49,10 +49,9 @@ void bind_tiles(py::module_& module) {
       .def("splice", splice, "tiles"_a, "rows"_a);
 
   py::class_<Source>(module, "TileSource")
-      .def(py::init<int, std::shared_ptr<hevc::TileFormat>, Array<uint64_t>, Array<int32_t>,
+      .def(py::init<py::object, std::shared_ptr<hevc::TileFormat>, Array<uint64_t>, Array<int32_t>,
                     Array<bool>, Array<uint32_t>, Array<uint32_t>>(),
-           "descriptor"_a, "format"_a, "offsets"_a, "sizes"_a, "transposed"_a, "lengths"_a,
-           "crcs"_a)
+           "file"_a, "format"_a, "offsets"_a, "sizes"_a, "transposed"_a, "lengths"_a, "crcs"_a)
       .def_readonly("sizes", &Source::sizes);
 }
 

@@ -76,7 +76,7 @@ Libavcodec::Libavcodec() {
   if (!state_->context || !state_->packet || !state_->frame) throw std::bad_alloc();
   api->av_opt_set(state_->context, "threads", "1", 0);
   api->av_opt_set(state_->context, "err_detect", "explode", 0);   // or it conceals what it finds
-  api->av_opt_set(state_->context, "log_level_offset", "64", 0);  // PyAV's logger takes the GIL
+  api->av_opt_set(state_->context, "log_level_offset", "64", 0);  // we report the errors
   if (api->avcodec_open2(state_->context, state_->codec, nullptr) < 0) {
     throw DeviceError("libavcodec could not open its H.265 decoder");
   }

@@ -1,10 +1,6 @@
 #include "pipeline/tile_source.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <system_error>
 
 #include "base/errors.h"
 #include "hevc/splice.h"
@@ -26,7 +22,10 @@ struct TileSource::Grid {
 };
 
 TileSource::TileSource(int descriptor, std::shared_ptr<const hevc::TileFormat> format, Index index)
-    : format_(std::move(format)), index_(index), first_tile_(index.offsets.size()) {
+    : descriptor_(descriptor),
+      format_(std::move(format)),
+      index_(index),
+      first_tile_(index.offsets.size()) {
   if (index.sizes.size() != 2 * images() || index.transposed.size() != images() ||
       index.crcs.size() != index.lengths.size() || index.lengths.size() > UINT32_MAX) {
     throw FormatError("the columns of its tile index differ in length");
@@ -50,12 +49,7 @@ TileSource::TileSource(int descriptor, std::shared_ptr<const hevc::TileFormat> f
   }
   if (tiles != index.lengths.size())
     throw FormatError("its images' sizes do not match their tiles");
-
-  descriptor_ = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
-  if (descriptor_ < 0) throw std::system_error(errno, std::generic_category());
 }
-
-TileSource::~TileSource() { close(descriptor_); }
 
 TileSource::Grid TileSource::grid(size_t row) const {
   const bool transposed = index_.transposed[row];

@@ -33,9 +33,8 @@ class TileSource {
     Span<uint32_t> lengths, crcs;  // of each tile
   };
 
-  // Takes its own copy of the descriptor. Throws FormatError if the index does not add up.
+  // The descriptor is borrowed too. Throws FormatError if the index does not add up.
   TileSource(int descriptor, std::shared_ptr<const hevc::TileFormat> format, Index index);
-  ~TileSource();
   TileSource(const TileSource&) = delete;
   TileSource& operator=(const TileSource&) = delete;
 
@@ -57,11 +56,11 @@ class TileSource {
   struct Grid;
   Grid grid(size_t row) const;
 
+  int descriptor_;
   std::shared_ptr<const hevc::TileFormat> format_;
   Index index_;
   std::vector<uint32_t> first_tile_;
   size_t largest_picture_bytes_ = 0, total_picture_bytes_ = 0;
-  int descriptor_ = -1;
 };
 
 }  // namespace filmstrip

@@ -18,7 +18,7 @@ class TileFormat:
 class TileSource:
     def __init__(
         self,
-        descriptor: int,
+        file: Any,
         format: TileFormat,
         offsets: NDArray[np.uint64],
         sizes: NDArray[np.int32],

@@ -18,7 +18,7 @@ _GOLDEN = 0x9E3779B97F4A7C15  # this and the multipliers below are SplitMix64's
 def _mix(z: NDArray[Any]) -> NDArray[Any]:
     z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9
     z = (z ^ (z >> 27)) * 0x94D049BB133111EB
-    return z ^ (z >> 31)
+    return np.asarray(z ^ (z >> 31))
 
 
 def hash_integers(*values: int) -> int:

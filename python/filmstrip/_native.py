@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import threading
 from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
 import av._core
+import av.logging
 
 from filmstrip import _core
 from filmstrip._archive import Archive
 
 _local = threading.local()
+
+# If PyAV's logging is on, libavcodec takes the GIL on our threads, which is fatal during exit.
+atexit.register(av.logging.set_level, None)
 
 
 def cpu_backend(threads: int) -> _core.Backend:

@@ -238,7 +238,7 @@ class SimilarityTransform(WarpTransform):
         ratio = np.clip(sizes[:, 0] / sizes[:, 1], *self.ratio)
         largest = np.minimum(sizes, np.column_stack([sizes[:, 1] * ratio, sizes[:, 0] / ratio]))
         first = attempts[np.arange(len(sizes)), fits.argmax(axis=1)]
-        return np.where(fits.any(axis=1, keepdims=True), first, largest)
+        return np.asarray(np.where(fits.any(axis=1, keepdims=True), first, largest))
 
     def _for_batch(self, sizes: NDArray[np.integer], out_shape: _Size, draws: Draws) -> _Floats:
         out = np.array(out_shape, np.float64)

@@ -155,6 +155,11 @@ def test_skipping_drops_under_an_exact_sampler(spoilt, device):
         assert [index.item() for _, _, index in loader] == [6]
 
 
+def test_skipping_brings_in_no_image_that_the_sampler_holds_out(spoilt):
+    data = filmstrip.Dataset(spoilt, T.Resize((32, 32)), columns=["label", "index"])
+    assert set(skipping_pass(data, sampler=[4, 5, 6, 17] * 5)) == {4, 6}
+
+
 def test_skipping_gives_up_when_nothing_is_left(spoilt):
     data = filmstrip.Dataset(spoilt, CROP).subset([5, 17])
     with pytest.raises(filmstrip.ArchiveError, match="is damaged"):

@@ -56,6 +56,25 @@ def test_views_are_independent(archive):
         data.subset([24])
 
 
+def test_a_subset_does_not_follow_the_callers_array(archive):
+    indices = np.arange(24)
+    part = filmstrip.Dataset(archive, columns=["index"]).subset(indices[:3])
+    indices[:] = 7
+    assert [index for _, index in part] == [0, 1, 2]
+
+
+def test_edited_lists_are_refused_or_kept_but_never_ignored(archive):
+    class Relabelled(filmstrip.Dataset):
+        def __getitem__(self, index):
+            return super().__getitem__(index)[0], self.targets[index]
+
+    data = Relabelled(archive)
+    data.targets = list(range(100, 124))
+    assert data.with_transform(None).subset([9, 2])[1][1] == 102
+    with pytest.raises(filmstrip.ArgumentError, match=r"samples .* subset"):
+        filmstrip.Dataset(archive).samples = []
+
+
 def test_several_archives_read_as_one_even_in_different_formats(
     class_folder, archive, tmp_path, device
 ):
@@ -92,9 +111,10 @@ def test_the_users_columns_keep_their_types(tmp_path, device):
 
 def test_the_homography_column_points_into_the_original_file(tmp_path, device):
     rulers = [
-        Image.fromarray(ramp.astype(np.uint8)) for ramp in np.meshgrid(range(256), range(200))
+        Image.fromarray(ramp.astype(np.uint8)) for ramp in np.meshgrid(range(255), range(200))
     ]
-    path = build(rulers, tmp_path / "rulers.arrow", size=50, qp=10)  # grey is x, then y
+    # Grey is x in one and y in the other. A shrink by 5 keeps the greys whole numbers.
+    path = build(rulers, tmp_path / "rulers.arrow", size=40, qp=10)
     transform = T.Compose([T.RandomResizedCrop(32, scale=(0.1, 0.6)), T.RandomHorizontalFlip()])
     data = filmstrip.Dataset(path, transform, columns=["homography"])
     for axis in (0, 1):

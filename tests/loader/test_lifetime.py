@@ -144,10 +144,25 @@ def test_ctrl_c_interrupts_a_wait_that_lets_other_threads_run(archive, slow):
     assert loader.stats()["bytes_read"] < 300 * archive.stat().st_size / 24
 
 
+def test_ctrl_c_while_planning_loses_no_batch(archive):
+    interrupts = [KeyboardInterrupt]
+
+    def warp(index, in_shape, out_shape, rng):
+        if index == 2 and interrupts:
+            raise interrupts.pop()
+        return 1, 0, 0, 0, 1, 0, 0, 0, 1
+
+    data = filmstrip.Dataset(archive, columns=["index"]).subset(range(4))
+    batches = iter(filmstrip.DataLoader(data, 8, warp_transform=warp))
+    with pytest.raises(KeyboardInterrupt):
+        next(batches)
+    assert [index.item() for _, index in batches] == [0, 1, 2, 3]
+
+
 @pytest.mark.forks
 def test_exit_with_live_iterators_is_clean_in_parent_child_and_daemon(archive):
     script = f"""
-        import os, sys, threading, filmstrip
+        import av, os, sys, threading, filmstrip
         from filmstrip import transforms as T
 
         def live(*steps):
@@ -157,6 +172,7 @@ def test_exit_with_live_iterators_is_clean_in_parent_child_and_daemon(archive):
             next(batches)
             return loader, batches
 
+        av.logging.set_level(av.logging.ERROR)
         loader, plain = live()
         if os.fork() == 0:
             del plain
@@ -166,6 +182,7 @@ def test_exit_with_live_iterators_is_clean_in_parent_child_and_daemon(archive):
         _, stepped = live(T.ToTensor(), T.RandomErasing())
         threading.Thread(target=lambda: all(live()[1]), daemon=True).start()
         next(plain), next(plain), next(plain), next(plain)
+        threading.Thread(target=lambda: [next(stepped) for _ in range(6)]).start()
     """
     command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", textwrap.dedent(script)]
     result = subprocess.run(command, capture_output=True, text=True, timeout=200)

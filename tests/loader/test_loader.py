@@ -68,8 +68,32 @@ def test_dtype_casts_the_result(archive, device, transform, dtype):
 
 def test_uint8_after_to_tensor_goes_back_to_bytes(archive, device):
     floats = load(archive, T.Compose([CROPS, T.ToTensor()]), device=device, dtype=torch.uint8)
-    difference = pixels(floats).int() - pixels(load(archive, CROPS, device=device))
-    assert difference.abs().max() <= 1
+    unscaled = T.Compose([CROPS, T.ToImage(), T.ToDtype(torch.float32)])
+    for loader in (floats, load(archive, unscaled, device=device, dtype=torch.uint8)):
+        difference = pixels(loader).int() - pixels(load(archive, CROPS, device=device))
+        assert difference.abs().max() <= 1
+
+
+def test_channels_last_survives_stacking(archive, device):
+    parts = filmstrip.Dataset(archive, CROPS) + filmstrip.Dataset(archive, T.CenterCrop(40))
+    options = {"sampler": [0, 30], "memory_format": torch.channels_last, "device": device}
+    ((images, _),) = filmstrip.DataLoader(parts, batch_size=2, **options)
+    assert images.is_contiguous(memory_format=torch.channels_last)
+
+
+@pytest.mark.parametrize("array", [np.arange, torch.arange])
+def test_a_batch_sampler_may_reuse_its_array(archive, array):
+    def batches():
+        indices = array(4)
+        for _ in range(6):
+            yield indices[:]
+            indices += 4
+
+    data = filmstrip.Dataset(archive, CROPS, target_transform=int)
+    images, labels = map(
+        torch.cat, zip(*filmstrip.DataLoader(data, batch_sampler=batches()), strict=True)
+    )
+    assert labels_of(images) == labels.tolist() == data.targets
 
 
 @pytest.mark.parametrize(("cache", "share"), [("1GB", 1), (150_000, 0.5), (1, 0)])

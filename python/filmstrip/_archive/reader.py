@@ -150,7 +150,7 @@ class Archive:
                 raise ValueError("its header miscounts its images or tiles")
             tile_format = _native_format(self.header.tile_format)
             return _core.TileSource(
-                self.fileno(), tile_format, offsets, sizes, transposed, lengths, crcs
+                self._file, tile_format, offsets, sizes, transposed, lengths, crcs
             )
 
     def mask(self, row: int) -> bytes:

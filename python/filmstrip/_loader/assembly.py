@@ -12,6 +12,7 @@ from filmstrip._errors import ArchiveError, ArgumentError
 from filmstrip._loader.collation import cut, entry, join, stack
 from filmstrip._loader.dataset import finish_sample
 from filmstrip._loader.epochs import BATCH_CODE, SAMPLE_CODE, TARGET_CODE, Order
+from filmstrip._loader.piece import Cast
 from filmstrip._loader.recipe import Recipe
 from filmstrip._loader.rendering import Rendered
 from filmstrip._loader.seeding import borrowed_generators, seed_everything
@@ -147,6 +148,7 @@ def _collate_items(items: list[Any]) -> Any:
     return stack([list(item) if type(item) is tuple else item for item in items])
 
 
+@one_thread()
 def finish_batch(recipe: Recipe, order: Order, batch: Any) -> Any:
     """Applies `batch_transform`, and then the cast, to a batch that is on its device."""
     if recipe.batch_transform is not None:
@@ -154,7 +156,9 @@ def finish_batch(recipe: Recipe, order: Order, batch: Any) -> Any:
             raise ArgumentError("batch_transform needs batches of (images, labels, ...)")
         mixed = iter(recipe.batch_transform(batch[0], batch[1], order.draws(BATCH_CODE)[:1]))
         batch = rebuild(batch, lambda value: next(mixed, value))
+    # If the warp has done the cast, stacking its samples anew may still have lost the layout.
+    cast = recipe.cast if recipe.casts_late else Cast(None, recipe.cast.channels_last)
     if isinstance(batch, list | tuple) and batch:
-        cast = iter([recipe.cast(batch[0])])
-        return rebuild(batch, lambda value: next(cast, value))
-    return recipe.cast(batch)
+        images = iter([cast(batch[0])])
+        return rebuild(batch, lambda value: next(images, value))
+    return cast(batch)

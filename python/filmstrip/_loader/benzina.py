@@ -46,6 +46,7 @@ class _Planned:
 
 class BenzinaProgram:
     unplanned = None
+    unscaled = True
 
     def __init__(
         self, shape: Any, dtype: torch.dtype | None, columns: Sequence[str], **given: Any

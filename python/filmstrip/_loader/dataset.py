@@ -27,7 +27,7 @@ from filmstrip._native import threadless_pipeline
 from filmstrip.transforms._base import global_draws
 from filmstrip.transforms._program import Program
 
-_LISTS = ("targets", "samples")  # cached on the dataset, and too large to copy or pickle
+_LISTS = ("targets", "samples")  # an entry for each image, made at first use
 
 # Shared with forked workers, which are new every epoch, so that only the first of them warns.
 _warned_of_stock_loader = mmap.mmap(-1, 1)
@@ -124,8 +124,10 @@ class Dataset(torch.utils.data.Dataset[tuple[Any, ...]]):
         indices = np.asarray(indices)
         if indices.dtype == np.bool_ and indices.shape == (len(self),):
             indices = np.flatnonzero(indices)
-        view = copy.copy(self)
-        view._chosen = self._images(checked_indices(indices, len(self))).indices
+        view, indices = copy.copy(self), checked_indices(indices, len(self))
+        view._chosen = self._images(indices).indices
+        for name in vars(view).keys() & _LISTS:
+            setattr(view, name, [getattr(self, name)[index] for index in indices])
         return view
 
     def with_transform(self, transform: Callable[..., Any] | None) -> Self:
@@ -135,13 +137,26 @@ class Dataset(torch.utils.data.Dataset[tuple[Any, ...]]):
         view._program()
         return view
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _LISTS and not self._has_own_items():
+            raise ArgumentError(
+                f"assigning {name} would change no item: use subset() to choose images, or "
+                "target_transform to change labels"
+            )
+        super().__setattr__(name, value)
+
     def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in vars(self).items() if name not in _LISTS}
+        """The lists are large, and can be made again unless a subclass may have changed them."""
+        dropped = () if self._has_own_items() else _LISTS
+        state = {name: value for name, value in vars(self).items() if name not in dropped}
         return state | {"_compiled": None}
 
     def __repr__(self) -> str:
         where = self.root if len(self._archives) == 1 else f"{len(self._archives)} archives"
         return f"{type(self).__name__}({where}: {len(self)} images, {len(self.classes)} classes)"
+
+    def _has_own_items(self) -> bool:
+        return type(self).__getitem__ is not Dataset.__getitem__
 
     def _images(self, indices: Integers) -> Images:
         if self._chosen is not None:
@@ -170,7 +185,7 @@ def checked_indices(indices: Any, length: int) -> Integers:
     array = np.asarray(indices)
     if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
         raise ArgumentError(f"images are chosen by integers, not by {indices!r:.80}")
-    array = array.astype(np.int64, copy=False)
+    array = array.astype(np.int64)  # a copy: the caller may shuffle its own
     low, high = (array.min(), array.max()) if array.size else (0, -1)
     if low < -length or high >= length:
         raise IndexError(f"index {high if high >= length else low} is outside {length} images")

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator, Sized
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from torch import Tensor
 
 from filmstrip._draws import Draws, hash_integers
 from filmstrip._errors import warn
@@ -153,7 +155,8 @@ def _orders(batches: Iterator[Any], skip: int, key: int, rank: int, ranks: int) 
             start, end = end, end + len(indices)
             if number >= skip and end > start:
                 keys = Draws.at(key, np.arange(start, end) * ranks + rank).keys
-                # A batch sampler may refill the list that it has just given.
-                yield Order(number, indices.copy() if type(indices) is list else indices, keys)
+                # A batch sampler may refill the list or array that it has just given.
+                own = indices.clone() if isinstance(indices, Tensor) else copy.copy(indices)
+                yield Order(number, own, keys)
     except Exception as error:
         yield error

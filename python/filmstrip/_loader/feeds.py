@@ -6,6 +6,7 @@ import math
 from collections import deque
 from collections.abc import Callable
 from concurrent import futures
+from contextlib import suppress
 from typing import Any, Protocol
 
 from filmstrip._loader import assembly
@@ -34,7 +35,7 @@ def _deliver(recipe: Recipe, courier: Courier, order: Order, batch: Any) -> Any:
     """The last steps for a batch that the user's code has had a part in."""
     batch = courier.receive(courier.send(batch))
     if recipe.batch_transform is None:
-        return assembly.finish_batch(recipe, order, batch) if recipe.casts_late else batch
+        return assembly.finish_batch(recipe, order, batch)
     with borrowed_generators():
         seed_everything(order.seeds(BATCH_CODE)[0])
         return assembly.finish_batch(recipe, order, batch)
@@ -83,7 +84,9 @@ class _Pending:
         self._rendering = Rendering(engine, recipe, order, inspect)
         self._future: futures.Future[tuple[Rendered, Parcel, bool]] | None = None
         if self._rendering.has_work or recipe.mixes_ahead:
-            self._future = engine.finisher.submit(self._finish, math.inf)
+            # Once the main thread has ended, an executor refuses work, and `result` does it.
+            with suppress(RuntimeError):
+                self._future = engine.finisher.submit(self._finish, math.inf)
 
     def result(self, timeout: float) -> tuple[Rendered, Parcel, bool]:
         """The flag says that the parcel is the finished batch, and not just the pixels."""
@@ -140,6 +143,7 @@ class NativeFeed:
         self._timeout = timeout or math.inf
         self._inspect = inspect
         self._queue: deque[tuple[Order | None, _Pending | Exception]] = deque()
+        self._unplanned: Order | Exception | None = None  # so that Ctrl-C cannot lose it
         self._targets: Any = None  # of the first in the queue, once a worker has sent them
 
     def take(self) -> Made | None:
@@ -172,7 +176,7 @@ class NativeFeed:
         return Made(rendered.order, batch, rendered.skipped)
 
     def close(self) -> None:
-        self._orders, self._workers = iter(()), None
+        self._orders, self._workers, self._unplanned = iter(()), None, None
         while self._queue:
             self._drop_first()
 
@@ -183,13 +187,18 @@ class NativeFeed:
             pending.cancel()
 
     def _top_up(self) -> None:
-        while len(self._queue) < self._depth and (order := next(self._orders, None)) is not None:
+        while len(self._queue) < self._depth:
+            order = self._unplanned = self._unplanned or next(self._orders, None)
+            if order is None:
+                return
             if isinstance(order, Exception):
                 self._queue.append((None, order))
-                continue
-            try:
-                pending = _Pending(self._engine, self._recipe, order, self._inspect)
-            except Exception as error:  # raised when its batch's turn comes
-                self._queue.append((order, error))
             else:
-                self._queue.append((order, pending))
+                self._queue.append((order, self._start(order)))
+            self._unplanned = None
+
+    def _start(self, order: Order) -> _Pending | Exception:
+        try:
+            return _Pending(self._engine, self._recipe, order, self._inspect)
+        except Exception as error:  # raised when its batch's turn comes
+            return error

@@ -168,14 +168,18 @@ def recipe(loader: DataLoader, catalog: Catalog | None) -> Recipe:
     collate_fn: Any = None if loader.collate_fn is default_collate else loader.collate_fn
     if loader.batch_sampler is None:
         collate_fn = partial(_only_sample, collate_fn)
-    mixing = loader.batch_transform
+    mixing, sampling = loader.batch_transform, loader._sampling
+    treatments = _treatments(loader, [] if catalog is None else catalog.parts)
+    white = 255 if any(each.program.unscaled for each in treatments) else 1
     return Recipe(
         loader.dataset,
         catalog,
-        _treatments(loader, [] if catalog is None else catalog.parts),
+        treatments,
         collate_fn,
-        Cast(loader.dtype, loader.memory_format == torch.channels_last),
-        Skipping(loader.on_error == "skip", loader._sampling.exact, len(loader.dataset)),
+        Cast(loader.dtype, loader.memory_format == torch.channels_last, white),
+        Skipping(
+            loader.on_error == "skip", sampling.exact, sampling.takes_all, len(loader.dataset)
+        ),
         None if mixing is None else as_batch_transform(mixing),
         mixing is not None and runs_ahead(mixing),
     )

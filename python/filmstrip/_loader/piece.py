@@ -16,6 +16,7 @@ from filmstrip._draws import Draws
 from filmstrip._errors import ArchiveError, ArgumentError
 from filmstrip._loader.images import Images
 from filmstrip._plan import WARP_DTYPES, Plan
+from filmstrip.transforms._threads import one_thread
 
 WARPED_COLUMNS = ("image", "mask", "boxes", "box_classes", "homography")
 """These follow the transform, so under MultiView each is a list of views."""
@@ -70,6 +71,7 @@ class Cast:
 
     dtype: torch.dtype | None = None
     channels_last: bool = False
+    white: int = 1  # of the floating-point images that are cast to uint8
 
     def fuses_with(self, plan: Plan) -> bool:
         """Whether the warp can do the cast, with the result of casting afterwards."""
@@ -84,7 +86,7 @@ class Cast:
         if not isinstance(images, Tensor):
             return images
         if self.dtype == torch.uint8 and images.is_floating_point():
-            images = (images * 255).round_().clamp_(0, 255)
+            images = (images * (255 / self.white)).round_().clamp_(0, 255)
         if self.channels_last and images.ndim == 4:
             return images.to(self.dtype or images.dtype).contiguous(
                 memory_format=torch.channels_last
@@ -149,7 +151,8 @@ class Piece:
             moving |= self.images.boxes()
         values = self.planned.finish(self._pixels, moving)
         if self.has_work:
-            values["image"] = self._cast(values["image"])
+            with one_thread():
+                values["image"] = self._cast(values["image"])
         if "homography" in self._columns:
             views = [self.images.to_source(view) for view in self.planned.homographies()]
             values["homography"] = views if isinstance(values["image"], list) else views[0]

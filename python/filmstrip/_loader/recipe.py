@@ -43,17 +43,22 @@ class Skipping:
 
     enabled: bool
     drops: bool  # rather than replaces
+    anywhere: bool  # the sampler holds no image out, so any may be a replacement
     length: int  # of the dataset
 
     def mend(self, order: Order, damage: dict[int, ArchiveError], attempt: int) -> Order:
-        """The order without its damaged samples. A replacement depends on its key alone."""
+        """The order without its damaged samples. Replacements follow from their keys."""
         if not self.enabled or attempt >= _MAX_REPLACEMENTS:
             raise damage[min(damage)]
         indices, spoilt = np.array(order.indices), list(damage)
         if self.drops:
             return Order(order.number, np.delete(indices, spoilt), np.delete(order.keys, spoilt))
         bits = order.draws(REPLACING)[np.array(spoilt)].bits(attempt + 1)[:, attempt]
-        indices[spoilt] = bits % self.length
+        sound = np.delete(indices, spoilt)
+        if self.anywhere or not len(sound):
+            indices[spoilt] = bits % self.length
+        else:
+            indices[spoilt] = sound[bits % len(sound)]
         return Order(order.number, indices, order.keys)
 
 

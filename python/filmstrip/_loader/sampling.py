@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import BatchSampler, DistributedSampler, SequentialSampler
+from torch.utils.data import BatchSampler, DistributedSampler, RandomSampler, SequentialSampler
 
-from filmstrip._loader.sampler import EpochSampler, Sampler, process_group
+from filmstrip._loader.sampler import EpochSampler, Sampler, Shuffle, process_group
 from filmstrip._loader.seeding import with_own_generators
 
 
@@ -32,6 +32,20 @@ class Sampling:
         """Whether each image must come at most once."""
         sampler = self.find(Sampler)
         return sampler is not None and not sampler.pad
+
+    @property
+    def takes_all(self) -> bool:
+        """Whether every index of the dataset is known to be in use, and none held out."""
+        sampler = self._chain[-1]
+        if type(sampler) not in (
+            Sampler,
+            Shuffle,
+            DistributedSampler,
+            RandomSampler,
+            SequentialSampler,
+        ):
+            return False
+        return all(type(each) is BatchSampler for each in self._chain[:-1])
 
     @property
     def length(self) -> int | None:

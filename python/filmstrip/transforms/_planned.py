@@ -53,7 +53,8 @@ def _homography(trace: Trace) -> Floats:
 
 
 class Planned:
-    """
+    """One batch's draws, turned into plans and per-batch steps.
+
     Attributes:
         plans: one for each view.
         uniform: whether the samples can be finished together. If not, plan each one alone.

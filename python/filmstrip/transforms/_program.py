@@ -22,6 +22,7 @@ from filmstrip.transforms._containers import (
     leaves,
     name_of,
 )
+from filmstrip.transforms._conversions import ConvertImageDtype, ToDtype, ToTensor
 from filmstrip.transforms._form import Form, UnplannableError
 from filmstrip.transforms._mixing import CutMix, MixUp
 from filmstrip.transforms._planned import Planned
@@ -75,9 +76,8 @@ class _View:
 def _flatten(transforms: list[AnyTransform]) -> Iterator[AnyTransform]:
     for transform in transforms:
         if type(translate(transform)) is Compose:
-            parts: Any = getattr(
-                transform, "transforms", transform
-            )  # nn.Sequential is its own list
+            # nn.Sequential is its own list.
+            parts: Any = getattr(transform, "transforms", transform)
             yield from _flatten(list(parts))
         else:
             yield transform
@@ -115,10 +115,12 @@ def _compile(done: list[Transform | int], pending: list[AnyTransform]) -> list[_
 
 
 class Program:
-    """
+    """A compiled transform.
+
     Attributes:
         unplanned: the name of the first transform that runs per sample, if any does.
         normalises: whether Normalize is applied.
+        unscaled: whether floating-point results run from 0 to 255, and not to 1.
     """
 
     def __init__(self, transform: AnyTransform | None) -> None:
@@ -135,6 +137,12 @@ class Program:
         self.normalises = any(view.normalised for view in self._views) or any(
             name_of(part) == "Normalize" for part in later
         )
+        scaling = [
+            getattr(part, "scale", True)
+            for part in (() if transform is None else leaves(translate(transform)))
+            if isinstance(part, ToDtype | ToTensor | ConvertImageDtype)
+        ]
+        self.unscaled = bool(scaling) and not any(scaling)
 
     def explain(self) -> str:
         if not self._multi_view:
