@@ -1,6 +1,6 @@
 """How fast archives are built, where the time goes, and whether memory stays flat.
 
-    python benchmarks/build.py PHOTOS [--images 500] [--rounds 3] [--memory-images 40000]
+    python -m benchmarks.build PHOTOS [--images 500] [--rounds 3] [--memory-images 40000]
 
 PHOTOS is a folder of images, repeated until there are enough. Each build is a fresh process, timed
 from outside, start-up included. The settings take turns, so that a busy machine slows all alike.

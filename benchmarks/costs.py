@@ -49,14 +49,14 @@ def load(path, **options):
 
 def training_thread(path):
     """Microseconds an image in `next`, when the training step is long enough for it to be ready."""
-    loader = load(path, sampler=filmstrip.Sampler(filmstrip.Dataset(path), length=30 * BATCH))
+    loader = load(path, sampler=filmstrip.Sampler(filmstrip.Dataset(path), length=52 * BATCH))
     batches, costs = iter(loader), []
     for _ in range(len(loader) - loader.multibuffering):
         start = time.thread_time()
         _batch = next(batches)
         costs.append(time.thread_time() - start)
-        time.sleep(0.6)
-    return statistics.median(costs) / BATCH * 1e6
+        time.sleep(0.5)
+    return statistics.mean(costs[1:]) / BATCH * 1e6  # the first starts the threads
 
 
 def nvdec_host_work(path):

@@ -1,6 +1,6 @@
 """Bytes against fidelity: archives beside JPEG, judged by a ResNet-50 and by PSNR.
 
-    python benchmarks/quality.py PHOTOS [--search]
+    python -m benchmarks.quality PHOTOS [--search]
 
 PHOTOS is a folder of class folders. Each row is compared with the source files after Resize(256)
 and CenterCrop(224); kB and CPU ms are for one image. --search adds other encoder settings.
@@ -26,7 +26,6 @@ from torchvision.transforms import v2
 
 import filmstrip
 from filmstrip._archive import Archive
-from filmstrip._archive.decode import decode_image
 from filmstrip._builder import encoding, tiling, x265
 
 MODEL = "resnet50.a1_in1k"
@@ -72,8 +71,8 @@ class Seen:
 
 
 @torch.inference_mode()
-def look(model: Any, images: Iterable[Image.Image]) -> Seen:
-    crops = torch.stack([CROP(image) for image in images])
+def look(model: Any, images: Iterable[torch.Tensor]) -> Seen:
+    crops = torch.stack(list(images))
     normalize = v2.Normalize(model.pretrained_cfg["mean"], model.pretrained_cfg["std"])
     batches = (normalize(batch / 255) for batch in crops.split(8))
     logits = [model(batch.contiguous(memory_format=torch.channels_last)) for batch in batches]
@@ -126,21 +125,21 @@ def main() -> None:
     arguments = parser.parse_args()
     folder = ImageFolder(arguments.photos)
     model = timm.create_model(MODEL, pretrained=True).eval()
-    source = look(model, (image for image, _ in folder))
+    source = look(model, (CROP(image) for image, _ in folder))
 
     print("| | kB | Of JPEG's | KL ± standard error | Same top class | PSNR, dB | Build ms |")
     print("|---|---|---|---|---|---|---|")
     lengths: list[int] = []
-    seen = look(model, as_jpeg((image for image, _ in folder), lengths))
+    seen = look(model, map(CROP, as_jpeg((image for image, _ in folder), lengths)))
     print(f"| JPEG q90 | {sum(lengths) / len(folder) / 1000:.1f} | 1 | {figures(source, seen)} | |")
     with tempfile.TemporaryDirectory() as scratch:
         for trial in TRIALS + SEARCH * arguments.search:
             started = time.process_time()
             archive = build(arguments.photos, Path(scratch, "trial.arrow"), trial)
             milliseconds = (time.process_time() - started) * 1000 / len(folder)
-            images = (Image.fromarray(decode_image(archive, row)) for row in range(len(archive)))
+            loader = filmstrip.DataLoader(filmstrip.Dataset(archive.path, CROP), device="cpu")
             size = f"{archive.size / len(folder) / 1000:.1f} | {archive.size / sum(lengths):.3f}"
-            fidelity = figures(source, look(model, images))
+            fidelity = figures(source, look(model, (images[0] for images, _ in loader)))
             print(f"| {trial.name} | {size} | {fidelity} | {milliseconds:.0f} |", flush=True)
 
 

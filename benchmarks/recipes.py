@@ -1,6 +1,6 @@
 """Times the V2 and DINO recipes under filmstrip and under torchvision, on the same CPU cores.
 
-    python benchmarks/recipes.py PHOTOS [--threads N]
+    python -m benchmarks.recipes PHOTOS [--threads N]
 
 PHOTOS holds class folders of JPEG files. Exits with 1 if a recipe misses its target.
 """

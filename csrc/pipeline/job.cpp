@@ -6,6 +6,8 @@
 namespace filmstrip {
 namespace {
 
+constexpr size_t kUsualTiles = 6;  // of a photo at the default size
+
 Box<int> joint_footprint(const Views& views, size_t sample) {
   Box<int> all{};
   for (const auto& warps : views) {
@@ -36,6 +38,7 @@ void check(const Request& request, Span<const TileSource*> sources) {
         static_cast<size_t>(request.rows[i]) >= sources[source]->images()) {
       throw std::out_of_range("a sample names an image that does not exist");
     }
+    sources[source]->prefetch(request.rows[i]);
   }
 }
 
@@ -68,7 +71,7 @@ Views make_views(const Request& request, Span<const TileSource*> sources) {
   return views;
 }
 
-std::vector<std::shared_ptr<Job>> make_jobs(const Request& request, const Views& views,
+std::vector<std::shared_ptr<Job>> make_jobs(const Request& request, Views views,
                                             Span<const TileSource*> sources, size_t store_bytes,
                                             Cache& cache) {
   std::vector<std::shared_ptr<Job>> jobs;
@@ -90,6 +93,8 @@ std::vector<std::shared_ptr<Job>> make_jobs(const Request& request, const Views&
         (jobs.back()->samples.size() + 1) * views.size() > kMaxJobWarps) {
       jobs.push_back(std::make_shared<Job>());
       jobs.back()->first_sample = i;
+      jobs.back()->samples.reserve(request.rows.size() - i);
+      jobs.back()->tiles.reserve(kUsualTiles * (request.rows.size() - i));
     }
     Job& job = *jobs.back();
     const size_t tiles_before = job.tiles.size();
@@ -101,9 +106,13 @@ std::vector<std::shared_ptr<Job>> make_jobs(const Request& request, const Views&
     job.store_bytes += bytes;
   }
   for (const auto& job : jobs) {
-    for (const auto& warps : views) {
-      const auto first = warps.begin() + job->first_sample;
-      job->views.emplace_back(first, first + job->samples.size());
+    for (auto& warps : views) {
+      if (jobs.size() == 1) {
+        job->views.push_back(std::move(warps));
+      } else {
+        const auto first = warps.begin() + job->first_sample;
+        job->views.emplace_back(first, first + job->samples.size());
+      }
     }
     // Strips cannot mix formats, so archives that are shuffled together would give tiny ones.
     if (sources.size() > 1) {

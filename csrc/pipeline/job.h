@@ -59,7 +59,7 @@ struct Job {
 Views make_views(const Request& request, Span<const TileSource*> sources);
 
 // Finds each sample's picture in the cache or lists the tiles that it needs.
-std::vector<std::shared_ptr<Job>> make_jobs(const Request& request, const Views& views,
+std::vector<std::shared_ptr<Job>> make_jobs(const Request& request, Views views,
                                             Span<const TileSource*> sources, size_t store_bytes,
                                             Cache& cache);
 

@@ -98,13 +98,13 @@ void Pipeline::stop() {
 }
 
 std::shared_ptr<Batch> Pipeline::push(const Request& request) {
-  const Views views = make_views(request, sources_);
+  Views views = make_views(request, sources_);
   auto batch = std::make_shared<Batch>();
   batch->samples_left = request.rows.size();
 
   const Lock lock(mutex_);
   if (failure_) return batch;  // `pull` throws it, in this batch's turn
-  for (auto& job : make_jobs(request, views, sources_, store_bytes_, cache_)) {
+  for (auto& job : make_jobs(request, std::move(views), sources_, store_bytes_, cache_)) {
     job->batch = batch;
     if (read_ahead_) read_ahead_->request(job->tiles);
     waiting_.push_back(std::move(job));

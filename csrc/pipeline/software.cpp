@@ -1,6 +1,11 @@
 #include "pipeline/software.h"
 
+#include <algorithm>
 #include <cstring>
+
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 #include "hevc/bits.h"
 
@@ -21,26 +26,31 @@ void place_upright(const Frame& frame, const Placement& to) {
   }
 }
 
-// Sixteen rows of sixteen bytes. Four perfect shuffles of its rows transpose it; compilers turn
-// each into sixteen unpack instructions.
+// Sixteen rows of sixteen bytes.
 struct Block {
-  void shuffle() {
-    const Block from = *this;
-    for (int y = 0; y < 8; ++y) {
-      for (int x = 0; x < 16; ++x) {
-        bytes[32 * y + 2 * x] = from.bytes[16 * y + x];
-        bytes[32 * y + 2 * x + 1] = from.bytes[16 * (y + 8) + x];
-      }
-    }
-  }
+  uint8_t* row(int y) { return bytes[y]; }
 
   void transpose() {
-    for (int round = 0; round < 4; ++round) shuffle();
+#ifdef __SSE2__
+    // Four perfect shuffles of the rows.
+    __m128i rows[16], shuffled[16];
+    std::memcpy(rows, bytes, sizeof rows);
+    for (int round = 0; round < 4; ++round) {
+      for (int y = 0; y < 8; ++y) {
+        shuffled[2 * y] = _mm_unpacklo_epi8(rows[y], rows[y + 8]);
+        shuffled[2 * y + 1] = _mm_unpackhi_epi8(rows[y], rows[y + 8]);
+      }
+      std::copy_n(shuffled, 16, rows);
+    }
+    std::memcpy(bytes, rows, sizeof rows);
+#else
+    for (int y = 0; y < 16; ++y) {
+      for (int x = 0; x < y; ++x) std::swap(bytes[y][x], bytes[x][y]);
+    }
+#endif
   }
 
-  uint8_t* row(int y) { return bytes + 16 * y; }
-
-  alignas(16) uint8_t bytes[256];
+  uint8_t bytes[16][16] = {};
 };
 
 void place_transposed(const Frame& frame, const Placement& to) {

@@ -79,26 +79,29 @@ void TileSource::list_tiles(size_t row, const Picture& picture, uint32_t sample,
                             std::vector<Tile>& tiles) const {
   const Grid cells = grid(row);
   const Box<int>& region = picture.region;
+  const int lines = cells.transposed ? cells.columns : cells.rows;
   const int per_line = cells.transposed ? cells.rows : cells.columns;
   uint64_t offset = index_.offsets[row];
-  for (int cell = 0; cell < cells.columns * cells.rows; ++cell) {
-    const int line = cell / per_line, place = cell % per_line;
-    const int x = (cells.transposed ? line : place) * cells.tile_width;
-    const int y = (cells.transposed ? place : line) * cells.tile_height;
-    const size_t number = first_tile_[row] + cell;
-    if (x >= region.x0 && x < region.x1 && y >= region.y0 && y < region.y1) {
+  size_t number = first_tile_[row];
+  for (int line = 0; line < lines; ++line) {
+    for (int place = 0; place < per_line; ++place, offset += index_.lengths[number++]) {
+      const int x = (cells.transposed ? line : place) * cells.tile_width;
+      const int y = (cells.transposed ? place : line) * cells.tile_height;
+      if (x < region.x0 || x >= region.x1 || y < region.y0 || y >= region.y1) continue;
       const Box<int> box{x, y, std::min(x + cells.tile_width, region.x1),
                          std::min(y + cells.tile_height, region.y1)};
-      tiles.push_back({this,
-                       offset,
-                       index_.lengths[number],
-                       index_.crcs[number],
-                       sample,
-                       {picture, box, cells.transposed},
-                       {}});
+      const Placement placement{picture, box, cells.transposed};
+      tiles.push_back(
+          {this, offset, index_.lengths[number], index_.crcs[number], sample, placement, {}});
     }
-    offset += index_.lengths[number];
   }
+}
+
+void TileSource::prefetch(size_t row) const {
+  __builtin_prefetch(&index_.offsets[row]);
+  __builtin_prefetch(&index_.transposed[row]);
+  __builtin_prefetch(&index_.lengths[first_tile_[row]]);
+  __builtin_prefetch(&index_.crcs[first_tile_[row]]);
 }
 
 }  // namespace filmstrip

@@ -52,6 +52,9 @@ class TileSource {
   void list_tiles(size_t row, const Picture& picture, uint32_t sample,
                   std::vector<Tile>& tiles) const;
 
+  // A shuffled batch finds none of its index in the CPU's caches. This lets the misses overlap.
+  void prefetch(size_t row) const;
+
  private:
   struct Grid;
   Grid grid(size_t row) const;

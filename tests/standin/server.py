@@ -55,6 +55,7 @@ class Server:
 
     def close(self):
         self._connection.close()
+        self._process.terminate()  # a forked process may still hold the connection open
         self._process.wait()
 
     def _link_libraries(self):

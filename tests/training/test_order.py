@@ -1,5 +1,6 @@
 """Which samples a loader gives, and with which random draws, under every kind of sampler."""
 
+import multiprocessing
 import random
 
 import numpy as np
@@ -148,9 +149,11 @@ def test_a_samplers_error_comes_at_its_own_batch(archive, num_workers):
 
     data = indexed(archive, target_transform=int)
     batches = iter(loader_of(data, sampler=order(), num_workers=num_workers))
+    others = set(multiprocessing.active_children())
     assert [next(batches)[1].tolist() for _ in range(2)] == [[0, 1, 2, 3], [4, 5, 6, 7]]
     with pytest.raises(KeyError, match="out of ideas"):
         next(batches)
+    assert set(multiprocessing.active_children()) <= others
 
 
 def test_it_has_the_attributes_that_timm_reads(data):

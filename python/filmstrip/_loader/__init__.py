@@ -5,7 +5,8 @@ A batch passes through these modules in this order:
     sampler, sampling  which images
     epochs, state      with which random draws, and where to resume
     catalog, images    where they are stored
-    piece, rendering   plan, push to the core, pull, finish
+    planning, piece    the transform, as plans for the core
+    rendering          push to the core, pull, per-batch steps
     multibuffer        the slots that the core writes
     collation          columns into a batch
     transfer           hand-over to the training loop

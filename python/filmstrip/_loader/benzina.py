@@ -63,6 +63,7 @@ class BenzinaProgram:
         self._dtype = dtype or torch.float32
         self._operations = {name: _operation(name, given[name]) for name in _CONSTANT_FORMS}
         self._given = [name for name in _CONSTANT_FORMS if given[name] is not None]
+        self.own = [n for n in self._given if not operations._is_built_in(self._operations[n])]
         self.normalises = "bias_transform" in self._given or "norm_transform" in self._given
 
     def plan(self, sizes: NDArray[np.integer], draws: Draws, indices: Integers) -> _Planned:
@@ -76,15 +77,14 @@ class BenzinaProgram:
         return _Planned(plan)
 
     def explain(self) -> str:
-        own = [name for name in self._given if not operations._is_built_in(self._operations[name])]
-        fused, called = (", ".join(names) or "nothing" for names in (self._given, own))
+        fused, called = (", ".join(names) or "nothing" for names in (self._given, self.own))
         return f"fused into the warp: {fused}\ncalled per sample, in Python: {called}"
 
     def _evaluate(
         self, name: str, sizes: NDArray[np.integer], draws: Draws, indices: Integers
     ) -> NDArray[np.float64]:
         operation = self._operations[name]
-        if operations._is_built_in(operation):
+        if name not in self.own:
             values: NDArray[np.float64] = operation._for_batch(sizes, self._size, draws)
             return values
         rng, results = np.random.RandomState(0), []

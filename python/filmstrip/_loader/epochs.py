@@ -41,8 +41,11 @@ class Order:
         return values
 
 
-Orders = Iterator[Order | Exception]
-"""Orders are read ahead, so a sampler's exception waits in line for its batch's turn."""
+class SamplerError(Exception):
+    """Holds a sampler's exception. Orders are read ahead, so it waits for its batch's turn."""
+
+
+Orders = Iterator[Order | SamplerError]
 
 
 @dataclass
@@ -159,4 +162,4 @@ def _orders(batches: Iterator[Any], skip: int, key: int, rank: int, ranks: int) 
                 own = indices.clone() if isinstance(indices, Tensor) else copy.copy(indices)
                 yield Order(number, own, keys)
     except Exception as error:
-        yield error
+        yield SamplerError(error)

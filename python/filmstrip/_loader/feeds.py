@@ -14,6 +14,7 @@ from filmstrip._loader.assembly import Made
 from filmstrip._loader.backend import Engine
 from filmstrip._loader.epochs import BATCH_CODE, Order, Orders
 from filmstrip._loader.piece import Piece
+from filmstrip._loader.planning import Placed, Planner
 from filmstrip._loader.recipe import Recipe
 from filmstrip._loader.rendering import Rendered, Rendering
 from filmstrip._loader.seeding import borrowed_generators, seed_everything
@@ -76,12 +77,10 @@ class PythonFeed:
 class _Pending:
     """A batch that is under way. Work on its pixels goes to the engine's finishing thread."""
 
-    def __init__(
-        self, engine: Engine, recipe: Recipe, order: Order, inspect: Callable[[Piece], None]
-    ) -> None:
+    def __init__(self, engine: Engine, recipe: Recipe, order: Order, pieces: list[Placed]) -> None:
         self._courier = engine.courier
         self._recipe = recipe
-        self._rendering = Rendering(engine, recipe, order, inspect)
+        self._rendering = Rendering(engine, recipe, order, pieces)
         self._future: futures.Future[tuple[Rendered, Parcel, bool]] | None = None
         if self._rendering.has_work or recipe.mixes_ahead:
             # Once the main thread has ended, an executor refuses work, and `result` does it.
@@ -116,18 +115,14 @@ class _Pending:
 
 
 class NativeFeed:
-    """For batches that the core renders. `workers` make their targets, of the same orders.
-
-    Planning runs in `next`, on the caller's thread: it is brief, and a second Python thread would
-    take the GIL for just as long.
-    """
+    """For batches that the core renders. `workers` make their targets, of the same orders."""
 
     def __init__(
         self,
         recipe: Recipe,
         courier: Courier,
         engine: Engine,
-        orders: Orders,
+        planner: Planner,
         *,
         workers: Workers | None,
         depth: int,
@@ -137,13 +132,12 @@ class NativeFeed:
         self._recipe = recipe
         self._courier = courier
         self._engine = engine
-        self._orders = orders
+        self._planner = planner
         self._workers = workers
         self._depth = depth
         self._timeout = timeout or math.inf
         self._inspect = inspect
         self._queue: deque[tuple[Order | None, _Pending | Exception]] = deque()
-        self._unplanned: Order | Exception | None = None  # so that Ctrl-C cannot lose it
         self._targets: Any = None  # of the first in the queue, once a worker has sent them
 
     def take(self) -> Made | None:
@@ -176,7 +170,8 @@ class NativeFeed:
         return Made(rendered.order, batch, rendered.skipped)
 
     def close(self) -> None:
-        self._orders, self._workers, self._unplanned = iter(()), None, None
+        self._planner.close()
+        self._workers = None
         while self._queue:
             self._drop_first()
 
@@ -187,18 +182,19 @@ class NativeFeed:
             pending.cancel()
 
     def _top_up(self) -> None:
-        while len(self._queue) < self._depth:
-            order = self._unplanned = self._unplanned or next(self._orders, None)
-            if order is None:
-                return
-            if isinstance(order, Exception):
-                self._queue.append((None, order))
-            else:
-                self._queue.append((order, self._start(order)))
-            self._unplanned = None
+        while len(self._queue) < self._depth and (prepared := self._planner.first()):
+            order, pieces = prepared
+            self._queue.append((order, self._start(order, pieces)))
+            self._planner.advance()
 
-    def _start(self, order: Order) -> _Pending | Exception:
+    def _start(self, order: Order | None, pieces: list[Placed] | Exception) -> _Pending | Exception:
+        if isinstance(pieces, Exception):
+            return pieces
+        assert order is not None
         try:
-            return _Pending(self._engine, self._recipe, order, self._inspect)
+            pending = _Pending(self._engine, self._recipe, order, pieces)
+            for placed in pieces:
+                self._inspect(placed.piece)
+            return pending
         except Exception as error:  # raised when its batch's turn comes
             return error

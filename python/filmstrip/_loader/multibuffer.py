@@ -16,6 +16,7 @@ from typing import Protocol
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from filmstrip._errors import DeviceError
@@ -23,6 +24,7 @@ from filmstrip._loader import cuda
 from filmstrip._loader.piece import Spec
 
 _ALIGNMENT = 64  # JAX copies what is aligned any less
+_NUMPY_TYPES = {torch.uint8: "u1", torch.float16: "f2", torch.bfloat16: "i2", torch.float32: "f4"}
 
 
 class Multibuffer(Protocol):
@@ -58,14 +60,7 @@ class HostMultibuffer:
         # reference to a tensor itself would miss them.
         lease = np.frombuffer(slot, np.uint8)
         weakref.finalize(lease, self._free.append, slot).atexit = False
-        return [
-            spec.as_nchw(
-                torch.from_numpy(lease[at : at + spec.nbytes])
-                .view(spec.dtype)
-                .view(spec.stored_shape)
-            )
-            for spec, at in zip(specs, starts, strict=False)
-        ]
+        return [_tensor(spec, lease, at) for spec, at in zip(specs, starts, strict=False)]
 
     def _free_slot(self, size: int) -> mmap.mmap:
         if size > self._size:
@@ -79,6 +74,12 @@ class HostMultibuffer:
                 continue
             return slot
         return _map(self._size)
+
+
+def _tensor(spec: Spec, lease: NDArray[np.uint8], start: int) -> Tensor:
+    """NumPy gives the shape, since each call into torch costs several of NumPy's."""
+    tensor = torch.from_numpy(np.ndarray(spec.stored_shape, _NUMPY_TYPES[spec.dtype], lease, start))
+    return spec.as_nchw(tensor if tensor.dtype == spec.dtype else tensor.view(spec.dtype))
 
 
 def _map(size: int) -> mmap.mmap:

@@ -177,9 +177,7 @@ def recipe(loader: DataLoader, catalog: Catalog | None) -> Recipe:
         treatments,
         collate_fn,
         Cast(loader.dtype, loader.memory_format == torch.channels_last, white),
-        Skipping(
-            loader.on_error == "skip", sampling.exact, sampling.takes_all, len(loader.dataset)
-        ),
+        Skipping(loader.on_error == "skip", sampling.exact, sampling.is_stock, len(loader.dataset)),
         None if mixing is None else as_batch_transform(mixing),
         mixing is not None and runs_ahead(mixing),
     )

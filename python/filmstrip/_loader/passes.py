@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 from filmstrip._errors import warn
-from filmstrip._loader.epochs import Cursor, Schedule
+from filmstrip._loader.epochs import Cursor, SamplerError, Schedule
 from filmstrip._loader.feeds import Feed
 
 
@@ -86,6 +86,9 @@ class Pass:
             cursor, feed, _ = self._started
             try:
                 made = feed.take()
+            except SamplerError as error:
+                self._close()  # the workers refer to the error, and its traceback to this pass
+                raise error.args[0] from error.args[0].__cause__
             except StopIteration as error:  # it would pass for the end of the epoch
                 raise RuntimeError("a transform or collate_fn raised StopIteration") from error
             if made is None:

@@ -114,6 +114,7 @@ class Piece:
             )
             for plan in planned.plans
         ]
+        self._stored = {name: images.column(name) for name in columns if name not in WARPED_COLUMNS}
         self._masks: list[NDArray[Any]] = []
 
     def push(self, pipeline: _core.Pipeline, pixels: Sequence[Tensor]) -> None:
@@ -145,7 +146,7 @@ class Piece:
         return damage
 
     def finish(self) -> Values:
-        """Runs the per-batch steps and reads the columns."""
+        """Runs the per-batch steps, and gives all the columns."""
         moving = {"mask": self._masks} if "mask" in self._columns else {}
         if "boxes" in self._columns or "box_classes" in self._columns:
             moving |= self.images.boxes()
@@ -156,6 +157,4 @@ class Piece:
         if "homography" in self._columns:
             views = [self.images.to_source(view) for view in self.planned.homographies()]
             values["homography"] = views if isinstance(values["image"], list) else views[0]
-        return values | {
-            name: self.images.column(name) for name in self._columns if name not in values
-        }
+        return values | self._stored

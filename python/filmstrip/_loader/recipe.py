@@ -85,6 +85,11 @@ class Recipe:
     def benzina(self) -> bool:
         return any(isinstance(each.program, BenzinaProgram) for each in self.distinct)
 
+    @property
+    def calls_user_to_plan(self) -> bool:
+        programs = (each.program for each in self.distinct)
+        return any(isinstance(each, BenzinaProgram) and each.own for each in programs)
+
     @cached_property
     def unplanned(self) -> str | None:
         """The first transform that runs per sample."""

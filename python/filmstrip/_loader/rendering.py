@@ -1,26 +1,18 @@
-"""One batch's way through the core: plan, push, pull, and the per-batch steps."""
+"""One batch's way through the core: push, pull, and the per-batch steps."""
 
 from __future__ import annotations
 
 import itertools
 import math
 import time
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from filmstrip._errors import ArchiveError
 from filmstrip._loader.backend import Engine
-from filmstrip._loader.epochs import PLANNING, Order
-from filmstrip._loader.images import Integers
-from filmstrip._loader.piece import Cast, Piece, Values
-from filmstrip._loader.recipe import Recipe, Treatment
-
-
-class Placed(NamedTuple):
-    treatment: Treatment
-    places: Integers  # of the piece's samples in the batch
-    piece: Piece
+from filmstrip._loader.epochs import Order
+from filmstrip._loader.piece import Values
+from filmstrip._loader.planning import Placed, plan
+from filmstrip._loader.recipe import Recipe
 
 
 @dataclass
@@ -33,22 +25,14 @@ class Rendered:
 class Rendering:
     """It is under way from the moment that it is made."""
 
-    def __init__(
-        self,
-        engine: Engine,
-        recipe: Recipe,
-        order: Order,
-        inspect: Callable[[Piece], None] = lambda piece: None,
-    ) -> None:
+    def __init__(self, engine: Engine, recipe: Recipe, order: Order, pieces: list[Placed]) -> None:
         self._engine = engine
         self._recipe = recipe
         self._order = order
         self._skipped: list[str] = []
         self._attempt = 0
         self._cancelled = False
-        self._pieces = self._push()
-        for placed in self._pieces:
-            inspect(placed.piece)
+        self._pieces = self._push(pieces)
 
     @property
     def has_work(self) -> bool:
@@ -62,7 +46,9 @@ class Rendering:
             self._order = self._recipe.skipping.mend(self._order, damage, self._attempt)
             self._skipped += map(str, damage.values())
             self._attempt += 1
-            self._pieces = [] if self._cancelled else self._push()
+            if self._cancelled or not len(self._order):
+                return Rendered(self._order, [], self._skipped)
+            self._pieces = self._push(list(plan(self._recipe, self._order)))
         with self._engine.courier.working():
             pieces = [(placed, placed.piece.finish()) for placed in self._pieces]
         return Rendered(self._order, pieces, self._skipped)
@@ -72,24 +58,7 @@ class Rendering:
         for placed in self._pieces:
             placed.piece.ticket.cancel()
 
-    def _plan(self) -> Iterator[Placed]:
-        recipe, draws = self._recipe, self._order.draws(PLANNING)
-        cast = Cast() if recipe.casts_late else recipe.cast
-        for treatment, places, images in recipe.groups(self._order):
-            planned = treatment.plan(images, draws[places])
-            if planned.uniform or len(images) == 1:
-                yield Placed(treatment, places, Piece(images, planned, recipe.columns, cast))
-                continue
-            for one in (slice(at, at + 1) for at in range(len(images))):
-                planned = treatment.plan(images[one], draws[places[one]])
-                yield Placed(
-                    treatment, places[one], Piece(images[one], planned, recipe.columns, cast)
-                )
-
-    def _push(self) -> list[Placed]:
-        if not len(self._order):
-            return []
-        pieces = list(self._plan())
+    def _push(self, pieces: list[Placed]) -> list[Placed]:
         specs = [spec for placed in pieces for spec in placed.piece.specs]
         tensors = iter(self._engine.multibuffer.take(specs))
         for _, _, piece in pieces:

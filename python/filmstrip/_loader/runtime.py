@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,7 @@ from filmstrip._loader.epochs import Orders
 from filmstrip._loader.feeds import Feed, NativeFeed, PythonFeed
 from filmstrip._loader.passes import Started, Warnings
 from filmstrip._loader.piece import Piece
+from filmstrip._loader.planning import Planner
 from filmstrip._loader.recipe import Recipe
 from filmstrip._loader.sampler import process_group
 from filmstrip._loader.seeding import borrowed_generators, seed_everything
@@ -39,6 +41,7 @@ class Runtime:
         self._wishes = options.wishes(loader)
         self._warnings = warnings
         self._engines: dict[object, backend.Engine] = {}
+        self._planning = ThreadPoolExecutor(1, "filmstrip-plan")
         self._idle_workers: dict[object, Workers] = {}
 
     @cached_property
@@ -85,11 +88,13 @@ class Runtime:
             make = workers.take if workers else partial(assembly.wrapper_batch, recipe)
             feed = PythonFeed(recipe, courier, orders, make)
         else:
+            # The user's own sampler or operations run when they are due, and on the user's thread.
+            ahead = loader._sampling.is_stock and not recipe.calls_user_to_plan
             feed = NativeFeed(
                 recipe,
                 courier,
                 engine,
-                orders,
+                Planner(recipe, orders, self._planning if ahead else None),
                 workers=workers,
                 depth=loader.multibuffering,
                 timeout=loader.timeout,

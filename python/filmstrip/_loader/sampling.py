@@ -34,8 +34,8 @@ class Sampling:
         return sampler is not None and not sampler.pad
 
     @property
-    def takes_all(self) -> bool:
-        """Whether every index of the dataset is known to be in use, and none held out."""
+    def is_stock(self) -> bool:
+        """Whether the samplers are known ones that hold no image out and heed no feedback."""
         sampler = self._chain[-1]
         if type(sampler) not in (
             Sampler,

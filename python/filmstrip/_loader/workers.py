@@ -21,6 +21,7 @@ from filmstrip._loader.assembly import Made
 from filmstrip._loader.backend import Engine, Wishes, start_on_cpu
 from filmstrip._loader.dataset import in_own_worker
 from filmstrip._loader.epochs import Order, Orders
+from filmstrip._loader.planning import plan
 from filmstrip._loader.recipe import Recipe
 from filmstrip._loader.rendering import Rendering
 
@@ -83,7 +84,7 @@ class _Work(torch.utils.data.Dataset[Made | Error]):
         if self._engine is None:
             self._engine = start_on_cpu(recipe.catalog.archives, self._wishes, "in a worker")
         before = self._engine.pipeline.stats()["bytes_read"]
-        rendered = Rendering(self._engine, recipe, order).finish()
+        rendered = Rendering(self._engine, recipe, order, list(plan(recipe, order))).finish()
         batch = assembly.coded_batch(recipe, rendered) if rendered.pieces else None
         read = int(self._engine.pipeline.stats()["bytes_read"] - before)
         return Made(rendered.order, batch, rendered.skipped, read)

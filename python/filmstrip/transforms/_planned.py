@@ -18,8 +18,12 @@ from filmstrip.transforms._trace import Trace
 Columns = Mapping[str, Sequence[NDArray[Any]]]
 
 
-@one_thread()
 def finish_view(trace: Trace, images: Tensor, columns: Columns) -> dict[str, Any]:
+    return _run_steps(trace, images, columns) if trace.per_batch or columns else {"image": images}
+
+
+@one_thread()
+def _run_steps(trace: Trace, images: Tensor, columns: Columns) -> dict[str, Any]:
     # The caller's autocast would lower the precision of the kernels' matrix products.
     with torch.autocast("cuda" if images.is_cuda else "cpu", enabled=False):
         for step in trace.steps:
