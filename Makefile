@@ -5,7 +5,8 @@ BIN := $(VENV)/bin
 CPP_FILES := $(shell find csrc tests -name '*.cpp' -o -name '*.h' -o -name '*.cu')
 CORE_FILES := $(filter csrc/%,$(CPP_FILES)) CMakeLists.txt packaging/kernels.cmake
 
-.PHONY: demo test lint format soak asan tsan fuzz fuzz-hevc check-packages native
+.PHONY: demo test lint format native soak asan tsan fuzz fuzz-hevc fuzz-mp4
+.PHONY: check-packages gpu-check gpu-wheels
 
 demo: $(VENV)/.has-demo
 	$(BIN)/python examples/demo.py demo
@@ -31,6 +32,12 @@ $(BIN)/python:
 $(VENV)/.has-%: pyproject.toml $(CORE_FILES) | $(BIN)/python
 	$(BIN)/python -m pip install --editable '.[$*]'
 	@touch $@
+
+# Compiles only what has changed in the core, where the rule above compiles all of it.
+native: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet scikit-build-core pybind11 cmake ninja
+	$(BIN)/python -m pip install --quiet --no-build-isolation --no-deps -Cbuild-dir=build/core -e .
+	@touch -c $(VENV)/.has-demo $(VENV)/.has-test
 
 soak: $(VENV)/.has-test
 	FILMSTRIP_SOAK=200000 $(BIN)/python -m pytest tests/loader/test_soak.py
@@ -58,24 +65,15 @@ fuzz-hevc: $(VENV)/.has-test
 	  tests/fuzz/fuzz_hevc.cpp csrc/hevc/*.cpp -o build/fuzz-hevc
 	build/fuzz-hevc build/fuzz-hevc-inputs -max_total_time=60 -max_len=512 -artifact_prefix=build/
 
-check-packages:
-	$(PYTHON) packaging/check.py
-
-native:
-	@mkdir -p build
-	flock build/lock sh -c 'PATH=$(abspath $(BIN)):$$PATH; \
-	  cmake -S . -B build/native -G Ninja -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS=-g1 \
-	    -DPython_EXECUTABLE=$(abspath $(BIN))/python -Dpybind11_DIR=$$(pybind11-config --cmakedir) >/dev/null && \
-	  cmake --build build/native -j2 && cp --remove-destination build/native/_core*.so python/filmstrip/'
-
-.PHONY: fuzz-mp4
 fuzz-mp4: $(VENV)/.has-test
 	$(BIN)/pip install --quiet atheris
 	@mkdir -p build
 	PYTHONPATH=tests $(BIN)/python tests/fuzz/fuzz_mp4.py -max_total_time=60 -artifact_prefix=build/
 
+check-packages:
+	$(PYTHON) packaging/check.py
+
 # For a GPU machine, perhaps offline: it uses that machine's own Python. See docs/gpu.md.
-.PHONY: gpu-check gpu-wheels
 gpu-check:
 	PYTHONPATH=benchmarks$${PYTHONPATH:+:$$PYTHONPATH} $(PYTHON) -m gpu_check $(ARGS)
 

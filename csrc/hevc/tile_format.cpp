@@ -66,11 +66,10 @@ void write_profile(BitWriter& writer) {
 
 }  // namespace
 
-TileFormat::TileFormat(Bytes parameter_sets, Bytes filler)
-    : parameter_sets_(std::move(parameter_sets)),
-      filler_(std::move(filler)),
-      sps_(find_nal(parameter_sets_, kSps)),
-      pps_(find_nal(parameter_sets_, kPps)) {
+TileFormat::TileFormat(const Bytes& parameter_sets, Bytes filler)
+    : filler_(std::move(filler)),
+      sps_(find_nal(parameter_sets, kSps)),
+      pps_(find_nal(parameter_sets, kPps)) {
   read_sps();
   read_pps();
 }

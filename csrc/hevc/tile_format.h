@@ -14,11 +14,10 @@ class TileFormat {
  public:
   // `parameter_sets` is Annex B; `filler` is a flat tile. Throws FormatError unless tiles coded
   // this way are sure to decode the same in a strip as alone.
-  TileFormat(Bytes parameter_sets, Bytes filler);
+  TileFormat(const Bytes& parameter_sets, Bytes filler);
 
   int width() const { return width_; }
   int height() const { return height_; }
-  ByteSpan parameter_sets() const { return parameter_sets_; }
   ByteSpan filler() const { return filler_; }
   bool slices_offset_chroma_qp() const { return slices_offset_chroma_qp_; }
 
@@ -29,7 +28,7 @@ class TileFormat {
   void read_sps();
   void read_pps();
 
-  Bytes parameter_sets_, filler_, sps_, pps_;
+  Bytes filler_, sps_, pps_;
   int width_ = 0, height_ = 0;
   uint32_t pictures_buffered_minus1_ = 0, latency_plus1_ = 0;
   bool slices_offset_chroma_qp_ = false;

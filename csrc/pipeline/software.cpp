@@ -84,21 +84,39 @@ void place_transposed(const Frame& frame, const Placement& to) {
 
 }  // namespace
 
-void TileDecoder::decode(Tile& tile, const Placement& to) {
+std::optional<Frame> TileDecoder::Lane::decode(const Tile& tile, int rows) {
   const hevc::TileFormat& format = tile.source->format();
   packet_.clear();
-  if (format_ != &format) append(packet_, format.parameter_sets());
+  if (format_ != &format) append(packet_, format.parameter_sets_for(rows));
   hevc::append_start_code(packet_);
   append(packet_, tile.bytes);
 
   const std::optional<Frame> frame = codec_.decode(packet_.data(), packet_.size());
-  if (!frame || frame->width != format.width() || frame->height != format.height()) {
-    format_ = nullptr;
-    tile.damage = "a tile is not valid H.265";
-    return;
+  const bool sound = frame && frame->width == format.width() && frame->height == rows;
+  format_ = sound ? &format : nullptr;
+  return sound ? frame : std::nullopt;
+}
+
+// Rows of blocks are coded from the top, and depend on none below them. Told that the picture is
+// shorter, libavcodec stops there. No standard promises that, so a refusal is not yet damage.
+void TileDecoder::decode(Tile& tile, Placement to) {
+  const int height = tile.source->format().height();
+  const int half = height / 2 / hevc::kBlock * hevc::kBlock;
+  const Placement& wanted = tile.placement;
+  std::optional<Frame> frame;
+  if ((wanted.transposed ? wanted.box.width() : wanted.box.height()) <= half) {
+    frame = top_.decode(tile, half);
   }
-  format_ = &format;
-  to.transposed ? place_transposed(*frame, to) : place_upright(*frame, to);
+  if (!frame) frame = whole_.decode(tile, height);
+
+  if (!frame) {
+    tile.damage = "a tile is not valid H.265";
+  } else if (to.transposed) {
+    place_transposed(*frame, to);
+  } else {
+    to.box.y1 = std::min(to.box.y1, to.box.y0 + frame->height);
+    place_upright(*frame, to);
+  }
 }
 
 }  // namespace filmstrip

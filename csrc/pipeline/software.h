@@ -14,13 +14,23 @@ constexpr Decoder::Appetite kSoftwareAppetite{16, SIZE_MAX, true};
 
 class TileDecoder {
  public:
-  // Decodes a tile to `to`, in host memory. A tile that does not decode is marked as damaged.
-  void decode(Tile& tile, const Placement& to);
+  // Decodes a tile to `to`, in host memory, at least as far down as its own placement reaches.
+  // A tile that does not decode is marked as damaged.
+  void decode(Tile& tile, Placement to);
 
  private:
-  Libavcodec codec_;
-  const hevc::TileFormat* format_ = nullptr;  // whose parameter sets the codec holds
-  Bytes packet_;
+  // A codec that sees only the top of each tile, or all of it. Changing that would be slow.
+  class Lane {
+   public:
+    std::optional<Frame> decode(const Tile& tile, int rows);
+
+   private:
+    Libavcodec codec_;
+    const hevc::TileFormat* format_ = nullptr;  // whose parameter sets the codec holds
+    Bytes packet_;
+  };
+
+  Lane whole_, top_;
 };
 
 }  // namespace filmstrip

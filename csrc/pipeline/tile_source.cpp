@@ -68,10 +68,13 @@ Picture TileSource::picture(size_t row) const {
 Picture TileSource::picture(size_t row, Box<int> needed) const {
   const Grid cells = grid(row);
   Picture part = picture(row);
+  // A tile's last rows of blocks can be left out, which spares the CPU their decoding.
+  const int step_x = cells.transposed ? hevc::kBlock : cells.tile_width;
+  const int step_y = cells.transposed ? cells.tile_height : hevc::kBlock;
   part.region = {needed.x0 / cells.tile_width * cells.tile_width,
                  needed.y0 / cells.tile_height * cells.tile_height,
-                 std::min(round_up(needed.x1, cells.tile_width), part.region.x1),
-                 std::min(round_up(needed.y1, cells.tile_height), part.region.y1)};
+                 std::min(round_up(needed.x1, step_x), part.region.x1),
+                 std::min(round_up(needed.y1, step_y), part.region.y1)};
   return part;
 }
 

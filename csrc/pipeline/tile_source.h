@@ -44,7 +44,8 @@ class TileSource {
   size_t largest_picture_bytes() const { return largest_picture_bytes_; }
   size_t total_picture_bytes() const { return total_picture_bytes_; }
 
-  // An image's picture, with no memory yet: whole, or just the tiles that `needed` touches.
+  // An image's picture, with no memory yet: whole, or just the part of its tiles that covers
+  // `needed`.
   Picture picture(size_t row) const;
   Picture picture(size_t row, Box<int> needed) const;
 

@@ -21,10 +21,11 @@ def nested_mp4(seed):
     padded.paste(picture(seed))
     file = io.BytesIO()
     with av.open(file, "w", "mp4") as container:
-        options = {"x265-params": "log-level=none:qp=10:pools=none"}
+        # With B frames allowed, x265 gives a lone picture a timestamp that it never initialised.
+        options = {"x265-params": "log-level=none:qp=10:pools=none:bframes=0"}
         stream = container.add_stream("libx265", 1, options, width=64, height=64)
         frame = av.VideoFrame.from_image(padded).reformat(format="yuvj420p")
-        stream.pix_fmt = "yuvj420p"
+        stream.pix_fmt, frame.pts = "yuvj420p", 0
         container.mux([*stream.encode(frame), *stream.encode()])
     file.seek(0)
     with av.open(file) as container:

@@ -143,7 +143,8 @@ class Archive:
                 cells = slice(cells.stop, cells.stop + bounds[-1])
                 lengths[cells] = batch["tile_lengths"].flatten().to_numpy()
                 crcs[cells] = batch["tile_crcs"].flatten().to_numpy()
-                offsets[rows] = _starts(self._blobs[number][0], lengths[cells])[bounds[:-1]]
+                totals = np.add.reduceat(lengths[cells], bounds[:-1])
+                offsets[rows] = _starts(self._blobs[number][0], totals)
                 sizes[rows, 0], sizes[rows, 1] = batch["width"], batch["height"]
                 transposed[rows] = batch["transposed"].to_numpy(zero_copy_only=False)
             if (rows.stop, cells.stop) != (images, tiles):
@@ -168,7 +169,7 @@ class Archive:
         with self.reading():
             lengths = [batch["mask_length"].to_numpy() for batch in self.scan(["mask_length"])]
             parts = zip(self._blobs, lengths, strict=True)
-            return np.concatenate([_starts(blobs[1], part)[:-1] for blobs, part in parts])
+            return np.concatenate([_starts(blobs[1], part) for blobs, part in parts])
 
     def _open(self) -> pa.NativeFile:
         if self.path.is_dir():
@@ -225,10 +226,10 @@ def _native_format(tile_format: TileFormat) -> _core.TileFormat:
     return _core.TileFormat(tile_format.parameter_sets, tile_format.filler)
 
 
-def _starts(blob: range, lengths: NDArray[np.uint32]) -> NDArray[np.uint64]:
-    """The file offsets of pieces that lie end to end in a blob, and of their end."""
+def _starts(blob: range, lengths: NDArray[np.unsignedinteger]) -> NDArray[np.uint64]:
+    """The file offsets of pieces that lie end to end in a blob."""
     starts = np.full(len(lengths) + 1, blob.start, np.uint64)
     starts[1:] += np.cumsum(lengths, dtype=np.uint64)
     if starts[-1] > blob.stop:
         raise ValueError("its lengths add up to more than their column holds")
-    return starts
+    return starts[:-1]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Mapping, Sequence, Sized
 from functools import partial
 from numbers import Real
@@ -29,23 +30,20 @@ if TYPE_CHECKING:
 
 _SHAPE_REMINDER = "the second argument of filmstrip.DataLoader is shape, not batch_size"
 _OPERATIONS = tuple(f"{kind}_transform" for kind in ("warp", "color", "bias", "norm", "oob"))
+_SIZE = re.compile(r"(\d+\.?\d*|\.\d+) *(?:([kmgt])(i?))?b?")
 _USUAL_BATCH_SIZE = 256  # to size the picture stores by, if a batch sampler does not say
 
 
 def parse_bytes(name: str, value: int | str | None) -> int:
     """A count of bytes, from a number or a text such as "8GB" or "512 MiB"."""
     if not isinstance(value, str):
-        return 0 if value is None else min(check_integer(name, value, 0), 2**62)
-    if not (
-        match := re.fullmatch(r"(\d+\.?\d*|\.\d+) *(?:([kmgt])(i?))?b?", value.strip().lower())
-    ):
-        raise ArgumentError(
-            f"{name} must be a number of bytes, or a size like '8GB', not {value!r}"
-        )
-    number, prefix, binary = match.groups()
-    return min(
-        int(float(number) * (1024 if binary else 1000) ** " kmgt".index(prefix or " ")), 2**62
-    )
+        count = 0 if value is None else check_integer(name, value, 0)
+    elif match := _SIZE.fullmatch(value.strip().lower()):
+        number, prefix, binary = match.groups()
+        count = int(float(number) * (1024 if binary else 1000) ** " kmgt".index(prefix or " "))
+    else:
+        raise ArgumentError(f"{name} must be a count of bytes, or such as '8GB', not {value!r}")
+    return min(count, sys.maxsize)
 
 
 def check_dataset(dataset: Any) -> None:
