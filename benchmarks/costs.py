@@ -133,7 +133,7 @@ def open_large(small, large):
     started(small)  # loads the libraries
     few, _, base = started(small)
     many, seconds, memory = started(large)
-    ratio = statistics.median(rate(many) / rate(few) for _ in range(9))
+    ratio = statistics.median(rate(many) / rate(few) for _ in range(3))
     return seconds, (memory - base) / len(Archive(large)), ratio
 
 
@@ -144,8 +144,9 @@ def large_archives(folder):
     small = repeat_rows(folder / "seed.arrow", folder / "small.arrow", 20_000)
     for images, limit in ((1_300_000, 1), (13_000_000, 10)):
         large = repeat_rows(folder / "seed.arrow", folder / "large.arrow", images)
-        with multiprocessing.get_context("spawn").Pool(1) as pool:
-            seconds, memory, ratio = pool.apply(open_large, (small, large))
+        with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+            runs = [pool.apply(open_large, (small, large)) for _ in range(3)]
+        seconds, memory, ratio = map(statistics.median, zip(*runs, strict=True))
         name = f"{images / 1e6:g} million images"
         yield f"{name}: open to first batch", f"{seconds:.2f} s", f"under {limit}", seconds < limit
         yield f"{name}: private memory", f"{memory:.0f} bytes an image", "under 100", memory < 100

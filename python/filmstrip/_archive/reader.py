@@ -98,6 +98,8 @@ class Archive:
                 for name, checksum in checksums.items():
                     checksum.update(batch[name])
             yield batch
+        if len(self._blobs) > 1:
+            pa.default_memory_pool().release_unused()  # it would keep tens of megabytes
         for name, checksum in checksums.items():
             if checksum.hexdigest() != self.contents.checksums[name]:
                 raise self.damaged(f"column {name!r} fails its checksum")
