@@ -1,4 +1,4 @@
-"""The errors that filmstrip raises, and its one way of warning."""
+"""The errors that filmstrip raises, its one way of warning, and what their messages share."""
 
 import os
 import sys
@@ -36,6 +36,11 @@ class FilmstripWarning(UserWarning):
     """The category of every warning that filmstrip gives."""
 
 
+# Tracebacks and pickles then give the name that users can import.
+for _public in (Error, *Error.__subclasses__(), ArchiveNotFoundError, FilmstripWarning):
+    _public.__module__ = "filmstrip"
+
+
 def warn(message: str) -> None:
     """Warns at the nearest line of the caller's own code."""
     package = os.path.dirname(__file__) + os.sep
@@ -44,6 +49,12 @@ def warn(message: str) -> None:
     while frame is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, FilmstripWarning, stacklevel=level)
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 image" or "1,000 classes"."""
+    plural = f"{noun}es" if noun.endswith("s") else f"{noun}s"
+    return f"{count:,} {noun if count == 1 else plural}"
 
 
 def check_choice(name: str, value: object, allowed: Collection[object]) -> None:

@@ -89,7 +89,7 @@ def build(
     if workers is not None and scheduler is not None:
         raise ArgumentError("workers and scheduler exclude each other: the cluster has its workers")
     share = None if part is None else _parse_part(part)
-    staging = Staging(as_path("archive", archive), force)
+    staging = Staging(archive, force)
 
     coco = [coco] if isinstance(coco, str | os.PathLike) else coco
     annotations = Coco([as_path("coco", path) for path in coco]) if coco else None

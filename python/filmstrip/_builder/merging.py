@@ -15,7 +15,6 @@ from filmstrip._archive.verify import damaged_images
 from filmstrip._builder.columns import conform, unify
 from filmstrip._builder.labels import NO_LABEL
 from filmstrip._builder.progress import Meter, metered
-from filmstrip._builder.settings import as_path
 from filmstrip._builder.staging import Staging
 from filmstrip._errors import BuildError, warn
 
@@ -35,7 +34,7 @@ def merge(
         force: Whether to replace an existing archive.
         progress: Whether to show progress on standard error.
     """
-    staging = Staging(as_path("archive", archive), force)
+    staging = Staging(archive, force)
     paths = locate(sources)
     if staging.archive.resolve() in map(Path.resolve, paths):
         raise BuildError(f"{staging.archive} is both a source and the archive to write")

@@ -12,8 +12,10 @@ from pathlib import Path
 import pyarrow as pa
 
 from filmstrip._archive import Header, write_archive
+from filmstrip._archive.locate import Location
 from filmstrip._archive.writer import Rows
 from filmstrip._builder.chunks import Chunk, unpack_chunk
+from filmstrip._builder.settings import as_path
 from filmstrip._builder.sources.names import STAGING_SUFFIX, is_source_name
 from filmstrip._errors import ArgumentError, BuildError
 
@@ -21,10 +23,11 @@ from filmstrip._errors import ArgumentError, BuildError
 class Staging:
     """Chunks are named by their job's key, so stale ones are never taken for current ones."""
 
-    def __init__(self, archive: Path, force: bool) -> None:
+    def __init__(self, location: Location, force: bool) -> None:
+        archive = as_path("archive", location)
         self.archive, self._force = archive, force
-        if archive.is_dir():
-            raise ArgumentError(f"{archive} is a folder: name the archive, such as train.arrow")
+        if archive.is_dir() or os.fspath(location).endswith(os.sep):
+            raise ArgumentError(f"{location} is a folder: name the archive, such as train.arrow")
         if is_source_name(archive.name):  # what `build *.tar --force` would destroy
             raise ArgumentError(
                 f"{archive} is named like a source: the last path is the archive to write, "

@@ -16,6 +16,7 @@ from filmstrip._builder.items import Item, Notes, UnreadableError
 from filmstrip._builder.jobs import content_of
 from filmstrip._builder.pictures import load_picture
 from filmstrip._builder.settings import Settings
+from filmstrip._errors import counted
 
 _SAMPLE_IMAGES = 16
 _SAMPLE_PIXELS = 50_000_000
@@ -43,9 +44,10 @@ class Summary:
     skipped: tuple[tuple[str, str], ...]  # the name of each unreadable image, and the reason
 
     def __str__(self) -> str:
-        classes = f"{self.classes:,} classes" if self.classes else "no classes"
+        images = counted(self.images, "image")
+        classes = counted(self.classes, "class") if self.classes else "no classes"
         lines = [
-            f"Wrote {self.path}: {self.images:,} images, {classes}, in {self.seconds:,.1f} s",
+            f"Wrote {self.path}: {images}, {classes}, in {self.seconds:,.1f} s",
             f"  {decimal(self.archive_bytes)}, {decimal(self.archive_bytes // self.images)} an "
             f"image, {self.archive_bytes / self.source_bytes:.0%} of the source's "
             f"{decimal(self.source_bytes)}",

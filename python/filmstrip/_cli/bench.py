@@ -10,8 +10,12 @@ def bench(
     archives: Annotated[list[str], Argument(help="Archives, a glob in quotes, or a URL.")],
     crop: Annotated[int, Option(help="The side of the random crops.")] = 224,
     batch_size: Annotated[int, Option(help="Images in a batch.")] = 256,
-    threads: Annotated[int | None, Option(help="CPU threads that decode.")] = None,
-    device: Annotated[str | None, Option(help="Such as cpu or cuda:0.")] = None,
+    threads: Annotated[
+        int | None, Option(help="CPU threads that decode. Default: one for each core.")
+    ] = None,
+    device: Annotated[
+        str | None, Option(help="Such as cpu or cuda:0. Default: a GPU, if there is one.")
+    ] = None,
     decoder: Annotated[str, Option(help="auto, nvdec or cpu.")] = "auto",
     cache: Annotated[str | None, Option(help="A budget for decoded pictures, like 8GB.")] = None,
     seconds: Annotated[float, Option(min=0, help="How long to measure.")] = 10,

@@ -32,7 +32,7 @@ def build(
     source: Annotated[
         list[str],
         Argument(
-            help="A folder; a CSV, TSV or JSON Lines manifest; tar, zip or Parquet files; "
+            help="A folder; a CSV, TSV or JSON Lines manifest; image, tar, zip or Parquet files; "
             "or a Benzina archive."
         ),
     ],

@@ -17,7 +17,9 @@ def doctor(
     device: Annotated[
         int | None, Option(min=0, help="The one GPU to examine. By default, all of them.")
     ] = None,
-    as_json: Annotated[bool, Option("--json", help="Print one line of JSON a finding.")] = False,
+    as_json: Annotated[
+        bool, Option("--json", help="Print one line of JSON for each finding.")
+    ] = False,
 ) -> None:
     """Check the driver, the libraries and each GPU, and say how to cure what is wrong."""
     from filmstrip._loader.diagnosis import diagnose

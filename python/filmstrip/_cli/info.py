@@ -60,7 +60,8 @@ def _facts(path: Path) -> dict[str, Any]:
 
 def _text(facts: dict[str, Any]) -> str:
     def spread(side: dict[str, int]) -> str:
-        return "{min} to {max}, median {median}".format(**side)
+        text = "{min}" if side["min"] == side["max"] else "{min} to {max}, median {median}"
+        return text.format(**side)
 
     def some(names: list[str]) -> str:
         more = ", ..." if len(names) > _NAMES_SHOWN else ""

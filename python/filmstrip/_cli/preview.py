@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from filmstrip._errors import counted
+
 
 class Recipe(StrEnum):
     """The functions of `filmstrip.recipes`, named here so that the command starts without torch."""
@@ -34,4 +36,4 @@ def preview(
     from filmstrip._cli.sheet import save_sheet
 
     shown = save_sheet(archive, output, recipe and recipe.value, count, seed)
-    typer.echo(f"Wrote {output}: {shown} image{'s' * (shown != 1)}")
+    print(f"Wrote {output}: {counted(shown, 'image')}")

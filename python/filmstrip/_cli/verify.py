@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from filmstrip._errors import ArchiveError, counted
+
 
 def verify(
     archives: Annotated[list[str], typer.Argument(help="Archives, a glob in quotes, or a URL.")],
@@ -23,7 +25,6 @@ def _report(path: Path) -> bool:
 
     from filmstrip._archive import Archive
     from filmstrip._archive.verify import find_damage
-    from filmstrip._errors import ArchiveError
 
     console = Console(stderr=True)
     try:
@@ -33,5 +34,8 @@ def _report(path: Path) -> bool:
             damage = find_damage(archive, lambda size: bar.advance(task, size))
     except ArchiveError as error:
         damage = [error]
-    print("\n".join(map(str, damage)) or f"{archive.path} is intact: {len(archive):,} images")
+    if damage:
+        print(*damage, sep="\n")
+    else:
+        print(f"{archive.path} is intact: {counted(len(archive), 'image')}")
     return not damage
