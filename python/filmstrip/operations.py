@@ -282,3 +282,8 @@ def _is_built_in(operation: object) -> bool:
     """Whether `_for_batch` may stand in for the call: a subclass may have replaced that."""
     call = type(operation).__call__
     return hasattr(operation, "_for_batch") and call.__module__ == __name__
+
+
+def __dir__() -> list[str]:
+    """Leaves out what this module only imports."""
+    return __all__

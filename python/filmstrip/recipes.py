@@ -136,3 +136,8 @@ def segmentation(size: int = 480, base_size: int = 520) -> T.Compose:
             *_normalise(),
         ]
     )
+
+
+def __dir__() -> list[str]:
+    """Leaves out what this module only imports."""
+    return __all__

@@ -179,10 +179,8 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         columns = ["image", *recipe.columns] if recipe.catalog and not recipe.collate_fn else []
         if columns and recipe.has_target_code:
             columns[1] = ""
-        return (
-            (self._schedule.iteration - 1, split(batch, batches.samples, num_mini_batches, columns))
-            for batch in batches
-        )
+        parts = (split(batch, batches._samples, num_mini_batches, columns) for batch in batches)
+        return ((self._schedule.iteration - 1, mini_batches) for mini_batches in parts)
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the next pass's epoch, for the sampler too."""

@@ -58,7 +58,7 @@ class Pass:
         self._warnings = warnings
         self._started: Started | None = None
         self._left_at: float | None = None
-        self.samples = 0  # in the batch last delivered
+        self._samples = 0  # in the batch last delivered
 
     def __iter__(self) -> Self:
         return self
@@ -100,8 +100,8 @@ class Pass:
             for damage in made.skipped:
                 self._warnings.give(f"skipped: {damage}")
             if len(made.order):
-                self.samples = len(made.order)
-                self._tally.images += self.samples
+                self._samples = len(made.order)
+                self._tally.images += self._samples
                 self._tally.batches += 1
                 self._schedule.delivered(cursor, made.order)
                 return made.value

@@ -30,8 +30,6 @@ from filmstrip.transforms._samples import Sample, from_arguments, to_arguments
 from filmstrip.transforms._torchvision import translate, version_of
 from filmstrip.transforms._trace import Trace
 
-__all__ = ["Planned", "Program"]
-
 _PLACES = ("fused into the warp", "per batch", "per sample, in Python")
 
 
