@@ -84,6 +84,8 @@ class Dataset(torch.utils.data.Dataset[tuple[Any, ...]]):
         return int(self._starts[-1]) if self._chosen is None else len(self._chosen)
 
     def __getitem__(self, index: SupportsIndex) -> tuple[Any, ...]:
+        if isinstance(index, slice):
+            raise ArgumentError(f"a dataset takes one index, not {index}: use subset(range(...))")
         _warn_in_stock_worker()
         image = self._images(checked_indices([index], len(self)))
         archive = image.archive_of(0)
@@ -193,13 +195,13 @@ def checked_indices(indices: Any, length: int) -> Integers:
 
 
 def _check_columns(archive: Archive, columns: Sequence[str]) -> None:
+    if "image" in columns:
+        raise ArgumentError("'image' is always an item's first entry: leave it out of columns")
     stored = (name for name in archive.schema.names if name not in BOOKKEEPING_COLUMNS)
     known = [*stored, *COMPUTED_COLUMNS]
     for name in columns:
         if name not in known:
             raise ArgumentError(f"{archive.path} has no column {name!r}, only: {', '.join(known)}")
-    if "image" in columns:
-        raise ArgumentError("'image' is always an item's first entry: leave it out of columns")
 
 
 def _warn_in_stock_worker() -> None:
@@ -208,5 +210,5 @@ def _warn_in_stock_worker() -> None:
         _warned_of_stock_loader[0] = 1
         warn(
             "torch's DataLoader decodes this dataset an image at a time, which is the slow way: "
-            "filmstrip.DataLoader takes the same arguments"
+            "filmstrip.DataLoader takes the same keyword arguments"
         )

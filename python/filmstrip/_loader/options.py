@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Mapping, Sequence, Sized
 from functools import partial
-from numbers import Real
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -34,15 +34,19 @@ _SIZE = re.compile(r"(\d+\.?\d*|\.\d+) *(?:([kmgt])(i?))?b?")
 _USUAL_BATCH_SIZE = 256  # to size the picture stores by, if a batch sampler does not say
 
 
-def parse_bytes(name: str, value: int | str | None) -> int:
+def parse_bytes(name: str, value: object) -> int:
     """A count of bytes, from a number or a text such as "8GB" or "512 MiB"."""
-    if not isinstance(value, str):
-        count = 0 if value is None else check_integer(name, value, 0)
-    elif match := _SIZE.fullmatch(value.strip().lower()):
+    if value is None:
+        return 0
+    if isinstance(value, Integral) and not isinstance(value, bool):
+        count = check_integer(name, value, 0)
+    elif isinstance(value, str) and (match := _SIZE.fullmatch(value.strip().lower())):
         number, prefix, binary = match.groups()
         count = int(float(number) * (1024 if binary else 1000) ** " kmgt".index(prefix or " "))
     else:
-        raise ArgumentError(f"{name} must be a count of bytes, or such as '8GB', not {value!r}")
+        raise ArgumentError(
+            f"{name} must be a whole number of bytes, or such as '8GB', not {value!r}"
+        )
     return min(count, sys.maxsize)
 
 

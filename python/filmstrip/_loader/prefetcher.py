@@ -85,6 +85,8 @@ class Prefetcher:
 def _as_loader(data: Any, device: DeviceLike, options: dict[str, Any]) -> Any:
     if isinstance(data, torch.utils.data.DataLoader) and options:
         raise ArgumentError(f"data is a loader already, so {', '.join(options)} cannot apply")
+    if isinstance(data, str | bytes):  # it would pass for an iterable of batches
+        raise ArgumentError(f"data must be a loader or a dataset, not {data!r:.80}")
     if not find_wrapper(data):
         return DataLoader(data, device=device, **options)
     if options or isinstance(data, torch.utils.data.Dataset) or not isinstance(data, Iterable):

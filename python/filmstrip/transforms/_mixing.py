@@ -36,7 +36,10 @@ class _Mix(ABC):
         if self.num_classes is not None:
             check_integer("num_classes", self.num_classes, 1)
 
-    def __call__(self, images: Tensor, labels: Tensor) -> Batch:
+    def __call__(self, images: Any, labels: Any = None) -> Batch:
+        """Takes the images and their labels, or one batch that holds both."""
+        if labels is None and isinstance(images, list | tuple) and len(images) == 2:
+            images, labels = images
         return self._apply(images, labels, global_draws(), owned=False)
 
     @abstractmethod
