@@ -34,7 +34,9 @@ def build_split(downloads: Path, split: str, archive: Path, options: dict[str, A
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("downloads", type=Path)
     parser.add_argument("output", type=Path)
     for option in ("--size", "--qp", "--workers"):

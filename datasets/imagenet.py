@@ -61,7 +61,9 @@ class Validation:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("downloads", type=Path)
     parser.add_argument("output", type=Path)
     for option in ("--size", "--qp", "--workers"):

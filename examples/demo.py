@@ -29,9 +29,8 @@ def gather_photos(folder: Path) -> None:
 
 
 def draw(images: torch.Tensor, path: Path, rows: int = 3, columns: int = 6) -> None:
-    pixels = images[: rows * columns].cpu().permute(0, 2, 3, 1) * torch.tensor(STD) + torch.tensor(
-        MEAN
-    )
+    shown = images[: rows * columns].cpu().permute(0, 2, 3, 1)
+    pixels = shown * torch.tensor(STD) + torch.tensor(MEAN)
     sheet = pixels.unflatten(0, (rows, columns)).transpose(1, 2).flatten(2, 3).flatten(0, 1)
     Image.fromarray((sheet * 255).round().clamp(0, 255).byte().numpy()).save(path)
 

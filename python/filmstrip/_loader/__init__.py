@@ -11,6 +11,13 @@ A batch passes through these modules in this order:
     collation          columns into a batch
     transfer           hand-over to the training loop
 
-`feeds` keeps several batches under way, `workers` runs the user's own code, and `loader` is the
-public face of it all.
+Around that way stand:
+
+    dataset, loader, prefetcher     the public classes
+    options, recipe, benzina        a loader's arguments, checked and fixed for one pass
+    runtime, passes, feeds          what lasts between passes; one pass; its batches under way
+    assembly, workers, seeding      the user's own code
+    backend, gpu, selfcheck, cuda   where decoding and warping run
+    diagnosis, cures, measuring     `filmstrip doctor` and `filmstrip bench`
+    rebuilding                      the guard against Accelerate's `prepare`
 """

@@ -1,8 +1,8 @@
-"""A piece: the samples of a batch that share a transform and an output size. Mostly, all of it."""
+"""A piece: the samples of a batch that share a transform and an output size. Often all of them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from filmstrip import _core
-from filmstrip._draws import Draws
 from filmstrip._errors import ArchiveError, ArgumentError
 from filmstrip._loader.images import Images
 from filmstrip._plan import WARP_DTYPES, Plan
@@ -26,7 +25,7 @@ Values = dict[str, Any]
 
 
 class Planned(Protocol):
-    """What `transforms.Planned` and Benzina's way have in common."""
+    """A planned batch, whether from transforms or from Benzina's operations."""
 
     plans: list[Plan]
     uniform: bool
@@ -37,9 +36,6 @@ class Planned(Protocol):
     ) -> Values: ...
 
     def homographies(self) -> list[NDArray[np.float64]]: ...
-
-
-Planner = Callable[[Images, Draws], Planned]
 
 
 class Spec(NamedTuple):

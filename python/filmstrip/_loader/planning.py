@@ -1,4 +1,4 @@
-"""Turns orders into pieces that are ready to push, if it can on another thread and well ahead."""
+"""Turns orders into pieces that are ready to push: well ahead on another thread, where it can."""
 
 from __future__ import annotations
 
