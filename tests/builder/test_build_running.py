@@ -6,7 +6,6 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,13 +15,7 @@ import pytest
 import filmstrip
 from filmstrip._builder import progress
 from support.building import COMMAND, Built, encoded, picture, run
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.002)
+from support.resources import wait_until
 
 
 def staged(archive):

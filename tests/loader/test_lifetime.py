@@ -14,7 +14,7 @@ import torch
 import filmstrip
 from filmstrip import transforms as T
 from support.archives import labels_of
-from support.resources import usage
+from support.resources import usage, wait_until
 
 CROPS = T.Compose([T.RandomResizedCrop(48), T.ToTensor()])
 WITH_BATCH_WORK = T.Compose([CROPS, T.RandomErasing()])
@@ -80,7 +80,7 @@ def test_abandoned_passes_leak_nothing(archive, device, transform):
     assert after.private_bytes - warm.private_bytes < 8e6
     del loader
     if transform is CROPS and device == "cpu":  # torch keeps threads and files of its own
-        assert usage().threads <= before.threads
+        wait_until(lambda: usage().threads <= before.threads)  # an executor's is not joined
         assert usage().files <= before.files
 
 
