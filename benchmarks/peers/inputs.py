@@ -1,6 +1,7 @@
 """The same photos in each loader's format. They are made once and kept in a folder."""
 
 import io
+import multiprocessing
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,7 +49,12 @@ class Inputs:
         if not path.exists():
             scratch = path.with_name(f"unfinished-{path.name}")
             shutil.rmtree(scratch, ignore_errors=True)
-            make(scratch)
+            # In a child, or the memory that it leaves behind would count against the loader.
+            child = multiprocessing.get_context("fork").Process(target=make, args=(scratch,))
+            child.start()
+            child.join()
+            if child.exitcode:
+                raise SystemExit(f"could not make {path}")
             scratch.rename(path)
         return path
 
