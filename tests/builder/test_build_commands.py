@@ -51,6 +51,11 @@ def test_an_error_is_one_line_without_a_traceback(tmp_path):
     assert result.stderr == f"error: there is no archive at {tmp_path}/absent.arrow\n"
 
 
+def test_a_forgotten_archive_is_asked_for(folder):
+    with pytest.raises(filmstrip.ArgumentError, match="a source and the archive to write"):
+        invoke("build", folder)
+
+
 @pytest.fixture
 def run_recipe(tmp_path, monkeypatch):
     def run_on(name, downloads):

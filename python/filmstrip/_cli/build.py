@@ -33,7 +33,9 @@ def build(
         list[str],
         Argument(
             help="A folder; a CSV, TSV or JSON Lines manifest; image, tar, zip or Parquet files; "
-            "or a Benzina archive."
+            "or a Benzina archive.",
+            default_factory=list,  # a lone path goes to `archive`, and Typer would blame this one
+            show_default=False,
         ),
     ],
     archive: Annotated[str, Argument(help="The file to write, such as train.arrow.")],
@@ -87,6 +89,8 @@ def build(
     force: Annotated[bool, Option("--force", help="Replace an existing archive.")] = False,
 ) -> None:
     """Encode a set of images as an archive. A stopped build carries on when run again."""
+    if not source:
+        raise filmstrip.ArgumentError(f"give a source and the archive to write, not just {archive}")
     summary = filmstrip.build(
         source,
         archive,
