@@ -84,6 +84,18 @@ def test_abandoned_passes_leak_nothing(archive, device, transform):
         assert usage().files <= before.files
 
 
+@pytest.mark.parametrize(
+    ("transform", "mix"),
+    [(CROPS, T.MixUp(num_classes=4)), (T.Compose([T.CenterCrop(8), T.RandomSolarize(9, 1)]), None)],
+    ids=["mixing", "steps"],
+)
+def test_work_in_place_runs_under_inference_mode(archive, device, transform, mix):
+    options = {"device": device, "batch_transform": mix}
+    with torch.inference_mode():
+        batches = list(load(archive, transform, **options))
+    torch.testing.assert_close(batches, list(load(archive, transform, **options)), atol=0, rtol=0)
+
+
 def test_two_passes_of_one_loader_can_interleave(archive, device):
     loader, reference = (load(archive, device=device, shuffle=True) for _ in range(2))
     interleaved = list(zip(*zip(loader, loader, strict=True), strict=True))

@@ -7,6 +7,8 @@ import math
 import time
 from dataclasses import dataclass
 
+import torch
+
 from filmstrip._errors import ArchiveError
 from filmstrip._loader.backend import Engine
 from filmstrip._loader.epochs import Order
@@ -60,7 +62,8 @@ class Rendering:
 
     def _push(self, pieces: list[Placed]) -> list[Placed]:
         specs = [spec for placed in pieces for spec in placed.piece.specs]
-        tensors = iter(self._engine.multibuffer.take(specs))
+        with torch.inference_mode(False):  # or the finishing thread could not write to them
+            tensors = iter(self._engine.multibuffer.take(specs))
         for _, _, piece in pieces:
             piece.push(self._engine.pipeline, list(itertools.islice(tensors, len(piece.specs))))
         return pieces
