@@ -25,7 +25,7 @@ def nested_mp4(seed):
         options = {"x265-params": "log-level=none:qp=10:pools=none:bframes=0"}
         stream = container.add_stream("libx265", 1, options, width=64, height=64)
         frame = av.VideoFrame.from_image(padded).reformat(format="yuvj420p")
-        stream.pix_fmt, frame.pts = "yuvj420p", 0
+        stream.codec_context.pix_fmt, frame.pts = "yuvj420p", 0
         container.mux([*stream.encode(frame), *stream.encode()])
     file.seek(0)
     with av.open(file) as container:

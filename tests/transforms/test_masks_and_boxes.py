@@ -44,6 +44,8 @@ def test_targets_are_torchvisions(scenes, first, steps):
             "labels": torch.tensor([1, 2]),
         }
         _, target = v2.SanitizeBoundingBoxes()(*transform(scenes.images[row], target))
+        if isinstance(steps[0], v2.Resize):  # older torchvision is exact for images alone
+            target["mask"] = steps[0](scenes.masks[row][None])[0]
         assert (masks[row] != target["mask"]).float().mean() < 0.002
         torch.testing.assert_close(boxes[row], target["boxes"].data, atol=1e-3, rtol=0)
         assert classes[row].equal(target["labels"])
