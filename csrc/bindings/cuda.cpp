@@ -17,6 +17,7 @@ void bind_cuda(py::module_& module) {
   module.def("kernel_architectures", cuda::kernel_architectures);
   module.def("driver_version", cuda::driver_version);
   module.def("device_facts", cuda::device_facts, "ordinal"_a, py::call_guard<WithoutGil>());
+  module.def("relax_capture_mode", cuda::relax_capture_mode);
 
   py::class_<cuda::DeviceFacts>(module, "DeviceFacts")
       .def_readonly("name", &cuda::DeviceFacts::name)

@@ -72,8 +72,12 @@ DeviceFacts device_facts(int ordinal) {
   return {name, 10 * major + minor};
 }
 
-// While any thread captures a CUDA graph, the driver by default refuses every other thread's waits
-// and allocations, and spoils the graph. Ours touch no captured stream, so the thread opts out.
+void relax_capture_mode() {
+  int mode = kCaptureRelaxed;
+  FILMSTRIP_CU(cuInit, 0);
+  FILMSTRIP_CU(cuThreadExchangeStreamCaptureMode, &mode);
+}
+
 Device::Scope::Scope(const Device& device) {
   FILMSTRIP_CU(cuCtxPushCurrent_v2, device.context_);
   driver().cuThreadExchangeStreamCaptureMode(&capture_mode_);

@@ -37,10 +37,14 @@ struct DeviceFacts {
 // Makes no context, so it costs no memory on the device.
 DeviceFacts device_facts(int ordinal);
 
+// While any thread captures a CUDA graph, the driver by default refuses every other thread's waits
+// and allocations, and spoils the graph. This opts the calling thread out for good.
+void relax_capture_mode();
+
 // A device's primary context, which is also torch's, with the kernels loaded. Safe to share.
 class Device {
  public:
-  // Makes the context current on this thread for as long as it lives.
+  // Makes the context current on this thread for as long as it lives, and relaxes the capture mode.
   class Scope {
    public:
     explicit Scope(const Device& device);

@@ -6,6 +6,7 @@ import sys
 import pytest
 import torch
 
+from filmstrip import Prefetcher
 from filmstrip import transforms as T
 from standin.loaders import RECIPES, assert_same, cpu_epoch, epoch, make_loader, on_host
 from support.archives import build, scene
@@ -94,9 +95,10 @@ def test_memory_is_flat_after_warm_up(photo_sized):
     assert later == [warm] * 4
 
 
-def test_a_cuda_graph_can_be_captured_while_batches_are_under_way(photo_sized):
+@pytest.mark.parametrize("recipe", ["bytes", "per-batch steps"])
+def test_a_cuda_graph_can_be_captured_while_batches_are_under_way(photo_sized, recipe):
     options = {"batch_size": 256, "shuffle": False, "sampler": list(range(36)) * 64}
-    batches = iter(make_loader(photo_sized, decoder="nvdec", **options))
+    batches = iter(make_loader(photo_sized, RECIPES[recipe][0], decoder="nvdec", **options))
     graph, counter = torch.cuda.CUDAGraph(), torch.zeros(1, device="cuda").add_(0)
     with torch.cuda.stream(torch.cuda.Stream()):
         next(batches)
@@ -112,6 +114,7 @@ def test_a_cuda_graph_can_be_captured_while_batches_are_under_way(photo_sized):
 
 _ON_THE_LAST_GPU = """
 import sys, torch, filmstrip
+from filmstrip import Prefetcher
 from filmstrip import transforms as T
 
 last = torch.cuda.device_count() - 1
@@ -126,3 +129,16 @@ def test_one_gpu_alone_is_touched_and_exit_with_a_live_iterator_is_clean(archive
     command = [sys.executable, "-c", _ON_THE_LAST_GPU, archive]
     result = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert result.returncode == 0, result.stderr
+
+
+def test_the_prefetcher_lets_a_source_refill_a_pinned_buffer():
+    buffer = torch.zeros(1 << 24, pin_memory=True)
+    batches = list(Prefetcher((buffer.fill_(number) for number in range(8)), "cuda"))
+    assert [batch.unique().tolist() for batch in batches] == [[number] for number in range(8)]
+
+
+def test_the_prefetchers_source_reads_what_the_users_stream_has_yet_to_write():
+    table = torch.zeros(4, device="cuda")
+    torch.cuda._sleep(SECOND // 4)
+    table.add_(1)
+    assert [row.item() for row in Prefetcher(row.clone() for row in table)] == [1] * 4

@@ -12,6 +12,8 @@ import torch
 
 import filmstrip
 from filmstrip import transforms as T
+from filmstrip._loader.transfer import Courier
+from standin.client import Client
 from standin.driver import Fault
 from standin.loaders import (
     RECIPES,
@@ -69,14 +71,22 @@ def test_a_batch_can_be_lent_on_to_another_stream(driver, archive):
     assert_same(copies, cpu_epoch(archive, batch_size=2))
 
 
-def test_the_prefetcher_hands_over_in_stream_order(driver, archive):
-    model = plug_in_gpu(driver)
-    expected = cpu_epoch(archive, batch_size=2)
-    for source in (expected, make_loader(archive, batch_size=2)):
-        prefetcher = filmstrip.Prefetcher(source, "cuda", q_size=2)
-        copies = [list(map(model.queue_copy, batch)) for batch in prefetcher]
-        model.current_stream().synchronize()
-        assert_same(copies, expected)
+def test_background_threads_spare_a_graph_that_is_being_captured(driver, archive):
+    def wait_for_the_gpu(batch):
+        threads.add(threading.current_thread().name)
+        with Client() as client:
+            client.finish()
+        return batch
+
+    threads = set()
+    plug_in_gpu(driver)
+    driver.set(graph_capture=1)
+    send = Courier.send
+    Courier.send = lambda courier, batch: send(courier, wait_for_the_gpu(batch))
+    epoch(make_loader(archive, RECIPES["per-batch steps"][0]))
+    epoch(filmstrip.Prefetcher([torch.ones(1)], "cuda"))
+    assert threads == {"filmstrip-finish_0", "filmstrip-prefetch"}
+    assert driver.take_violations() == []
 
 
 @pytest.fixture(scope="module")

@@ -112,13 +112,15 @@ class TorchModel:
         self.devices_with_contexts = set()
         self._thread = threading.local()
         self._host_buffers = []  # which queued copies may still read or write
+        self._pinned = weakref.WeakValueDictionary()  # by address
         DeviceTensor.model = self
+        torch.Tensor.is_pinned = lambda tensor: tensor.data_ptr() in self._pinned
         torch.Tensor.to = self._intercept_uploads(torch.Tensor.to)
         cuda.torch = SimpleNamespace(
             device=lambda _, index: torch.device("cpu", index),
-            strided=torch.strided,
+            **{name: one for name, one in vars(torch).items() if isinstance(one, torch.layout)},
             empty=self._empty,
-            empty_like=lambda tensor, pin_memory: torch.empty_like(tensor),
+            empty_like=lambda tensor, pin_memory: self.pin(torch.empty_like(tensor)),
             cuda=SimpleNamespace(
                 is_available=lambda: True,
                 device_count=lambda: index + 1,
@@ -147,6 +149,10 @@ class TorchModel:
             for previous in before:
                 self._set_stream(previous)
 
+    def pin(self, tensor):
+        self._pinned[tensor.data_ptr()] = tensor
+        return tensor
+
     def queue_copy(self, tensor):
         """Slow work on the current stream: the copy holds poison until that stream is run."""
         copy = torch.full((tensor.nbytes,), POISON, dtype=torch.uint8)
@@ -166,9 +172,12 @@ class TorchModel:
                 return real_to(tensor, *arguments, **options)
             if isinstance(tensor, DeviceTensor):
                 return tensor
-            staged = tensor.clone()
+            # Pageable memory is read at once, and pinned memory when the stream comes to it.
+            staged = tensor if tensor.is_pinned() else tensor.clone()
             uploaded = self._empty(staged.shape, staged.dtype, target, staged.stride())
             self._enqueue_copy(uploaded, staged, keep=staged)
+            if options.get("non_blocking") is False:
+                self.current_stream().synchronize()
             return uploaded
 
         return to

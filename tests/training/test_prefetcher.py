@@ -15,6 +15,7 @@ from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 
 import filmstrip
 from filmstrip import ArgumentError, Prefetcher
+from filmstrip._loader.cuda import dense_parts
 from support.training import indexed, loader_of, run
 
 NUMBERS = TensorDataset(torch.arange(10))
@@ -168,3 +169,26 @@ def test_exit_with_a_live_iterator_is_clean():
 def test_bad_arguments_are_named(options, message):
     with pytest.raises(ArgumentError, match=message):
         Prefetcher(**{"data": DataLoader(NUMBERS), **options})
+
+
+DENSE = torch.tensor([[0.0, 1], [2, 0]])
+LAYOUTS = {
+    "strided": (lambda: DENSE, 1),
+    "coo": (lambda: torch.sparse_coo_tensor([[1, 1]], [3.0, 4], check_invariants=True), 2),
+    "csr": (DENSE.to_sparse_csr, 3),
+    "csc": (DENSE.to_sparse_csc, 3),
+    "bsr": (lambda: DENSE.to_sparse_bsr(1), 3),
+    "bsc": (lambda: DENSE.to_sparse_bsc(1), 3),
+    "jagged": (lambda: torch.nested.nested_tensor([DENSE, DENSE[:1]], layout=torch.jagged), 2),
+}
+
+
+@pytest.mark.filterwarnings("ignore:Sparse")
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_every_part_of_a_tensor_of_any_layout_is_lent(layout, device):
+    make, count = LAYOUTS[layout]
+    (moved,) = Prefetcher([make()], device)
+    parts = dense_parts(moved)
+    assert {(part.layout, part.device.type) for part in parts} == {(torch.strided, device)}
+    assert len({part.data_ptr() for part in parts}) == count
+    assert [part.data_ptr() for part in parts] == [part.data_ptr() for part in dense_parts(moved)]

@@ -12,6 +12,7 @@ import torch
 from filmstrip import _core
 from filmstrip._archive import Archive
 from filmstrip._errors import DeviceError, warn
+from filmstrip._loader import cuda
 from filmstrip._loader.cures import with_cure
 from filmstrip._loader.gpu import Gpu, Nvdec
 from filmstrip._loader.multibuffer import CudaMultibuffer, HostMultibuffer, Multibuffer
@@ -99,7 +100,8 @@ def start(archives: Sequence[Archive], wishes: Wishes, courier: Courier) -> Engi
         )
         backend = Backend("nvdec" if nvdec else "cpu", "cuda", reason)
         multibuffer = CudaMultibuffer(wishes.multibuffering + 1, stream)
-        return Engine(backend, pipeline, multibuffer, courier, ThreadPoolExecutor(1, _FINISHER))
+        finisher = ThreadPoolExecutor(1, _FINISHER, cuda.spare_graph_captures)
+        return Engine(backend, pipeline, multibuffer, courier, finisher)
 
     def excuse(error: DeviceError) -> str:
         if wishes.decoder == "nvdec":

@@ -8,11 +8,14 @@ from __future__ import annotations
 import weakref
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
 import torch
 from torch import Tensor
+
+from filmstrip import _core
+from filmstrip._errors import DeviceError
 
 # torch caches freed memory for the stream that it was allocated on. If each new loader took a new
 # stream, each would strand its slots in that cache.
@@ -31,6 +34,28 @@ def current_device() -> int:
     return torch.cuda.current_device()
 
 
+def spare_graph_captures() -> None:
+    """For a background thread, whose allocations would spoil a graph that another is capturing."""
+    with suppress(DeviceError):  # torch's GPU need not be NVIDIA's
+        _core.relax_capture_mode()
+
+
+def dense_parts(tensor: Tensor) -> list[Tensor]:
+    """The strided tensors that hold a tensor's memory."""
+    match tensor.layout:
+        case torch.sparse_coo:
+            return [tensor._indices(), tensor._values()]
+        case torch.sparse_csr | torch.sparse_bsr:
+            return [tensor.crow_indices(), tensor.col_indices(), tensor.values()]
+        case torch.sparse_csc | torch.sparse_bsc:
+            return [tensor.ccol_indices(), tensor.row_indices(), tensor.values()]
+        case torch.jagged:
+            jagged: Any = tensor
+            parts = jagged.values(), jagged.offsets(), jagged.lengths()
+            return [part for part in parts if part is not None]
+    return [tensor]
+
+
 class SideStream:
     """A stream beside the training loop's. See Note [Stream order] in csrc/cuda/device.h."""
 
@@ -43,13 +68,13 @@ class SideStream:
         weakref.finalize(self, _idle_streams[index].append, self._stream).atexit = False
         self.handle: int = self._stream.cuda_stream
 
-    @contextmanager
-    def active(self) -> Iterator[None]:
+    def active(self) -> AbstractContextManager[None]:
         """Makes it this thread's current stream."""
-        # On its way out, `stream` selects the device that was current. On a new thread that is
-        # GPU 0, where selecting it would make a context; `device` goes back without making one.
-        with torch.cuda.device(self._device), torch.cuda.stream(self._stream):
-            yield
+        return self._select(self._stream)
+
+    def callers(self) -> AbstractContextManager[None]:
+        """Makes the stream that is current at this call current on the thread that enters it."""
+        return self._select(torch.cuda.current_stream(self._device))
 
     def empty(self, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
         """The stream must be active."""
@@ -57,7 +82,9 @@ class SideStream:
 
     def upload(self, tensor: Tensor) -> Tensor:
         """The stream must be active. A tensor that is on the device already is returned."""
-        if tensor.is_cpu and tensor.layout == torch.strided and not tensor.is_pinned():
+        if tensor.is_cpu and tensor.layout == torch.strided:
+            if tensor.is_pinned():  # it is read in place, and its owner may be about to refill it
+                return tensor.to(self._device, non_blocking=False)
             tensor = torch.empty_like(tensor, pin_memory=True).copy_(tensor)
         return tensor.to(self._device, non_blocking=True)
 
@@ -71,5 +98,13 @@ class SideStream:
 
     def lend(self, tensor: Tensor) -> None:
         """Keeps a tensor's memory from being reused while the current stream may read it."""
-        if tensor.device == self._device and tensor.layout == torch.strided:
-            tensor.record_stream(torch.cuda.current_stream(self._device))
+        if tensor.device == self._device:
+            for part in dense_parts(tensor):
+                part.record_stream(torch.cuda.current_stream(self._device))
+
+    @contextmanager
+    def _select(self, stream: torch.cuda.Stream) -> Iterator[None]:
+        # On its way out, `stream` selects the device that was current. On a new thread that is
+        # GPU 0, where selecting it would make a context; `device` goes back without making one.
+        with torch.cuda.device(self._device), torch.cuda.stream(stream):
+            yield

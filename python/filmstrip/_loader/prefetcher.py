@@ -7,11 +7,13 @@ import queue
 import threading
 import weakref
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Self
 
 import torch.utils.data
 
 from filmstrip._errors import ArgumentError, check_integer
+from filmstrip._loader import cuda
 from filmstrip._loader.catalog import find_wrapper
 from filmstrip._loader.loader import DataLoader
 from filmstrip._loader.transfer import Courier, DeviceLike, Parcel, choose_device, parse_device
@@ -104,9 +106,12 @@ class _Pump:
         self._ready: queue.SimpleQueue[Parcel | BaseException] = queue.SimpleQueue()
         self._room = threading.Semaphore(size)
         stopping = threading.Event()
+        # A source's own GPU work goes to the user's stream, as in a plain loop. On the side stream
+        # it could read inputs too soon, and make tensors that the courier cannot find to lend.
+        users_stream = courier.stream.callers() if courier.stream else nullcontext()
         thread = threading.Thread(
             target=_fetch,
-            args=(batches, courier, self._ready, self._room, stopping),
+            args=(batches, courier, users_stream, self._ready, self._room, stopping),
             name="filmstrip-prefetch",
             daemon=True,
         )
@@ -128,13 +133,15 @@ class _Pump:
 def _fetch(
     batches: Iterator[Any],
     courier: Courier,
+    users_stream: AbstractContextManager[None],
     ready: queue.SimpleQueue[Parcel | BaseException],
     room: threading.Semaphore,
     stopping: threading.Event,
 ) -> None:
     try:
-        # A source that makes its batches on the GPU then does so in the side stream's order.
-        with courier.working():
+        if courier.stream:
+            cuda.spare_graph_captures()
+        with users_stream:
             while room.acquire() and not stopping.is_set():
                 ready.put(courier.send(next(batches)))
     except BaseException as error:  # StopIteration too
