@@ -69,7 +69,7 @@ class _Mix(ABC):
                 raise ArgumentError(
                     f"{name} has num_classes={self.num_classes}, but got ids {span}"
                 )
-            soft = torch.zeros((count, self.num_classes), device=labels.device)
+            soft = labels.new_zeros((count, self.num_classes), dtype=torch.float32)
             return soft.scatter_(1, labels.long()[:, None], 1.0)
         if shape and shape == (count, self.num_classes or shape[-1]):
             return labels if labels.is_floating_point() else labels.float()

@@ -13,10 +13,14 @@ PADDING_MODES = ("constant", "edge", "reflect", "symmetric")
 NUDGE = 1 / 1024  # as in the warp: rounding must not pick the side of a centre on a pixel's edge
 
 
+def _grid(length: int, like: Tensor) -> Tensor:
+    """The pixel centres along one axis."""
+    return torch.arange(length, dtype=like.dtype, device=like.device) + 0.5
+
+
 def _centres(matrix: Tensor, axis: int, length: int) -> Tensor:
     """Where an upright matrix sends the output's pixel centres along one axis, (N, length)."""
-    centres = torch.arange(length, device=matrix.device) + 0.5
-    return torch.addcmul(matrix[:, axis, 2:], matrix[:, axis, axis, None], centres)
+    return torch.addcmul(matrix[:, axis, 2:], matrix[:, axis, axis, None], _grid(length, matrix))
 
 
 def _within(position: Tensor, box: Tensor, axis: int) -> Tensor:
@@ -61,8 +65,7 @@ def warp(
 ) -> Tensor:
     """Samples under any homography, without antialiasing, as PIL's `transform` does."""
     count, channels, height, width = images.shape
-    across = torch.arange(size[0], device=images.device) + 0.5
-    down = torch.arange(size[1], device=images.device)[:, None] + 0.5
+    across, down = _grid(size[0], matrix), _grid(size[1], matrix)[:, None]
     matrix = matrix[..., None, None]
     x, y, depth = (matrix[:, :, 0] * across + (matrix[:, :, 1] * down + matrix[:, :, 2])).unbind(1)
     x, y = x / depth, y / depth
@@ -81,7 +84,7 @@ def _weights(
 ) -> Tensor:
     """PIL's resize along one axis, as (N, length, extent) matrices."""
     start, step = matrix[:, axis, 2, None, None], matrix[:, axis, axis, None, None]
-    sources = torch.arange(extent, device=matrix.device) + 0.5
+    sources = _grid(extent, matrix)
     distance = (sources - _centres(matrix, axis, length)[..., None]).abs_()
     if antialias:
         distance /= step.clamp(min=1)

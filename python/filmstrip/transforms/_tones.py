@@ -26,7 +26,7 @@ def _turn_hue(values: Tensor, turns: Tensor) -> Tensor:
     chroma = torch.maximum(torch.maximum(red, green), blue).sub_(low)
     distance = (green + blue).sub_(red).sub_(low).add_(chroma).div_(chroma.clamp(min=1e-12))
     hue = distance.clamp_(0, 3).copysign_(green - blue).div_(6)
-    primaries = torch.arange(3, device=values.device) / 3
+    primaries = torch.arange(3, dtype=values.dtype, device=values.device) / 3
     apart = torch.add(hue, each(turns[:, None] - primaries), out=values)
     closeness = apart.sub_(apart.round()).abs_().mul_(-6).add_(2).clamp_(0, 1)
     return torch.addcmul(low, closeness, chroma, out=values)
@@ -90,7 +90,7 @@ def posterize(images: Tensor, bits: Tensor) -> Tensor:
 
 
 def gamma(images: Tensor, exponent: Tensor, *, gain: float) -> Tensor:
-    values = (images / peak(images.dtype)).float().pow_(each(exponent))
+    values = (images.float() / peak(images.dtype)).pow_(each(exponent))
     if gain != 1:
         values.mul_(gain).clamp_(0, 1)
     if not images.is_floating_point():
@@ -119,5 +119,5 @@ def equalize(images: Tensor) -> Tensor:
     step = (below * (counts > 0)).amax(dim=2, keepdim=True) // 255
     table = ((below + step // 2) // step.clamp(min=1)).clamp_(max=255)
     table = torch.where(step > 0, table, torch.arange(256, device=images.device))
-    table = (table / 255 if floating else table).to(images.dtype)
+    table = (table.float() / 255 if floating else table).to(images.dtype)
     return table.gather(2, levels).view(images.shape)
