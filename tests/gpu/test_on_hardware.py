@@ -114,7 +114,6 @@ def test_a_cuda_graph_can_be_captured_while_batches_are_under_way(photo_sized, r
 
 _ON_THE_LAST_GPU = """
 import sys, torch, filmstrip
-from filmstrip import Prefetcher
 from filmstrip import transforms as T
 
 last = torch.cuda.device_count() - 1

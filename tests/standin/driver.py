@@ -1,7 +1,6 @@
 """The tests' handle on the stand-in: its settings, its faults and what it has seen."""
 
 import ctypes
-import time
 from collections import Counter
 from ctypes import c_bool, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from enum import IntEnum
@@ -9,6 +8,8 @@ from functools import cached_property
 from pathlib import Path
 
 import av
+
+from support.resources import wait_until
 
 OUT_OF_MEMORY = 2
 NO_BINARY_FOR_GPU = 209
@@ -93,8 +94,7 @@ class Driver:
         )
 
     def wait_until_struck(self, call):
-        while not self.tallies("struck.")[call]:
-            time.sleep(0.002)
+        wait_until(lambda: self.tallies("struck.")[call])
 
     def take_violations(self):
         """Runs all queued work, then returns and forgets the misuse seen so far."""
