@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 
 from filmstrip import _core
 from filmstrip._archive import Archive
+from filmstrip._archive.kinds import TILES, further_images
 
 _local = threading.local()
 
@@ -31,8 +32,21 @@ def open_pipeline(
     stores: int = 1,
     cache_bytes: int = 0,
 ) -> _core.Pipeline:
-    sources = [archive.tiles for archive in archives]
+    sources = [archives[number].tiles_of(name) for number, name in _sources(archives)]
     return _core.Pipeline(sources, backend, batch_size, stores, cache_bytes)
+
+
+def _sources(archives: Sequence[Archive]) -> list[tuple[int, str]]:
+    """A pipeline's sources: each archive's first images, and then all the further ones."""
+    firsts = [(number, TILES) for number in range(len(archives))]
+    return firsts + [
+        (n, name) for n, a in enumerate(archives) for name in further_images(a.columns)
+    ]
+
+
+def source_numbers(archives: Sequence[Archive], column: str) -> list[int]:
+    """The number that a pipeline of these archives knows each one's image column by."""
+    return [number for number, (_, name) in enumerate(_sources(archives)) if name == column]
 
 
 def threadless_pipeline(archive: Archive) -> _core.Pipeline:

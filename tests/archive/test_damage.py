@@ -56,7 +56,7 @@ def test_any_flipped_byte_is_harmless_or_named_and_verify_finds_it(small, tmp_pa
     assert verdict(small) == []
     owners = {}
     for row, name in enumerate(archive.column("name").to_pylist()):
-        for blob in (b"".join(tiles_of(archive, row)), archive.mask(row)):
+        for blob in (b"".join(tiles_of(archive, row)), archive.blob("mask", row)):
             owners |= dict.fromkeys(range(good.index(blob), good.index(blob) + len(blob)), name)
 
     harmless = 0

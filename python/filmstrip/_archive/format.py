@@ -7,11 +7,15 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from fractions import Fraction
 from typing import Any
 
 import pyarrow as pa
 
-FORMAT_VERSION = 1
+from filmstrip._archive.kinds import IMPLIED, KINDS, TILES, Column
+
+FORMAT_VERSION = 2
+"""The latest. An archive is written in the earliest that holds its columns."""
 
 VERSION_KEY = b"filmstrip.version"
 HEADER_KEY = b"filmstrip.header"
@@ -19,39 +23,13 @@ FINGERPRINT_KEY = b"filmstrip.sha256"
 SEAL_KEY = b"filmstrip.seal"
 
 IMAGE_FIELDS = (
-    pa.field("tiles", pa.large_binary()),  # slice NAL units without start codes, row by row
-    pa.field("tile_lengths", pa.list_(pa.uint32())),
-    pa.field("tile_crcs", pa.list_(pa.uint32())),
-    pa.field("width", pa.int32()),  # as stored, before any transposition
-    pa.field("height", pa.int32()),
-    pa.field("transposed", pa.bool_()),
+    *IMPLIED[TILES].fields,
     pa.field("source_width", pa.int32()),
     pa.field("source_height", pa.int32()),
     pa.field("name", pa.string()),
     pa.field("label", pa.int64()),  # -1 for none
 )
-MASK_FIELDS = (
-    pa.field("mask", pa.large_binary()),  # an 8- or 16-bit grey PNG of the stored size
-    pa.field("mask_length", pa.uint32()),
-    pa.field("mask_crc", pa.uint32()),
-)
-BOX_FIELDS = (
-    pa.field("boxes", pa.list_(pa.list_(pa.float32(), 4))),  # XYXY, in stored pixels
-    pa.field("box_classes", pa.list_(pa.int64())),
-)
-
-BLOB_COLUMNS = ("tiles", "mask")
-"""Read by offset and checked row by row. They come first in the file, in this order."""
-
-BOOKKEEPING_COLUMNS = (
-    "tiles",
-    "tile_lengths",
-    "tile_crcs",
-    "transposed",
-    "mask_length",
-    "mask_crc",
-)
-"""Only readers have a use for these."""
+"""Every archive has these. kinds.py has the table of the others."""
 
 COMPUTED_COLUMNS = ("index", "homography")
 """The loader makes these, so no stored column may take their names."""
@@ -74,6 +52,11 @@ class Header:
     tile_format: TileFormat
     classes: tuple[str, ...] = ()  # the names of labels 0, 1, ...
     settings: Mapping[str, Any] = field(default_factory=dict)  # JSON values
+    columns: tuple[Column, ...] = ()  # those whose kinds their names do not imply
+
+    @property
+    def version(self) -> int:
+        return max((column.kind.version for column in self.columns), default=1)
 
 
 @dataclass(frozen=True)
@@ -98,9 +81,14 @@ def encode_metadata(header: Header, contents: Contents) -> dict[bytes, bytes]:
         "settings": dict(sorted(header.settings.items())),
         "checksums": dict(contents.checksums),
     }
+    if header.columns:
+        document["columns"] = [
+            {"name": column.name, "kind": column.kind.name, "scale": str(column.scale)}
+            for column in header.columns
+        ]
     text = json.dumps(document, separators=(",", ":")).encode()
     return {
-        VERSION_KEY: b"%d" % FORMAT_VERSION,
+        VERSION_KEY: b"%d" % header.version,
         HEADER_KEY: text,
         FINGERPRINT_KEY: hashlib.sha256(text).hexdigest().encode(),
     }
@@ -118,7 +106,7 @@ def decode_metadata(metadata: Mapping[bytes, bytes]) -> tuple[Header, Contents, 
         )
     text = metadata.get(HEADER_KEY, b"")
     fingerprint = hashlib.sha256(text).hexdigest()
-    if version != b"%d" % FORMAT_VERSION or metadata.get(FINGERPRINT_KEY) != fingerprint.encode():
+    if metadata.get(FINGERPRINT_KEY) != fingerprint.encode():
         raise ValueError("is damaged: its metadata fails its checksum")
     try:
         document = json.loads(text)
@@ -128,10 +116,17 @@ def decode_metadata(metadata: Mapping[bytes, bytes]) -> tuple[Header, Contents, 
             base64.b64decode(document["parameter_sets"]),
             base64.b64decode(document["filler"]),
         )
-        header = Header(tile_format, tuple(document["classes"]), dict(document["settings"]))
+        columns = tuple(
+            Column(str(entry["name"]), KINDS[entry["kind"]], Fraction(entry["scale"]))
+            for entry in document.get("columns", ())
+        )
+        classes, settings = tuple(document["classes"]), dict(document["settings"])
+        header = Header(tile_format, classes, settings, columns)
         contents = Contents(
             int(document["images"]), int(document["tiles"]), dict(document["checksums"])
         )
-    except (KeyError, TypeError, ValueError) as error:
+    except (ArithmeticError, KeyError, TypeError, ValueError) as error:
         raise ValueError(f"has a malformed header: {error!r}") from error
+    if version != b"%d" % header.version:
+        raise ValueError("is damaged: its format version is not that of its columns")
     return header, contents, fingerprint

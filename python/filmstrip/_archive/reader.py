@@ -8,7 +8,7 @@ import shlex
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +19,9 @@ from numpy.typing import NDArray
 from filmstrip import _core
 from filmstrip._archive import ipc
 from filmstrip._archive.checksums import ColumnChecksum
-from filmstrip._archive.format import BLOB_COLUMNS, IMAGE_FIELDS, TileFormat, decode_metadata
+from filmstrip._archive.format import IMAGE_FIELDS, TileFormat, decode_metadata
+from filmstrip._archive.kinds import TILES, blob_names, columns_among
 from filmstrip._errors import ArchiveError, ArchiveNotFoundError, DamagedImageError, Error
-
-_INDEX_COLUMNS = ("tile_lengths", "tile_crcs", "width", "height", "transposed")
 
 
 class Archive:
@@ -47,8 +46,10 @@ class Archive:
         if fingerprint not in (None, self.fingerprint):
             raise ArchiveError(f"{self.path} was replaced by another archive after it was opened")
 
-        blobs = BLOB_COLUMNS[: 1 + ("mask_crc" in self.contents.checksums)]
-        missing = {field.name for field in IMAGE_FIELDS} - set(names)
+        self.columns = columns_among(self.contents.checksums, self.header.columns)
+        blobs = self._blob_names = blob_names(self.columns)
+        fields = (field for column in self.columns.values() for field in column.fields)
+        missing = {field.name for field in (*IMAGE_FIELDS, *fields)} - set(names)
         if missing or names != [*blobs, *self.contents.checksums]:
             raise self.damaged("its columns are not the ones that it was built with")
         if not 0 < self.contents.images <= self.contents.tiles <= self.size:
@@ -57,6 +58,8 @@ class Archive:
             self._blobs = _retrying(ipc.locate_blobs, self.fileno(), self.size, len(blobs))
         self._columns: dict[str, pa.ChunkedArray] = {}
         self._arrays: dict[str, NDArray[Any]] = {}
+        self._offsets: dict[str, NDArray[np.uint64]] = {}
+        self._tiles: dict[str, _core.TileSource] = {}
 
     def __len__(self) -> int:
         return self.contents.images
@@ -89,7 +92,7 @@ class Archive:
         options = pa.ipc.IpcReadOptions(
             included_fields=sorted(map(self.schema.names.index, names)), use_threads=False
         )
-        checked = [name for name in names if name not in BLOB_COLUMNS]
+        checked = [name for name in names if name not in self._blob_names]
         with self.reading():
             reader = _retrying(pa.ipc.open_file, self._file, options=options)
             checksums = {name: ColumnChecksum(self.schema.field(name).type) for name in checked}
@@ -131,16 +134,29 @@ class Archive:
         """The stored (width, height) of each image."""
         return self.tiles.sizes
 
-    @cached_property
+    @property
     def tiles(self) -> _core.TileSource:
-        """The index of the tiles, in the form that the core reads by."""
+        return self.tiles_of(TILES)
+
+    def tiles_of(self, name: str) -> _core.TileSource:
+        """The index of an image column's tiles, in the form that the core reads by."""
+        if name not in self._tiles:
+            self._tiles.setdefault(name, self._index_tiles(name))
+        return self._tiles[name]
+
+    def _index_tiles(self, name: str) -> _core.TileSource:
+        column, place = self.columns[name], self._blob_names.index(name)
+        parts = {column.part(field.name): field.name for field in column.kind.index}
         images, tiles = len(self), self.contents.tiles
+        if name != TILES:
+            tiles = sum(len(b[0].flatten()) for b in self.scan([column.part("tile_lengths")]))
         offsets, sizes = np.empty(images, np.uint64), np.empty((images, 2), np.int32)
         lengths, crcs = np.empty(tiles, np.uint32), np.empty(tiles, np.uint32)
         transposed = np.empty(images, np.bool_)
         rows = cells = slice(0, 0)
         with self.reading():
-            for number, batch in enumerate(self.scan(_INDEX_COLUMNS)):
+            for number, batch in enumerate(self.scan(list(parts))):
+                batch = batch.rename_columns(parts)
                 bounds = batch["tile_lengths"].offsets.to_numpy()
                 bounds = bounds - bounds[0]
                 rows = slice(rows.stop, rows.stop + batch.num_rows)
@@ -148,7 +164,7 @@ class Archive:
                 lengths[cells] = batch["tile_lengths"].flatten().to_numpy()
                 crcs[cells] = batch["tile_crcs"].flatten().to_numpy()
                 totals = np.add.reduceat(lengths[cells], bounds[:-1])
-                offsets[rows] = _starts(self._blobs[number][0], totals)
+                offsets[rows] = _starts(self._blobs[number][place], totals)
                 sizes[rows, 0], sizes[rows, 1] = batch["width"], batch["height"]
                 transposed[rows] = batch["transposed"].to_numpy(zero_copy_only=False)
             if (rows.stop, cells.stop) != (images, tiles):
@@ -158,22 +174,25 @@ class Archive:
                 self._file, tile_format, offsets, sizes, transposed, lengths, crcs
             )
 
-    def mask(self, row: int) -> bytes:
-        """The PNG of an image's mask."""
-        length = int(self.array("mask_length")[row])
-        offset, crc = int(self._mask_offsets[row]), self.array("mask_crc")[row]
+    def blob(self, name: str, row: int) -> bytes:
+        """One image's bytes in a blob column that is checked whole, such as its mask's PNG."""
+        column = self.columns[name]
+        length, crc = (int(self.array(column.part(part))[row]) for part in ("length", "crc"))
+        offset = int(self._offsets_of(name)[row])
         with self.reading():
             data: bytes = _retrying(os.pread, self.fileno(), length, offset)
         if _core.crc32c(data) != crc:
-            raise self.damaged_image(row, "its mask fails its checksum")
+            raise self.damaged_image(row, f"its {name} fails its checksum")
         return data
 
-    @cached_property
-    def _mask_offsets(self) -> NDArray[np.uint64]:
-        with self.reading():
-            lengths = [batch["mask_length"].to_numpy() for batch in self.scan(["mask_length"])]
-            parts = zip(self._blobs, lengths, strict=True)
-            return np.concatenate([_starts(blobs[1], part) for blobs, part in parts])
+    def _offsets_of(self, name: str) -> NDArray[np.uint64]:
+        if name not in self._offsets:
+            part, place = self.columns[name].part("length"), self._blob_names.index(name)
+            with self.reading():
+                lengths = [batch[part].to_numpy() for batch in self.scan([part])]
+                pairs = zip(self._blobs, lengths, strict=True)
+                self._offsets[name] = np.concatenate([_starts(b[place], n) for b, n in pairs])
+        return self._offsets[name]
 
     def _open(self) -> pa.NativeFile:
         if self.path.is_dir():

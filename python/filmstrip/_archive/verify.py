@@ -7,29 +7,37 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import pyarrow as pa
 
-from filmstrip._archive.format import BLOB_COLUMNS
+from filmstrip._archive.kinds import IMAGE, TILES, Column, blob_names, further_images
 from filmstrip._archive.reader import Archive
 from filmstrip._archive.seal import seal_holds
 from filmstrip._core import crc32c
 from filmstrip._errors import ArchiveError
 
-_BLOB_CHECKS = (*BLOB_COLUMNS, "tile_lengths", "tile_crcs", "mask_crc")
-
 
 def damaged_images(
     archive: Archive, batch: pa.RecordBatch, first_row: int
 ) -> Iterator[ArchiveError]:
-    """Checks the tiles and masks of a record batch that starts at `first_row`."""
-    lengths, crcs = batch["tile_lengths"].to_pylist(), batch["tile_crcs"].to_pylist()
-    masked = "mask" in batch.schema.names
-    for row in range(batch.num_rows):
-        tiles = memoryview(batch["tiles"][row].as_py() or b"")
+    """Checks the blobs that a record batch has, with their indexes. It starts at `first_row`."""
+    causes: dict[int, str] = {}
+    for name in blob_names(archive.columns):
+        if name in batch.schema.names:
+            causes = dict(_damaged_rows(archive.columns[name], batch)) | causes
+    return (archive.damaged_image(first_row + row, causes[row]) for row in sorted(causes))
+
+
+def _damaged_rows(column: Column, batch: pa.RecordBatch) -> Iterator[tuple[int, str]]:
+    if column.kind is IMAGE:
+        lengths, crcs = (batch[column.part(p)].to_pylist() for p in ("tile_lengths", "tile_crcs"))
+        piece = "a tile" if column.name == TILES else f"a tile of its {column.name}"
+    else:
+        lengths, crcs = ([[n] for n in batch[column.part(p)].tolist()] for p in ("length", "crc"))
+        piece = f"its {column.name}"
+    for row, blob in enumerate(batch[column.name]):
+        data = memoryview(blob.as_py() or b"")
         ends = np.cumsum(lengths[row] or [], dtype=np.int64).tolist()
-        found = [crc32c(tiles[start:end]) for start, end in zip([0, *ends], ends, strict=False)]
-        if found != crcs[row] or ends[-1:] != [len(tiles)]:
-            yield archive.damaged_image(first_row + row, "a tile fails its checksum")
-        elif masked and crc32c(batch["mask"][row].as_py() or b"") != batch["mask_crc"][row].as_py():
-            yield archive.damaged_image(first_row + row, "its mask fails its checksum")
+        found = [crc32c(data[start:end]) for start, end in zip([0, *ends], ends, strict=False)]
+        if found != crcs[row] or ends[-1:] != [len(data)]:
+            yield row, f"{piece} fails its checksum"
 
 
 def find_damage(
@@ -51,7 +59,8 @@ def find_damage(
     if found:  # the tiles' checksums are columns too, so they could blame the wrong images
         return found
     try:
-        _ = archive.tiles
+        for name in (TILES, *further_images(archive.columns)):
+            archive.tiles_of(name)
         if not sealed:
             found += _all_damaged_images(archive)
     except ArchiveError as error:
@@ -68,6 +77,7 @@ def find_damage(
 
 def _all_damaged_images(archive: Archive) -> Iterator[ArchiveError]:
     row = 0
-    for batch in archive.scan([name for name in _BLOB_CHECKS if name in archive.schema.names]):
+    blobs = (archive.columns[name] for name in blob_names(archive.columns))
+    for batch in archive.scan([field.name for column in blobs for field in column.fields]):
         yield from damaged_images(archive, batch, row)
         row += batch.num_rows

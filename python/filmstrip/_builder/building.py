@@ -13,7 +13,8 @@ from typing import Any, Literal
 import numpy as np
 
 from filmstrip._archive import Archive, Header
-from filmstrip._archive.format import BOX_FIELDS, IMAGE_FIELDS, MASK_FIELDS
+from filmstrip._archive.format import IMAGE_FIELDS
+from filmstrip._archive.kinds import IMPLIED
 from filmstrip._archive.locate import Location
 from filmstrip._builder.annotations.coco import Coco
 from filmstrip._builder.annotations.colors import read_colors
@@ -167,7 +168,8 @@ def build(
 def _layout(settings: Settings, source: Source, survey: Survey, colors: Colors | None) -> Layout:
     if colors is not None and not survey.has_masks:
         raise ArgumentError(f"mask_colors needs masks, and {source.title} has none: see --masks")
-    fields = IMAGE_FIELDS + BOX_FIELDS * survey.has_boxes + MASK_FIELDS * survey.has_masks
+    names = ["boxes", "box_classes"] * survey.has_boxes + ["mask"] * survey.has_masks
+    fields = (*IMAGE_FIELDS, *(field for name in names for field in IMPLIED[name].fields))
     return Layout(settings, encoder_for(settings).tile_format, fields, source.column_types, colors)
 
 

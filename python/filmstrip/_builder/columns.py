@@ -9,10 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from filmstrip._archive.format import BOX_FIELDS, COMPUTED_COLUMNS, IMAGE_FIELDS, MASK_FIELDS
+from filmstrip._archive.format import COMPUTED_COLUMNS, IMAGE_FIELDS
+from filmstrip._archive.kinds import IMPLIED
 from filmstrip._errors import BuildError
 
-_OWN_FIELDS = (*IMAGE_FIELDS, *MASK_FIELDS, *BOX_FIELDS)
+_OWN_FIELDS = (*IMAGE_FIELDS, *(field for column in IMPLIED.values() for field in column.fields))
 _RESERVED = {"image", *COMPUTED_COLUMNS, *(field.name for field in _OWN_FIELDS)}
 
 

@@ -10,7 +10,6 @@ from typing import Any
 import pyarrow as pa
 from PIL import Image
 
-from filmstrip._archive.format import BOX_FIELDS
 from filmstrip._builder.annotations.masks import encode_mask, size_mismatch
 from filmstrip._builder.chunks import Report, pack_chunk
 from filmstrip._builder.columns import stored_name, to_arrays
@@ -80,7 +79,7 @@ def _encode_item(item: Item, layout: Layout, encoder: TileEncoder, notes: Notes)
     if item.mask is not None:
         png = encode_mask(fetched(item.mask), picture, layout.mask_colors, item.segments, notes)
         row.update(mask=png, mask_length=len(png), mask_crc=crc32c(png))
-    if BOX_FIELDS[0] in layout.fields:
+    if any(field.name == "boxes" for field in layout.fields):
         boxes = item.boxes or Boxes()
         row.update(boxes=_scaled(boxes, picture), box_classes=boxes.classes)
 

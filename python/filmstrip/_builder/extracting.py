@@ -62,7 +62,7 @@ def extract(
                 Image.fromarray(decode_image(source, row)).save(file, format, **options)
                 stem = _write(target, stem, suffix, number, file.getvalue())
                 if mask_target is not None:
-                    _write(mask_target, stem, ".png", number, source.mask(row))
+                    _write(mask_target, stem, ".png", number, source.blob("mask", row))
                 meter.advance(1)
     except OSError as error:
         raise BuildError(f"cannot write {error.filename or target}: {error.strerror}") from error

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -52,7 +53,7 @@ def merge(
         headers.append(first.header if same else other.header)
         fingerprints.append(other.fingerprint)
         schema, total = unify([schema, other.schema]), total + len(other)
-    header = Header(first.header.tile_format, _classes(headers), _settings(headers))
+    header = replace(first.header, classes=_classes(headers), settings=_settings(headers))
     parts = [
         Part(path, fingerprint, Share.parse(each.settings["part"]), each.settings.get("part_of"))
         for path, fingerprint, each in zip(paths, fingerprints, headers, strict=True)
@@ -89,6 +90,10 @@ def _check_compatible(first: Archive, other: Archive) -> None:
         )
     if odd := set(first.schema.names) ^ set(other.schema.names):
         raise refuse(f"only one of them has the columns {', '.join(sorted(odd))}")
+    for name in sorted({*first.columns, *other.columns}):
+        one, another = (each.columns.get(name, "plain") for each in (first, other))
+        if one != another:
+            raise refuse(f"their columns {name!r} are of different kinds: {one}; and {another}")
     if ours.get("box_classes") != theirs.get("box_classes"):
         raise refuse("their boxes have different classes")
     for named, unnamed in ((first, other), (other, first)):

@@ -30,7 +30,8 @@ def _facts(path: Path) -> dict[str, Any]:
     import numpy as np
 
     from filmstrip._archive import Archive
-    from filmstrip._archive.format import BOOKKEEPING_COLUMNS, VERSION_KEY
+    from filmstrip._archive.format import VERSION_KEY
+    from filmstrip._archive.kinds import bookkeeping
 
     archive = Archive(path)
     header, labels = archive.header, archive.array("label")
@@ -54,7 +55,9 @@ def _facts(path: Path) -> dict[str, Any]:
         "tile_width": header.tile_format.width,
         "tile_height": header.tile_format.height,
         "columns": {
-            f.name: str(f.type) for f in archive.schema if f.name not in BOOKKEEPING_COLUMNS
+            f.name: str(f.type)
+            for f in archive.schema
+            if f.name not in bookkeeping(archive.columns)
         },
         "settings": dict(header.settings),
     }

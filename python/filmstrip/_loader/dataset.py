@@ -19,7 +19,8 @@ import torch.utils.data
 from numpy.typing import ArrayLike
 
 from filmstrip._archive import Archive
-from filmstrip._archive.format import BOOKKEEPING_COLUMNS, COMPUTED_COLUMNS
+from filmstrip._archive.format import COMPUTED_COLUMNS
+from filmstrip._archive.kinds import bookkeeping
 from filmstrip._archive.locate import Location, locate
 from filmstrip._errors import ArchiveError, ArgumentError, warn
 from filmstrip._loader.concurrency import generators
@@ -236,7 +237,7 @@ def checked_indices(indices: Any, length: int) -> Integers:
 def _check_columns(archive: Archive, columns: Sequence[str]) -> None:
     if "image" in columns:
         raise ArgumentError("'image' is always an item's first entry: leave it out of columns")
-    stored = (name for name in archive.schema.names if name not in BOOKKEEPING_COLUMNS)
+    stored = (name for name in archive.schema.names if name not in bookkeeping(archive.columns))
     known = [*stored, *COMPUTED_COLUMNS]
     for name in columns:
         if name not in known:

@@ -40,7 +40,7 @@ class Kind:
 
 def _mask(archive: Archive, row: int) -> NDArray[Any]:
     # The plugin is named because `Image.open` refuses large images as bombs.
-    return np.asarray(PngImageFile(io.BytesIO(archive.mask(row))))
+    return np.asarray(PngImageFile(io.BytesIO(archive.blob("mask", row))))
 
 
 def _boxes(archive: Archive, row: int) -> NDArray[np.float32]:

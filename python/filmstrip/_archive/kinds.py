@@ -1,0 +1,146 @@
+"""The table of the kinds of column: how each is stored, read, and moved by a transform.
+
+A column of no kind is plain: it is stored and delivered as it came.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+from fractions import Fraction
+from typing import Any
+
+import pyarrow as pa
+
+from filmstrip._archive import maps
+
+
+class Motion(Enum):
+    """How values follow a transform."""
+
+    PIXELS = auto()  # as the image does, colours and all
+    GRID = auto()  # each pixel takes the nearest one's value
+    BIT_PLANES = auto()  # likewise, with zeros outside the image
+    CORNERS = auto()
+    POINTS = auto()
+    NONE = auto()
+
+
+@dataclass(frozen=True)
+class Kind:
+    """One entry of the table.
+
+    Attributes:
+        type: Arrow's, of the column itself.
+        version: the first format version whose readers do not misread it.
+        index: for a blob, the columns that say where a row's bytes lie, and their checksums.
+        decode: turns a blob's bytes into values, given the image's stored size.
+        per_box: it has an entry for each box, which is dropped with the box.
+    """
+
+    name: str
+    type: pa.DataType
+    version: int
+    motion: Motion
+    index: tuple[pa.Field, ...] = ()
+    decode: Callable[[bytes, maps.Size], Any] | None = None
+    per_box: bool = False
+
+    @property
+    def is_blob(self) -> bool:
+        """Blobs are read by offset and checked row by row. They come first in the file."""
+        return bool(self.index)
+
+    def __reduce__(self) -> str:
+        return self.name.upper()
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+_BLOB = pa.large_binary()
+_TILES = (
+    pa.field("tile_lengths", pa.list_(pa.uint32())),
+    pa.field("tile_crcs", pa.list_(pa.uint32())),
+    pa.field("width", pa.int32()),  # as stored, before any transposition
+    pa.field("height", pa.int32()),
+    pa.field("transposed", pa.bool_()),
+)
+_WHOLE = (pa.field("length", pa.uint32()), pa.field("crc", pa.uint32()))
+_BOX = pa.list_(pa.float32(), 4)  # XYXY, in stored pixels
+_POINTS = pa.list_(pa.list_(pa.float32(), 3))  # x and y in stored pixels, and visibility
+_CROWD = pa.struct([("box", _BOX), ("class", pa.int64()), ("area", pa.float32())])
+
+IMAGE = Kind("image", _BLOB, 2, Motion.PIXELS, _TILES)
+MASK = Kind("mask", _BLOB, 1, Motion.GRID, _WHOLE, maps.decode_png)
+MAP = Kind("map", _BLOB, 2, Motion.GRID, _WHOLE, maps.decode_map)
+BOXES = Kind("boxes", pa.list_(_BOX), 1, Motion.CORNERS, per_box=True)
+BOX_CLASSES = Kind("box_classes", pa.list_(pa.int64()), 1, Motion.NONE, per_box=True)
+AREA = Kind("area", pa.list_(pa.float32()), 1, Motion.NONE, per_box=True)
+CROWDS = Kind("crowds", pa.list_(_CROWD), 1, Motion.NONE, per_box=True)
+KEYPOINTS = Kind("keypoints", pa.list_(_POINTS), 2, Motion.POINTS, per_box=True)
+INSTANCE_MASKS = Kind(
+    "instance_masks", _BLOB, 2, Motion.BIT_PLANES, _WHOLE, maps.decode_masks, per_box=True
+)
+
+KINDS = {
+    kind.name: kind
+    for kind in (IMAGE, MASK, MAP, BOXES, BOX_CLASSES, AREA, CROWDS, KEYPOINTS, INSTANCE_MASKS)
+}
+
+TILES = "tiles"
+"""The column of the first image."""
+
+_INDEX_PREFIXES = {TILES: "", "mask": "mask_"}
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of some kind."""
+
+    name: str
+    kind: Kind
+    scale: Fraction = Fraction(1)  # of a further image's sides, over the first image's
+
+    def part(self, name: str) -> str:
+        """The stored name of one of its index columns."""
+        return _INDEX_PREFIXES.get(self.name, f"{self.name}.") + name
+
+    @property
+    def fields(self) -> tuple[pa.Field, ...]:
+        """All that is stored for it: itself, and then its index."""
+        index = (field.with_name(self.part(field.name)) for field in self.kind.index)
+        return (pa.field(self.name, self.kind.type), *index)
+
+    def __str__(self) -> str:
+        return self.kind.name + (f", scale {self.scale}" if self.scale != 1 else "")
+
+
+Columns = Mapping[str, Column]
+
+IMPLIED = {
+    column.name: column
+    for column in (Column(TILES, IMAGE), *(Column(k.name, k) for k in (MASK, BOXES, BOX_CLASSES)))
+}
+"""Their names give their kinds, in every archive. The header declares the others."""
+
+
+def columns_among(names: Collection[str], declared: Iterable[Column]) -> dict[str, Column]:
+    """The columns of a kind, with the blobs in the order of the file."""
+    implied = (column for column in IMPLIED.values() if column.fields[-1].name in names)
+    return {column.name: column for column in (*implied, *declared)}
+
+
+def blob_names(columns: Columns) -> list[str]:
+    return [name for name, column in columns.items() if column.kind.is_blob]
+
+
+def further_images(columns: Columns) -> list[str]:
+    return [name for name, column in columns.items() if column.kind is IMAGE and name != TILES]
+
+
+def bookkeeping(columns: Columns) -> set[str]:
+    """The stored columns that only readers have a use for."""
+    index = {field.name for column in columns.values() for field in column.fields[1:]}
+    return (index - {"width", "height"}) | {TILES}
