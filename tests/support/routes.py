@@ -33,8 +33,8 @@ def collate(samples):
 
 class Dimmed(filmstrip.Dataset):
     def __getitem__(self, index):
-        image, *columns = super().__getitem__(index)
-        return dim(image), *columns
+        item = super().__getitem__(index)
+        return item | {"x": dim(item["x"])} if isinstance(item, dict) else (dim(item[0]), *item[1:])
 
 
 def _data(*steps, kind=filmstrip.Dataset, target=None):

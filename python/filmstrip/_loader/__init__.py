@@ -11,6 +11,7 @@ Each entry imports only from the entries below it, and tests/loader/test_structu
     order             which samples come next, with which random draws, and where to resume
     catalog           finds the archive and row behind an index of a Subset or ConcatDataset
     dataset           `Dataset`
+    layout            which columns an item has, and whether it is a tuple or a dict
     sampler           `Sampler`
     render            one request to the core: its images, its plan and its columns
     device            where decoding and warping run, and the transfer to the training loop

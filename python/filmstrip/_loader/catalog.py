@@ -75,12 +75,12 @@ class Catalog:
         self._sources: dict[str, int] = {}
         self._length = len(dataset)
         self._resolve = self._resolver(dataset)
-        self.columns = self.parts[0].columns
+        self.layout = self.parts[0]._layout
         for part in self.parts:
-            if part.columns != self.columns:
+            if part._layout != self.layout:
                 raise ArgumentError(
-                    f"the parts of a ConcatDataset need the same columns, not {self.columns} "
-                    f"and {part.columns}"
+                    "the parts of a ConcatDataset need the same columns, not "
+                    f"{self.parts[0].columns} and {part.columns}"
                 )
 
     def __len__(self) -> int:

@@ -8,7 +8,7 @@ import math
 import mmap
 import os
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from types import FunctionType
 from typing import Any, NoReturn, Self, SupportsIndex, cast
@@ -25,6 +25,7 @@ from filmstrip._archive.locate import Location, locate
 from filmstrip._errors import ArchiveError, ArgumentError, warn
 from filmstrip._loader.concurrency import generators
 from filmstrip._loader.concurrency.entry import entry_point
+from filmstrip._loader.layout import Columns, Layout
 from filmstrip._loader.render.cast import Cast
 from filmstrip._loader.render.images import Images, Integers
 from filmstrip._loader.render.request import Renderer
@@ -39,7 +40,7 @@ _warned_of_stock_loader = mmap.mmap(-1, 1)
 in_own_worker = threading.Event()  # set in the worker processes of filmstrip.DataLoader
 
 
-class Dataset(torch.utils.data.Dataset[tuple[Any, ...]]):
+class Dataset(torch.utils.data.Dataset[Any]):
     """The images of one archive or several. It stands in for torchvision's `ImageFolder`.
 
     An item is `(image, *columns)`. Indexing decodes one image on the CPU; `filmstrip.DataLoader`
@@ -49,7 +50,8 @@ class Dataset(torch.utils.data.Dataset[tuple[Any, ...]]):
         path: an archive's path or fsspec URL, a glob, or a list of them.
         transform: filmstrip's or torchvision's transforms, or any function of a PIL image.
         target_transform: a function that replaces each item's first column.
-        columns: the names of stored columns, or "index" or "homography".
+        columns: the names of stored columns, or "index" or "homography". With a dict from keys to
+            names, in which "image" names the image, items and batches are dicts.
     """
 
     @entry_point
@@ -58,7 +60,7 @@ class Dataset(torch.utils.data.Dataset[tuple[Any, ...]]):
         path: Location | Iterable[Location],
         transform: Callable[..., Any] | None = None,
         target_transform: Callable[[Any], Any] | None = None,
-        columns: Sequence[str] = ("label",),
+        columns: Columns = ("label",),
     ) -> None:
         self._archives = [Archive(each) for each in locate(path)]
         self._starts = np.cumsum([0, *map(len, self._archives)])
@@ -66,20 +68,22 @@ class Dataset(torch.utils.data.Dataset[tuple[Any, ...]]):
         self._compiled: tuple[object, str, Program] | None = None
         self.transform = transform
         self.target_transform = target_transform
-        self.columns = (columns,) if isinstance(columns, str) else tuple(columns)
+        columns = (columns,) if isinstance(columns, str) else columns
+        self.columns = dict(columns) if isinstance(columns, Mapping) else tuple(columns)
+        names = self._layout.columns
 
         first = self._archives[0]
         self.filename = self.root = str(first.path)
         self.classes = list(first.header.classes)
         self.class_to_idx = {name: number for number, name in enumerate(self.classes)}
         for archive in self._archives:
-            _check_columns(archive, self.columns)
+            _check_columns(archive, names)
             if archive.header.classes != first.header.classes:
                 raise ArchiveError(
                     f"{archive.path} and {first.path} have different classes, so their labels "
                     "would clash: build them with --classes-from, or `filmstrip merge` them"
                 )
-        if target_transform is not None and not (callable(target_transform) and self.columns):
+        if target_transform is not None and not (callable(target_transform) and names):
             raise ArgumentError(
                 f"target_transform must be a function of the first column, not "
                 f"{target_transform!r} with columns={self.columns}"
@@ -91,14 +95,15 @@ class Dataset(torch.utils.data.Dataset[tuple[Any, ...]]):
         return int(self._starts[-1]) if self._chosen is None else len(self._chosen)
 
     @entry_point
-    def __getitem__(self, index: SupportsIndex) -> tuple[Any, ...]:
+    def __getitem__(self, index: SupportsIndex) -> Any:
         if isinstance(index, slice):
             raise ArgumentError(f"a dataset takes one index, not {index}: use subset(range(...))")
         _warn_in_stock_worker()
         image = self._images(checked_indices([_on_host(index)], len(self)))
         archive = image.archive_of(0)
         image = Images([archive], np.zeros(1, np.int64), image.rows, image.indices)
-        renderer = Renderer(self._program(), self.columns)
+        layout = self._layout
+        renderer = Renderer(self._program(), layout.columns)
         (request,) = renderer.requests(image, np.zeros(1, np.int64), global_draws(), Cast())
         pixels = [torch.empty(s.stored_shape, dtype=s.dtype, device="cpu") for s in request.specs]
         request.push(threadless_pipeline(archive), pixels)
@@ -108,7 +113,7 @@ class Dataset(torch.utils.data.Dataset[tuple[Any, ...]]):
         item = request.item(0, per_sample=True)
         if self.target_transform is not None:
             item[1] = self.target_transform(item[1])
-        return tuple(item)
+        return layout.arrange(item)
 
     @cached_property
     def targets(self) -> list[int]:
@@ -161,6 +166,10 @@ class Dataset(torch.utils.data.Dataset[tuple[Any, ...]]):
     def __repr__(self) -> str:
         where = self.root if len(self._archives) == 1 else f"{len(self._archives)} archives"
         return f"{type(self).__name__}({where}: {len(self)} images, {len(self.classes)} classes)"
+
+    @property
+    def _layout(self) -> Layout:
+        return Layout.of(self.columns)
 
     def _guarded(self, name: str, entries: list[Any]) -> list[Any]:
         return entries if _subclass_reads(type(self), name) else _ReadOnlyList(name, entries)
@@ -235,8 +244,6 @@ def checked_indices(indices: Any, length: int) -> Integers:
 
 
 def _check_columns(archive: Archive, columns: Sequence[str]) -> None:
-    if "image" in columns:
-        raise ArgumentError("'image' is always an item's first entry: leave it out of columns")
     stored = (name for name in archive.schema.names if name not in bookkeeping(archive.columns))
     known = [*stored, *COMPUTED_COLUMNS]
     for name in columns:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 from torch import Tensor
@@ -35,10 +35,15 @@ class BatchTransform:
         parts = leaves(self._transform)
         self.calls_user = not all(isinstance(part, Mix | Identity) for part in parts)
 
-    def __call__(self, batch: Any, draws: Draws) -> Any:
-        """`draws` are those of one sample."""
+    def __call__(self, batch: Any, draws: Draws, keys: Sequence[Hashable] = ()) -> Any:
+        """`draws` are those of one sample. In a dict, `keys` start with the images' and labels'."""
         for step in _steps(self._transform, draws):
-            batch = step(batch) if has_labels_getter(step) else _apply(step, batch, draws)
+            if has_labels_getter(step):
+                batch = step(batch)
+            elif isinstance(batch, Mapping):
+                batch = _apply_to_dict(step, batch, draws, keys[:2])
+            else:
+                batch = _apply(step, batch, draws)
         return batch
 
 
@@ -50,6 +55,25 @@ def _steps(transform: AnyTransform, draws: Draws) -> Iterator[AnyTransform]:
             yield from _steps(part, draws)
     elif not isinstance(transform, Identity):
         yield transform
+
+
+def _apply_to_dict(
+    step: AnyTransform, batch: Mapping[Any, Any], draws: Draws, keys: Sequence[Hashable]
+) -> dict[Any, Any]:
+    if len(keys) < 2 or not batch.keys() >= set(keys):
+        raise ArgumentError(
+            "batch_transform finds a dict's images and labels by the dataset's columns, such as "
+            f"{{'x': 'image', 'y': 'label'}}, but cannot among the keys {list(batch)!r:.80}"
+        )
+    result = _apply(step, [batch[key] for key in keys], draws)
+    if isinstance(result, Mapping):
+        return {key: value for key, value in batch.items() if key not in keys} | dict(result)
+    if not isinstance(result, list | tuple) or len(result) != 2:
+        raise ArgumentError(
+            "batches are dicts, so batch_transform must return the images, (images, labels) or a "
+            f"dict, not {result!r:.80}"
+        )
+    return dict(batch) | dict(zip(keys, result, strict=True))
 
 
 def _apply(step: AnyTransform, batch: Any, draws: Draws) -> Any:

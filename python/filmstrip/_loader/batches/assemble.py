@@ -75,9 +75,8 @@ def rendered_batch(route: Route, rendering: Rendering, targets: Any = None) -> B
             ]
     if route.has_stored_target_code:
         entries[1] = targets
-    return Batch(
-        order, entries if route.options.shape is None else tuple(entries), rendering.skipped
-    )
+    form = list if route.options.shape is None else tuple
+    return Batch(order, route.layout.arrange(entries, form), rendering.skipped)
 
 
 def _items(seed_with: Seeder, route: Route, rendering: Rendering) -> list[list[Any]]:
@@ -105,7 +104,7 @@ def _call_collate_fn(seed_with: Seeder, route: Route, rendering: Rendering, targ
         item[1] = target
     seed_with(rendering.order.seeds(BATCH_CODE)[0])
     if route.options.shape is None:
-        return collate_fn([tuple(item) for item in items])
+        return collate_fn([route.layout.arrange(item) for item in items])
     # Benzina's gets the targets alone, and returns the batch's further entries.
     pixels, rest = rendering.pixels, collate_fn([tuple(item[1:]) for item in items])
     images = pixels[0] if len(pixels) == 1 else stack([item[0] for item in items])

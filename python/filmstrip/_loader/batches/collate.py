@@ -21,6 +21,8 @@ def stack(samples: Sequence[Any]) -> Any:
     first = samples[0]
     if isinstance(first, list) and all(len(sample) == len(first) for sample in samples):
         return [stack(views) for views in zip(*samples, strict=True)]
+    if type(first) is dict:
+        return {key: stack([sample[key] for sample in samples]) for key in first}
     samples = [_as_tensor(each) if isinstance(each, Image.Image) else each for each in samples]
     if isinstance(samples[0], Tensor) and len(shapes := {s.shape for s in samples}) > 1:
         one, another, *_ = sorted(map(tuple, shapes))

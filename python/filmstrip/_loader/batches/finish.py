@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -30,11 +31,11 @@ def finish_batch(route: Route, transfer: DeviceTransfer, batch: Batch) -> Batch:
 def _transform(seed_with: Seeder, route: Route, order: Order, value: Any) -> Any:
     assert route.options.batch_transform is not None
     seed_with(order.seeds(BATCH_CODE)[0])
-    return route.options.batch_transform(value, order.draws(BATCH_CODE)[:1])
+    return route.options.batch_transform(value, order.draws(BATCH_CODE)[:1], route.layout.keys)
 
 
 def _cast(route: Route, value: Any) -> Any:
-    cast, found = route.cast, _find_images(value, only_first=bool(route.entries))
+    cast, found = route.cast, _find_images(route, value)
     if not found and not route.casts_early:
         option = "dtype" if cast.dtype else "memory_format"
         raise ArgumentError(
@@ -56,9 +57,12 @@ def _cast(route: Route, value: Any) -> Any:
     return map_leaves(value, lambda leaf: changed.get(id(leaf), leaf)) if changed else value
 
 
-def _find_images(value: Any, only_first: bool) -> list[Tensor]:
-    """Images come first in a batch, or are shaped (..., 1 or 3 or 4, H, W)."""
+def _find_images(route: Route, value: Any) -> list[Tensor]:
+    """Images are a batch's first entry, or are shaped (..., 1 or 3 or 4, H, W)."""
+    keys, only_first = route.layout.keys, bool(route.entries)
     first = value[0] if isinstance(value, list | tuple) and value else value
+    if isinstance(value, Mapping) and keys:
+        first = value.get(keys[0], value)
     leading = set(map(id, first if isinstance(first, list) else [first]))
     found: list[Tensor] = []
 

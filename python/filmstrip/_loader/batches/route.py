@@ -12,6 +12,7 @@ import torch
 
 from filmstrip._errors import ArgumentError
 from filmstrip._loader.catalog import Catalog, find_wrapper, leaves
+from filmstrip._loader.layout import Layout
 from filmstrip._loader.options import Options
 from filmstrip._loader.order.orders import Order
 from filmstrip._loader.order.sampler_chain import SamplerChain
@@ -58,8 +59,15 @@ class Route:
     replaces_from_batch: bool  # since the sampler may hold some of the dataset's images out
 
     @property
+    def layout(self) -> Layout:
+        if self.catalog is not None:
+            return self.catalog.layout
+        # A subclass's own `__getitem__` is likely to keep the keys.
+        return Layout(keys=getattr(next(leaves(self.options.dataset)), "_layout", Layout()).keys)
+
+    @property
     def columns(self) -> tuple[str, ...]:
-        return () if self.catalog is None else self.catalog.columns
+        return self.layout.columns
 
     @property
     def entries(self) -> list[str]:
@@ -67,9 +75,9 @@ class Route:
         mixing = self.options.batch_transform
         if self.catalog is None or self.options.collate_fn or (mixing and mixing.calls_user):
             return []
-        return (
-            ["image", "", *self.columns[1:]] if self.has_target_code else ["image", *self.columns]
-        )
+        columns = ["", *self.columns[1:]] if self.has_target_code else self.columns
+        names = self.layout.arrange(["image", *columns])
+        return list(names.values() if self.layout.keys else names)
 
     def groups(self, order: Order) -> Iterator[tuple[Renderer, Integers, Images]]:
         """The order's samples by renderer: their places in the batch, and their images."""
@@ -98,7 +106,8 @@ def choose_route(options: Options, catalog: Catalog | None, samplers: SamplerCha
     renderers = compile_renderers(options)
     programs = [renderer.program for renderer in renderers]
     has_target_code = any(renderer.target_transform is not None for renderer in renderers)
-    stored = catalog is not None and has_target_code and not kind_of(catalog.columns[0]).per_view
+    columns = () if catalog is None else catalog.layout.columns
+    stored = has_target_code and not kind_of(columns[0]).per_view
 
     pixels, why, workers = Pixels.BATCHED, "", WorkerJob.TARGETS if stored else WorkerJob.NOTHING
     if catalog is None:
@@ -154,7 +163,7 @@ def compile_renderers(options: Options) -> dict[Renderer, list[int]]:
             raise ArgumentError(
                 "dtype=torch.uint8 cannot hold the result of Normalize, or of a bias or norm"
             )
-        renderers[Renderer(program, part.columns, part.target_transform)] = members
+        renderers[Renderer(program, part._layout.columns, part.target_transform)] = members
     return renderers
 
 
@@ -170,5 +179,10 @@ def _benzina_program(options: Options, parts: Sequence[Any]) -> BenzinaProgram |
             f"shape={options.shape!r} cannot be used with a dataset that has a transform; "
             f"{SHAPE_REMINDER}"
         )
+    layout = parts[0]._layout
+    if layout.keys and options.collate_fn is not None:
+        raise ArgumentError(
+            "with shape, a collate_fn gets tuples of targets: give columns as a tuple, not a dict"
+        )
     dtype = None if options.batch_transform else options.dtype  # which comes after that
-    return BenzinaProgram(options.shape, dtype, parts[0].columns, options.operations)
+    return BenzinaProgram(options.shape, dtype, layout.columns, options.operations)
