@@ -11,6 +11,7 @@ RELEASED = {
     filmstrip: """
         ArchiveError ArchiveNotFoundError ArgumentError BuildError DataLoader Dataset DeviceError
         Error FilmstripWarning Prefetcher Sampler build extract merge operations recipes transforms
+        BucketSampler
     """,
     operations: """
         BiasTransform CenterResizedCrop ColorTransform ConstantBiasTransform ConstantColorTransform
@@ -22,6 +23,7 @@ RELEASED = {
         torchvision_v1 torchvision_v2
     """,
     T: """
+        BucketCrop
         CenterCrop ColorJitter Compose ConvertImageDtype CutMix GaussianBlur GaussianNoise
         Grayscale Identity InterpolationMode Lambda MixUp MultiView Normalize PILToTensor Pad RGB
         RandAugment RandomAdjustSharpness RandomAffine RandomApply RandomAutocontrast RandomChoice

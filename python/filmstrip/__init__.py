@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from filmstrip._builder.building import build
     from filmstrip._builder.extracting import extract
     from filmstrip._builder.merging import merge
+    from filmstrip._loader.buckets import BucketSampler
     from filmstrip._loader.dataset import Dataset
     from filmstrip._loader.loader import DataLoader
     from filmstrip._loader.prefetcher import Prefetcher
@@ -29,6 +30,7 @@ __all__ = [
     "ArchiveError",
     "ArchiveNotFoundError",
     "ArgumentError",
+    "BucketSampler",
     "BuildError",
     "DataLoader",
     "Dataset",
@@ -48,6 +50,7 @@ __all__ = [
 # These load at first use, so that building an archive never imports torch.
 _SUBMODULES = ("operations", "recipes", "transforms")
 _HOMES = {
+    "BucketSampler": "_loader.buckets",
     "DataLoader": "_loader.loader",
     "Dataset": "_loader.dataset",
     "Prefetcher": "_loader.prefetcher",

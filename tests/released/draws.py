@@ -11,7 +11,7 @@ from PIL import Image
 import filmstrip
 from filmstrip import operations, recipes
 from filmstrip import transforms as T
-from released import ARCHIVE
+from released import ARCHIVE, FIXTURES, LATER
 
 SAMPLES = 12
 _ROW = 1  # an image of 40x70
@@ -19,6 +19,7 @@ _TINTS = [T.RandomInvert(), T.RandomGamma((0.3, 3)), T.RandomRotation(40)]
 
 # Those that draw nothing are here too, so that none can start to without a test failing.
 TRANSFORMS = {
+    "BucketCrop": T.BucketCrop([(24, 24), (16, 32)], random=True),
     "CenterCrop": T.CenterCrop(24),
     "ColorJitter": T.ColorJitter(0.5, 0.5, 0.5, 0.2),
     "ColorJitter/brightness": T.ColorJitter(brightness=0.5),
@@ -90,6 +91,15 @@ OPERATIONS = {
     "operations.SimilarityTransform/unscaled": operations.SimilarityTransform(random_crop=True),
 }
 PINNED = TRANSFORMS | BATCH_TRANSFORMS | OPERATIONS
+
+
+def pins():
+    """What the entries drew when they were added, by "name: aspect"."""
+    found = {}
+    for path in (FIXTURES / "draws.npz", *LATER.glob("draws/*.npz")):
+        with np.load(path) as arrays:
+            found.update(arrays)
+    return found
 
 
 def observe(name, subject):

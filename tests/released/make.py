@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image
 
 import filmstrip
-from released import ARCHIVE, FIXTURES, draws, runs
+from released import ARCHIVE, FIXTURES, LATER, draws, runs
 from support.archives import build, scene
 
 SIZES = {"cat/wide": (270, 66), "cat/tall": (40, 70), "dog/odd": (33, 17), "dog/dot": (1, 1)}
@@ -51,21 +51,18 @@ def write_archives(folder):
 
 
 def write_draws():
-    path = FIXTURES / "draws.npz"
-    pins = dict(np.load(path)) if path.exists() else {}
-    new = {
-        f"{name}: {aspect}": values
-        for name, subject in draws.PINNED.items()
-        for aspect, values in draws.observe(name, subject).items()
-    }
-    if new.keys() - pins.keys():
-        np.savez_compressed(path, **new | pins)
+    """For each new entry, what it draws, and its pickle."""
+    pinned = {key.partition(":")[0] for key in draws.pins()}
+    for name in draws.PINNED.keys() - pinned:
+        stem, subject = LATER / "draws" / name.replace("/", "-"), draws.PINNED[name]
+        Path(f"{stem}.pickle").write_bytes(pickle.dumps({name: subject}))
+        observed = {f"{name}: {key}": value for key, value in draws.observe(name, subject).items()}
+        np.savez_compressed(f"{stem}.npz", **observed)
 
 
 def write_states(folder):
-    """For each loader, a state inside its second epoch and one at its end, and what follows."""
-    pins = {}
-    for name in runs.LOADERS:
+    """For each new loader, a state inside its second epoch and one at its end, and what follows."""
+    for name in runs.LOADERS.keys() - runs.pins().keys():
         loader = runs.make_loader(name, folder, seed=11)
         list(loader)
         loader.set_epoch(1)
@@ -75,8 +72,8 @@ def write_states(folder):
         at_the_end = loader.state_dict()
         loader.set_epoch(2)
         following = runs.numbers_in(next(iter(loader)))
-        pins[name] = {"inside": [inside, rest], "at the end": [at_the_end, following]}
-    write_json("states.json", pins)
+        pins = {"inside": [inside, rest], "at the end": [at_the_end, following]}
+        write_json(LATER / "states" / f"{name}.json", {name: pins})
 
 
 def write_pickles():
@@ -89,21 +86,20 @@ def write_pickles():
         if not (path := FIXTURES / f"{name}.pickle").exists():
             path.write_bytes(pickle.dumps(value))
     passes = {name: runs.one_pass(data) for name, data in datasets.items()}
-    write_json("datasets.json", passes | {"sampler": list(sampler)})
+    write_json(FIXTURES / "datasets.json", passes | {"sampler": list(sampler)})
 
 
-def write_json(name, entries):
+def write_json(path, entries):
     """An entry a line."""
-    path = FIXTURES / name
+    if path.exists():
+        return
     entries = json.loads(json.dumps(entries), parse_float=lambda text: round(float(text), 4))
-    entries |= json.loads(path.read_text()) if path.exists() else {}
     lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in entries.items())
     path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", filmstrip.FilmstripWarning)
-    FIXTURES.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         write_archives(Path(scratch))
         write_draws()

@@ -1,5 +1,6 @@
 """Loaders whose saved states are pinned, and datasets whose pickles are. Never edit an entry."""
 
+import json
 import random
 
 import numpy as np
@@ -11,7 +12,7 @@ from torchvision.transforms import v2
 import filmstrip
 from filmstrip import recipes
 from filmstrip import transforms as T
-from released import ARCHIVE
+from released import ARCHIVE, FIXTURES, LATER
 from support.training import crops, draw_thrice
 
 
@@ -50,6 +51,12 @@ def _with_sampler(make):
     return {"dataset": data, "sampler": make(data)}
 
 
+def _in_buckets():
+    data = _data(T.BucketCrop(random=True))
+    sampler = filmstrip.BucketSampler(data, 2, [(16, 16), (8, 24)], seed=3, num_replicas=2, rank=1)
+    return {"dataset": data, "batch_size": 1, "batch_sampler": sampler}
+
+
 def _damaged(folder):
     """Its first image fails its checksum."""
     content = bytearray(ARCHIVE.read_bytes())
@@ -84,13 +91,19 @@ LOADERS = {
     },
     "operation": lambda _: {"dataset": _data(None), "shape": 8, "warp_transform": _warp},
     "skip": lambda folder: {"dataset": _data(crops(), path=_damaged(folder)), "on_error": "skip"},
+    "BucketSampler": lambda _: _in_buckets(),
 }
 
 
 def make_loader(name, folder, seed=None):
-    return filmstrip.DataLoader(
-        batch_size=3, device="cpu", threads=1, seed=seed, **LOADERS[name](folder)
-    )
+    options = {"batch_size": 3} | LOADERS[name](folder)
+    return filmstrip.DataLoader(device="cpu", threads=1, seed=seed, **options)
+
+
+def pins():
+    """The states that each loader saved when it was added, and what followed them."""
+    paths = FIXTURES / "states.json", *LATER.glob("states/*.json")
+    return {name: pin for path in paths for name, pin in json.loads(path.read_text()).items()}
 
 
 def numbers_in(value):

@@ -10,15 +10,14 @@ import filmstrip
 from filmstrip import operations, recipes, transforms
 from filmstrip._archive import Archive
 from filmstrip._archive.verify import find_damage
-from released import FIXTURES, draws, runs
+from released import FIXTURES, LATER, draws, runs
 
 pytestmark = pytest.mark.filterwarnings("ignore:(.*per sample|skipped):filmstrip.FilmstripWarning")
 
 
 @pytest.fixture(scope="module")
 def pinned_draws():
-    with np.load(FIXTURES / "draws.npz") as pins:
-        return dict(pins)
+    return draws.pins()
 
 
 def read_json(name):
@@ -82,8 +81,9 @@ def test_the_draws_are_the_released_ones(name, pinned_draws):
 
 
 def test_pickled_transforms_draw_the_same(pinned_draws):
-    for name, subject in read_pickle("transforms.pickle").items():
-        assert_draws_as_pinned(name, subject, pinned_draws)
+    for path in (FIXTURES / "transforms.pickle", *LATER.glob("draws/*.pickle")):
+        for name, subject in pickle.loads(path.read_bytes()).items():
+            assert_draws_as_pinned(name, subject, pinned_draws)
 
 
 def test_pickled_datasets_and_samplers_give_the_same_samples(monkeypatch):
@@ -98,7 +98,7 @@ def test_pickled_datasets_and_samplers_give_the_same_samples(monkeypatch):
 
 @pytest.mark.parametrize("name", runs.LOADERS)
 def test_a_saved_state_resumes_to_the_same_order_and_draws(name, tmp_path):
-    pins = read_json("states.json")[name]
+    pins = runs.pins()[name]
     (inside, rest), (at_the_end, following) = pins["inside"], pins["at the end"]
     loader = runs.make_loader(name, tmp_path)
     loader.load_state_dict(inside)

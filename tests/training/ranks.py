@@ -109,6 +109,9 @@ def under_lightning(archive, folder):
 
     trainer().fit(model := WithHook())
     notes["hook"] = model.seen
+    cropped = data.with_transform(T.BucketCrop(random=True))
+    buckets = filmstrip.BucketSampler(cropped, 4, [(16, 16), (24, 16)])
+    notes["buckets"] = fit(loader_of(cropped, 1, batch_sampler=buckets)).seen
     notes["predicted"] = trainer().predict(Model(), loader_of(data))
     return notes
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch.utils.data import DistributedSampler
 
-from filmstrip import Sampler
+from filmstrip import BucketSampler, Sampler
 from filmstrip import transforms as T
 from support.training import (
     draw_thrice,
@@ -108,6 +108,12 @@ def test_lightnings_rebuilt_loader_keeps_its_seed_and_options(noted, archive):
 def test_lightning_resumes_to_the_same_pixels(noted, loader, checkpoint, done):
     unbroken = noted("lightning", loader, "unbroken")
     assert noted("lightning", loader, checkpoint) == [batches[done:] for batches in unbroken]
+
+
+def test_lightning_keeps_a_bucket_sampler(noted, archive):
+    data = indexed(archive, transform=T.BucketCrop(random=True))
+    loader = loader_of(data, 1, batch_sampler=BucketSampler(data, 8, [(16, 16), (24, 16)]))
+    assert global_batches(noted("lightning", "buckets")) == json.loads(json.dumps(run(loader, 3)))
 
 
 def test_lightning_predicts_through_its_batch_sampler(noted, archive):

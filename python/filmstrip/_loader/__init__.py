@@ -9,6 +9,7 @@ Each entry imports only from the entries below it, and tests/loader/test_structu
     batches           from indices to a finished batch, by the pass's `Route`
     options           the loader's arguments, checked and frozen
     order             which samples come next, with which random draws, and where to resume
+    buckets           `BucketSampler`
     catalog           finds the archive and row behind an index of a Subset or ConcatDataset
     dataset           `Dataset`
     layout            which columns an item has, and whether it is a tuple or a dict

@@ -23,6 +23,7 @@ from filmstrip._loader.batches.collate import split
 from filmstrip._loader.batches.feed import Feed
 from filmstrip._loader.batches.resources import Resources
 from filmstrip._loader.batches.route import Route, choose_route, compile_renderers
+from filmstrip._loader.buckets import BucketSampler
 from filmstrip._loader.catalog import Catalog, find_wrapper
 from filmstrip._loader.concurrency import generators
 from filmstrip._loader.concurrency.entry import entry_point
@@ -169,6 +170,8 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             )
         except ValueError as error:
             raise ArgumentError(str(error)) from None
+        if isinstance(batch_sampler, BucketSampler):  # or Lightning would share it out again
+            vars(self)["sampler"] = batch_sampler.sampler
         self.timeout = timeout
         compile_renderers(read_options(self))
         if shape is not None and warp_transform is None:

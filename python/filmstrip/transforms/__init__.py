@@ -1,6 +1,7 @@
 """Transforms with torchvision's names and arguments, planned for whole batches at once."""
 
 from filmstrip.transforms._arguments import InterpolationMode
+from filmstrip.transforms._buckets import BucketCrop
 from filmstrip.transforms._colour import (
     RGB,
     ColorJitter,
@@ -53,6 +54,7 @@ from filmstrip.transforms._warps import RandomAffine, RandomPerspective, RandomR
 
 __all__ = [
     "RGB",
+    "BucketCrop",
     "CenterCrop",
     "ColorJitter",
     "Compose",

@@ -15,6 +15,7 @@ from filmstrip._loader.batches.route import Pixels, Route
 from filmstrip._loader.concurrency.generators import Seeder, borrowing
 from filmstrip._loader.order.orders import BATCH_CODE, SAMPLE_CODE, TARGET_CODE, Order
 from filmstrip._loader.render.columns import entry
+from filmstrip.transforms._buckets import in_bucket
 from filmstrip.transforms._kernels.threads import one_thread
 
 _Result = TypeVar("_Result")
@@ -90,7 +91,8 @@ def _items(seed_with: Seeder, route: Route, rendering: Rendering) -> list[list[A
         for sample, place in enumerate(request.places):
             if per_sample:
                 seed_with(image_seeds[place])
-            item = items[place] = request.item(sample, per_sample=per_sample)
+            item = in_bucket(order.bucket, request.item, sample, per_sample=per_sample)
+            items[place] = item
             if target_transform is not None and not route.has_stored_target_code:
                 seed_with(target_seeds[place])
                 item[1] = target_transform(item[1])
@@ -121,7 +123,7 @@ def indexed_batch(seed_with: Seeder, route: Route, order: Order) -> Batch:
         for place, (index, seed) in enumerate(zip(indices, order.seeds(SAMPLE_CODE), strict=True)):
             seed_with(seed)
             try:
-                items.append(_fetch(route.options.dataset, index))
+                items.append(in_bucket(order.bucket, _fetch, route.options.dataset, index))
             except DamagedImageError as error:
                 damage[place] = error
         if not damage:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import time
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,17 +17,19 @@ from filmstrip._loader.device.engine import Engine
 from filmstrip._loader.order.orders import PLANNING, REPLACING, Order
 from filmstrip._loader.render.cast import Cast
 from filmstrip._loader.render.request import Request
+from filmstrip.transforms._buckets import in_bucket
 
 _MAX_REPLACEMENTS = 32
 
 
 def plan(route: Route, order: Order) -> list[Request]:
     draws, cast = order.draws(PLANNING), route.cast if route.casts_early else Cast()
-    return [
+    requests = (
         request
         for renderer, places, images in route.groups(order)
         for request in renderer.requests(images, places, draws, cast)
-    ]
+    )
+    return in_bucket(order.bucket, list, requests)
 
 
 def skip_damaged(
@@ -38,13 +41,13 @@ def skip_damaged(
     indices, damaged = np.array(order.indices), list(damage)
     undamaged = np.delete(indices, damaged)
     if route.drops_damaged:
-        return Order(order.number, undamaged, np.delete(order.keys, damaged))
+        return replace(order, indices=undamaged, keys=np.delete(order.keys, damaged))
     bits = order.draws(REPLACING)[np.array(damaged)].bits(attempt + 1)[:, attempt]
-    if route.replaces_from_batch and len(undamaged):
+    if (route.replaces_from_batch or order.bucket) and len(undamaged):
         indices[damaged] = undamaged[bits % len(undamaged)]
     else:
         indices[damaged] = bits % len(route.options.dataset)
-    return Order(order.number, indices, order.keys)
+    return replace(order, indices=indices)
 
 
 class Rendering:

@@ -11,6 +11,7 @@ from typing import Any
 from torch.utils.data import DistributedSampler, SequentialSampler
 
 from filmstrip._errors import ArgumentError
+from filmstrip._loader.buckets import BucketSampler
 from filmstrip._loader.catalog import Catalog, archives_within
 from filmstrip._loader.order.sampler_chain import SamplerChain
 from filmstrip._loader.order.schedule import Cursor
@@ -61,6 +62,10 @@ def _describe_sampler(samplers: SamplerChain) -> str:
     """The settings that fix the global order. Saved states hold these words."""
     if (sampler := samplers.find(DistributedSampler)) is not None:
         settings = f"shuffle={bool(sampler.shuffle)}, seed={sampler.seed}"
+        if (buckets := samplers.find(BucketSampler)) is not None:
+            return (
+                f"BucketSampler(sizes={list(buckets.sizes)}, {settings}, pad={bool(sampler.pad)})"
+            )
         if isinstance(sampler, Sampler):
             return f"Sampler({settings}, length={sampler.length})"
         return f"DistributedSampler({settings})"

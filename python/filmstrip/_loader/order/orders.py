@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from filmstrip._draws import Draws, hash_integers
+from filmstrip._loader.buckets import BucketBatch
+from filmstrip.transforms._buckets import Bucket
 
 # What draws are for. Saved states rely on these values, and on how keys are made below.
 PLANNING, SAMPLE_CODE, TARGET_CODE, BATCH_CODE, REPLACING = (hash_integers(n) for n in range(5))
@@ -22,6 +24,7 @@ class Order:
     number: int  # of the batch, in its epoch
     indices: Any  # as the sampler gave them
     keys: NDArray[np.uint64]
+    bucket: Bucket | None = None
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -43,12 +46,15 @@ def make_orders(
     end = 0
     for number, indices in enumerate(batches()):
         indices = indices if isinstance(indices, Sized) else list(indices)
-        start, end = end, end + len(indices)
+        start, bucket = end, None
+        if isinstance(indices, BucketBatch):
+            start, bucket = indices.start, indices.bucket
+        end = start + len(indices)
         if number >= first and end > start:
             keys = Draws.at(key, np.arange(start, end) * ranks + rank).keys
             # A batch sampler may refill the list or array that it has just given.
             own = indices.clone() if isinstance(indices, Tensor) else copy.copy(indices)
-            yield Order(number, own, keys)
+            yield Order(number, own, keys, bucket)
 
 
 class OrderQueue:

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch.utils.data import BatchSampler, DistributedSampler, RandomSampler, SequentialSampler
 
+from filmstrip._loader.buckets import BucketSampler
 from filmstrip._loader.concurrency.generators import Seeder, borrowing, get_states
 from filmstrip._loader.sampler import EpochCounter, EpochSampler, Sampler, Shuffle, process_group
 
@@ -45,7 +46,7 @@ class SamplerChain:
     def is_stock(self) -> bool:
         """Whether the samplers are known ones that hold no image out and heed no feedback."""
         *outer, sampler = self._chain
-        return type(sampler) in _STOCK and all(type(each) is BatchSampler for each in outer)
+        return type(sampler) in _STOCK and {*map(type, outer)} <= {BatchSampler, BucketSampler}
 
     @property
     def length(self) -> int | None:
@@ -100,6 +101,8 @@ class SamplerChain:
         """Gives a function for the indices of each batch, and whether it can be called again."""
         self._counter._start_epoch()
         outer, sampler = self._chain[0], self._chain[-1]
+        if self._batched and type(outer) is BucketSampler:
+            return outer._start_epoch(), True
         # An order that is one array spares a Python loop over the samples.
         if self._batched and type(outer) is BatchSampler and len(self._chain) == 2:
             if type(sampler).__iter__ is EpochSampler.__iter__:
