@@ -11,9 +11,10 @@ from typing import Any
 from unittest import mock
 
 import filmstrip
+from filmstrip import _cuda
 from filmstrip._archive import Archive
 from filmstrip._cli.diagnosis import diagnose
-from filmstrip._loader.device import cuda, gpu
+from filmstrip._loader.device import gpu
 from filmstrip._loader.device.selfcheck import SelfCheck
 from gpu_check.setting import LONE_TILE_ROWS, QPS, Setting
 
@@ -33,13 +34,13 @@ def machine(setting: Setting) -> Iterator[dict[str, Any]]:
     for finding in diagnose(None, 0):
         healthy &= finding.status != "problem"
         yield finding._asdict()
-    if not (healthy and cuda.is_available()):
+    if not (healthy and _cuda.is_available()):
         raise SystemExit("`filmstrip doctor` finds a problem, or no GPU")
 
 
 def exactness(setting: Setting) -> Iterator[dict[str, Any]]:
     """Short strips come first, in case a tall one takes the context down."""
-    stream = cuda.SideStream(0)
+    stream = _cuda.SideStream(0)
     proven = gpu.Gpu(0, stream, [Archive(setting.archive())])
     yield {"check": "the CUDA warp", "exact": True}
     lone = gpu.Gpu(0, stream, [Archive(setting.lone_tile_archive)])

@@ -20,13 +20,9 @@ extern "C" void prepare(Warp* warp, uint8_t* pixels, int picture_side, void* out
            {},
            static_cast<Filter>(filter),
            false,
-           Element::kFloat16,
-           false,
-           side,
-           side,
-           expected};
+           {Element::kFloat16, false, false, side, side, expected}};
   for (int y = 0; y < side; ++y) {
     for (int x = 0; x < side; ++x) warp_pixel(*warp, x, y);
   }
-  warp->output = output;
+  warp->output.pixels = output;
 }

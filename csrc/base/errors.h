@@ -17,6 +17,12 @@ struct ArgumentError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// A plan that is refused because of one sample.
+struct SampleError : ArgumentError {
+  SampleError(size_t sample, const char* what) : ArgumentError(what), sample(sample) {}
+  size_t sample;
+};
+
 // A driver or decoder is missing or has failed. The message names the call. Advice for the user is
 // chosen by `call` and `code`, in _loader/device/hints.py.
 struct DeviceError : std::runtime_error {

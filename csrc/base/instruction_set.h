@@ -9,7 +9,7 @@
 namespace filmstrip {
 
 // kReference is the plain code that the others are tested against. kPortable has a fast scalar
-// parser and a vector warp, and reconstructs with the reference.
+// parser and vector warps and steps, and reconstructs with the reference.
 enum class InstructionSet { kAvx512, kAvx2, kPortable, kReference };
 
 // Those that this processor can run, fastest first.
@@ -20,7 +20,7 @@ InstructionSet instruction_set(const std::string& name);
 
 // Each form of a kernel says when it runs. Forms give the same pixels, so nothing else could show
 // which was chosen.
-enum class Kernel { kParse, kReconstruct, kWarp };
+enum class Kernel { kParse, kReconstruct, kWarp, kSteps };
 void note_run(Kernel kernel, InstructionSet set);
 
 // The names of the kernels and forms that have run, on any thread, since the last call.

@@ -9,6 +9,7 @@
 #include <memory>
 
 #include "base/span.h"
+#include "warp/canvas.h"
 
 namespace filmstrip::bindings {
 
@@ -18,6 +19,7 @@ void bind_tiles(py::module_& module);
 void bind_kernels(py::module_& module);
 void bind_pipeline(py::module_& module);
 void bind_cuda(py::module_& module);
+void bind_steps(py::module_& module);
 
 template <typename T>
 using Array = py::array_t<T, py::array::c_style | py::array::forcecast>;
@@ -25,6 +27,16 @@ using Array = py::array_t<T, py::array::c_style | py::array::forcecast>;
 template <typename T>
 Span<T> span_of(const Array<T>& array) {
   return {array.data(), static_cast<size_t>(array.size())};
+}
+
+// From (width, height, element, channels_last, address), which start at `first` in the tuple.
+inline Canvas canvas_of(const py::tuple& fields, size_t first = 0) {
+  return {static_cast<Element>(fields[first + 2].cast<uint8_t>()),
+          fields[first + 3].cast<bool>(),
+          false,
+          fields[first].cast<int>(),
+          fields[first + 1].cast<int>(),
+          reinterpret_cast<void*>(fields[first + 4].cast<uintptr_t>())};
 }
 
 // Releases the GIL. When the interpreter is exiting, Python ends a daemon thread that asks for the

@@ -46,6 +46,7 @@ PYBIND11_MODULE(_core, module) {
   bind_kernels(module);
   bind_pipeline(module);
   bind_cuda(module);
+  bind_steps(module);
 }
 
 }  // namespace filmstrip::bindings

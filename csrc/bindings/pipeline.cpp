@@ -85,7 +85,7 @@ class PlanReader {
  public:
   explicit PlanReader(size_t samples) : samples_(samples) {}
 
-  Plan read(const py::tuple& view) {
+  Request::View read(const py::tuple& view) {
     const py::object plan = view[0];
     Plan result{};
     borrow(plan, "homography", result.homography);
@@ -97,12 +97,8 @@ class PlanReader {
     borrow(plan, "bias", result.bias);
     borrow(plan, "scale", result.scale);
     borrow(plan, "fill", result.fill);
-    result.width = view[1].cast<int>();
-    result.height = view[2].cast<int>();
-    result.element = static_cast<Element>(view[3].cast<uint8_t>());
-    result.channels_last = view[4].cast<bool>();
-    result.output = reinterpret_cast<uint8_t*>(view[5].cast<uintptr_t>());
-    return result;
+    using Chains = std::shared_ptr<steps::Chains>;
+    return {result, view.size() > 6 ? view[6].cast<Chains>() : nullptr, canvas_of(view, 1)};
   }
 
  private:
@@ -125,7 +121,7 @@ std::unique_ptr<Ticket> push(const std::shared_ptr<Handle>& handle, const Array<
                              py::object outputs) {
   if (sources.size() != rows.size()) throw std::logic_error("each row needs a source");
   PlanReader reader(rows.size());
-  std::vector<Plan> plans;
+  std::vector<Request::View> plans;
   for (const py::tuple& view : views) plans.push_back(reader.read(view));
   auto batch = handle->get().push({span_of(sources), span_of(rows), plans});
   return std::make_unique<Ticket>(handle, std::move(batch), std::move(outputs));

@@ -68,7 +68,7 @@ class Device {
   Owned<StreamHandle> nvdec_stream_{nullptr, nullptr}, upload_stream_{nullptr, nullptr};
 };
 
-// Memory for pictures. It keeps the device alive, and can be dropped on any thread.
+// Memory for pictures or canvases. It keeps the device alive, and can be dropped on any thread.
 Memory allocate(const std::shared_ptr<Device>& device, size_t bytes);
 
 // The rest need the context to be current from construction to destruction.
@@ -99,10 +99,15 @@ class Upload {
     return static_cast<T*>(host_.get());
   }
 
+  template <typename T>
+  const T* device() const {
+    return static_cast<const T*>(device_.get());
+  }
+
   // Queues the copy of `count` values, from the one at `first`. Returns where they will be.
   template <typename T>
   const T* send(size_t count, StreamHandle stream, size_t first = 0) const {
-    const T* to = static_cast<const T*>(device_.get()) + first;
+    const T* to = device<T>() + first;
     FILMSTRIP_CU(cuMemcpyHtoDAsync_v2, reinterpret_cast<DevicePointer>(to), host<T>() + first,
                  count * sizeof(T), stream);
     return to;

@@ -1,6 +1,6 @@
 #include "cuda/kernels.h"
 
-#include <tuple>
+#include <algorithm>
 
 #include "cuda/kernels/blocks.h"
 #include "warp/plan.h"
@@ -76,6 +76,8 @@ std::string kernel_architectures() {
 Kernels::Kernels(int compute_capability)
     : module_(load_module(compute_capability)),
       place_tiles_(find(module_.get(), "place_tiles")),
+      run_chains_(find(module_.get(), "run_chains")),
+      mix_(find(module_.get(), "mix_samples")),
       aligned_(find_for_filters(module_.get(), "warp_aligned_")),
       oblique_(find_for_filters(module_.get(), "warp_oblique_")) {}
 
@@ -85,19 +87,28 @@ void Kernels::place_tiles(Surface surface, const Placement* placements, size_t c
   launch(place_tiles_, width / 2, height / 2, count, stream, arguments);
 }
 
-void Kernels::warp(const Warp& sample, const Warp* warps, size_t count, StreamHandle stream) const {
-  const bool aligned = is_axis_aligned(sample);
-  const int rows = aligned ? (sample.height + kBandRows - 1) / kBandRows : sample.height;
-  void* arguments[] = {&warps};
-  launch((aligned ? aligned_ : oblique_)[static_cast<int>(sample.filter)], sample.width, rows,
-         count, stream, arguments);
+void Kernels::warp(Span<Warp> warps, const Warp* sent, StreamHandle stream) const {
+  int width = 0, height = 0;
+  for (const Warp& warp : warps) {
+    width = std::max(width, warp.output.width), height = std::max(height, warp.output.height);
+  }
+  const bool aligned = is_axis_aligned(warps[0]);
+  const int rows = aligned ? (height + kBandRows - 1) / kBandRows : height;
+  void* arguments[] = {&sent};
+  launch((aligned ? aligned_ : oblique_)[static_cast<int>(warps[0].filter)], width, rows,
+         warps.size(), stream, arguments);
 }
 
-bool Kernels::launches_before(const Warp& a, const Warp& b) {
-  const auto launch_of = [](const Warp& warp) {
-    return std::tuple(warp.width, warp.height, warp.filter, is_axis_aligned(warp));
-  };
-  return launch_of(a) < launch_of(b);
+void Kernels::run_chains(const steps::Chain* chains, int count, steps::Scratch scratch, int blocks,
+                         StreamHandle stream) const {
+  void* arguments[] = {&chains, &count, &scratch};
+  FILMSTRIP_CU(cuLaunchKernel, run_chains_, blocks, 1, 1, kernels::kChainThreads, 1, 1, 0, stream,
+               arguments, nullptr);
+}
+
+void Kernels::mix(steps::Mix mix, StreamHandle stream) const {
+  void* arguments[] = {&mix};
+  launch(mix_, mix.box.width(), mix.box.height(), 3, stream, arguments);
 }
 
 }  // namespace filmstrip::cuda

@@ -4,8 +4,10 @@
 #include <array>
 #include <string>
 
+#include "base/span.h"
 #include "cuda/driver.h"
-#include "warp/sampling.h"
+#include "steps/mixing.h"
+#include "steps/step.h"
 
 namespace filmstrip::cuda {
 
@@ -22,13 +24,16 @@ class Kernels {
   // The arrays are in device memory. No placement is larger than `width` x `height`.
   void place_tiles(Surface surface, const Placement* placements, size_t count, int width,
                    int height, StreamHandle stream) const;
-  // One launch runs warps that are equal under `launches_before`. `sample` is one, on the host.
-  void warp(const Warp& sample, const Warp* warps, size_t count, StreamHandle stream) const;
-  static bool launches_before(const Warp& a, const Warp& b);
+  // `warps` share a filter and a geometry, and `sent` is their copy on the device.
+  void warp(Span<Warp> warps, const Warp* sent, StreamHandle stream) const;
+  // `scratch` is the first of the blocks'.
+  void run_chains(const steps::Chain* chains, int count, steps::Scratch scratch, int blocks,
+                  StreamHandle stream) const;
+  void mix(steps::Mix mix, StreamHandle stream) const;
 
  private:
   Owned<ModuleHandle> module_;
-  FunctionHandle place_tiles_;
+  FunctionHandle place_tiles_, run_chains_, mix_;
   std::array<FunctionHandle, 3> aligned_, oblique_;  // by filter
 };
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "pipeline/strip.h"
-#include "warp/sampling.h"
+#include "steps/step.h"
 
 namespace filmstrip {
 
@@ -35,13 +35,20 @@ class Decoder {
   virtual std::optional<Strip> advance() = 0;
 };
 
-// A job's warps: a list for each view, with a warp for each sample.
-using Views = std::vector<std::vector<Warp>>;
+// One view of one sample. Unless the chain is empty, the warp writes the chain's input, for which
+// the warper finds the memory.
+struct Rendition {
+  Warp warp;
+  steps::Chain chain;
+};
+
+// A job's renditions: a list for each view, with one for each sample.
+using Views = std::vector<std::vector<Rendition>>;
 
 // No job has more warps than this.
 constexpr size_t kMaxJobWarps = 8192;
 
-// Runs warps, under the same rules as a Decoder.
+// Runs warps and their steps, under the same rules as a Decoder.
 class Warper {
  public:
   virtual ~Warper() = default;

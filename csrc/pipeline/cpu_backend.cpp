@@ -10,6 +10,7 @@
 #include "hevc/splice.h"
 #include "pipeline/place.h"
 #include "pipeline/software.h"
+#include "steps/cpu.h"
 #include "warp/cpu.h"
 
 namespace filmstrip {
@@ -46,14 +47,30 @@ class CpuDecoder final : public Decoder {
 
 class CpuWarper final : public Warper {
  public:
-  explicit CpuWarper(CpuKernel kernel) : kernel_(kernel) {}
+  explicit CpuWarper(InstructionSet set) : warp_(warp_kernel(set)), steps_(set) {}
 
   void launch(const Views& views, size_t first, size_t last) override {
-    for (const auto& warps : views) std::for_each(&warps[first], warps.data() + last, kernel_);
+    for (const auto& view : views) {
+      for (size_t i = first; i < last; ++i) render(view[i]);
+    }
   }
 
  private:
-  CpuKernel kernel_;
+  void render(Rendition rendition) {
+    auto& [warp, chain] = rendition;
+    if (chain.empty()) return warp_(warp);
+    steps_.place_input(chain);
+    warp.output = chain.input;
+    warp_(warp);
+    steps_.run(chain);
+  }
+
+  CpuKernel warp_;
+  steps::CpuRunner steps_;
+};
+
+class IdleWarper final : public Warper {
+  void launch(const Views&, size_t, size_t) override {}
 };
 
 class SpliceOnlyDecoder final : public Decoder {
@@ -85,7 +102,7 @@ class SpliceOnlyDecoder final : public Decoder {
 
 Backend cpu_backend(int threads, InstructionSet set) {
   const Backend::Role role{[set](const auto&) { return std::make_unique<CpuDecoder>(set); },
-                           [set] { return std::make_unique<CpuWarper>(warp_kernel(set)); }};
+                           [set] { return std::make_unique<CpuWarper>(set); }};
   return {allocate_host, std::vector(std::max(threads, 1), role), false, threads > 0};
 }
 
@@ -93,7 +110,7 @@ Backend splice_only_backend(int threads, int strip_rows) {
   const Backend::Role role{[strip_rows](const auto& formats) {
                              return std::make_unique<SpliceOnlyDecoder>(formats, strip_rows);
                            },
-                           [] { return std::make_unique<CpuWarper>([](const Warp&) {}); }};
+                           [] { return std::make_unique<IdleWarper>(); }};
   return {allocate_host, std::vector(std::max(threads, 1), role), true, threads > 0};
 }
 

@@ -10,8 +10,8 @@ constexpr size_t kUsualTiles = 6;  // of a photo at the default size
 
 Box<int> joint_footprint(const Views& views, size_t sample) {
   Box<int> all{};
-  for (const auto& warps : views) {
-    const Box<int> box = footprint(warps[sample]);
+  for (const auto& view : views) {
+    const Box<int> box = footprint(view[sample].warp);
     if (box.empty()) continue;
     all = all.empty() ? box
                       : Box<int>{std::min(all.x0, box.x0), std::min(all.y0, box.y0),
@@ -24,12 +24,13 @@ void check(const Request& request, Span<const TileSource*> sources) {
   if (request.views.empty() || request.views.size() > kMaxJobWarps) {
     throw ArgumentError("a batch takes 1 to " + std::to_string(kMaxJobWarps) + " views");
   }
-  for (const Plan& plan : request.views) {
-    if (std::min(plan.width, plan.height) < 1 ||
-        std::max(plan.width, plan.height) > kMaxOutputSide) {
+  for (const Request::View& view : request.views) {
+    const Canvas& output = view.output;
+    if (std::min(output.width, output.height) < 1 ||
+        std::max(output.width, output.height) > kMaxOutputSide) {
       throw ArgumentError("an output's sides must be from 1 to " + std::to_string(kMaxOutputSide) +
-                          ", not " + std::to_string(plan.width) + "x" +
-                          std::to_string(plan.height));
+                          ", not " + std::to_string(output.width) + "x" +
+                          std::to_string(output.height));
     }
   }
   for (size_t i = 0; i < request.rows.size(); ++i) {
@@ -42,6 +43,14 @@ void check(const Request& request, Span<const TileSource*> sources) {
   }
 }
 
+Rendition make_rendition(const Request::View& view, size_t sample, const Picture& image) {
+  const Canvas output = view.output.after(sample);
+  const auto chain =
+      view.chains ? view.chains->chain(sample, output) : steps::Chain{{}, output, {}, {}};
+  const Canvas& warped = chain.empty() ? output : chain.input;
+  return {make_warp(view.plan, sample, image.width, image.height, warped), chain};
+}
+
 }  // namespace
 
 void Job::bind(Memory memory) {
@@ -49,7 +58,7 @@ void Job::bind(Memory memory) {
   for (size_t i = 0; i < samples.size(); ++i) {
     Picture& picture = samples[i].picture;
     if (!picture.pixels) picture.pixels = store.get() + samples[i].store_offset;
-    for (auto& warps : views) warps[i].picture = picture;
+    for (auto& view : views) view[i].warp.picture = picture;
   }
   for (Tile& tile : tiles) tile.placement.picture = samples[tile.sample].picture;
 }
@@ -62,7 +71,7 @@ Views make_views(const Request& request, Span<const TileSource*> sources) {
     for (size_t i = 0; i < request.rows.size(); ++i) {
       const Picture image = sources[request.sources[i]]->picture(request.rows[i]);
       try {
-        views[view].push_back(make_warp(request.views[view], i, image.width, image.height));
+        views[view].push_back(make_rendition(request.views[view], i, image));
       } catch (const ArgumentError& error) {
         throw SampleError(i, error.what());
       }
@@ -106,11 +115,11 @@ std::vector<std::shared_ptr<Job>> make_jobs(const Request& request, Views views,
     job.store_bytes += bytes;
   }
   for (const auto& job : jobs) {
-    for (auto& warps : views) {
+    for (auto& view : views) {
       if (jobs.size() == 1) {
-        job->views.push_back(std::move(warps));
+        job->views.push_back(std::move(view));
       } else {
-        const auto first = warps.begin() + job->first_sample;
+        const auto first = view.begin() + job->first_sample;
         job->views.emplace_back(first, first + job->samples.size());
       }
     }

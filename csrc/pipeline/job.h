@@ -10,20 +10,21 @@
 
 #include "pipeline/backend.h"
 #include "pipeline/cache.h"
+#include "steps/chains.h"
 #include "warp/plan.h"
 
 namespace filmstrip {
 
-// What the caller asks for. Borrowed, except that the plans' outputs are written later.
+// What the caller asks for. Borrowed, except that the outputs are written later.
 struct Request {
-  Span<int64_t> sources, rows;  // which image each sample is
-  Span<Plan> views;
-};
+  struct View {
+    Plan plan;
+    std::shared_ptr<const steps::Chains> chains;  // if there are steps after the warp
+    Canvas output;                                // the first sample's; the others follow it
+  };
 
-// A plan that is refused because of one sample.
-struct SampleError : ArgumentError {
-  SampleError(size_t sample, const char* what) : ArgumentError(what), sample(sample) {}
-  size_t sample;
+  Span<int64_t> sources, rows;  // which image each sample is
+  Span<View> views;
 };
 
 // A sample's tiles could not be read. That fails its batch alone, and is not damage.
@@ -39,6 +40,7 @@ struct Batch {
   bool cancelled = false;
   std::map<size_t, const char*> damage;  // by sample. If there is any, the output is not valid
   std::optional<ReadError> read_error;
+  std::vector<std::shared_ptr<const steps::Chains>> chains;  // which hold the jobs' steps
 };
 
 // Consecutive samples of a batch whose pictures fit in one store. Mostly that is the whole batch.
@@ -65,7 +67,7 @@ struct Job {
   void bind(Memory memory);
 };
 
-// The request's warps, a list for each view. Throws ArgumentError.
+// The request's warps and chains, a list for each view. Throws ArgumentError.
 Views make_views(const Request& request, Span<const TileSource*> sources);
 
 // Finds each sample's picture in the cache or lists the tiles that it needs.

@@ -109,6 +109,7 @@ std::shared_ptr<Batch> Pipeline::push(const Request& request) {
   Views views = make_views(request, sources_);
   auto batch = std::make_shared<Batch>();
   batch->samples_left = request.rows.size();
+  for (const Request::View& view : request.views) batch->chains.push_back(view.chains);
 
   const Lock lock(mutex_);
   if (failure_) return batch;  // `pull` throws it, in this batch's turn

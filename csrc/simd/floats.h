@@ -35,6 +35,18 @@ FILMSTRIP_INLINE Floats multiply_add(Floats a, Floats b, Floats c) {
   return FILMSTRIP_WIDE(fmadd_ps)(a, b, c);
 }
 
+// `kMode` is one of the processor's _MM_FROUND_TO_ constants.
+template <int kMode>
+FILMSTRIP_INLINE Floats round_to(Floats values) {
+#ifdef FILMSTRIP_AVX512
+  return _mm512_roundscale_ps(values, kMode | _MM_FROUND_NO_EXC);
+#else
+  return _mm256_round_ps(values, kMode | _MM_FROUND_NO_EXC);
+#endif
+}
+FILMSTRIP_INLINE Floats round_down(Floats v) { return round_to<_MM_FROUND_TO_NEG_INF>(v); }
+FILMSTRIP_INLINE Floats round_even(Floats v) { return round_to<_MM_FROUND_TO_NEAREST_INT>(v); }
+
 // Floats round to nearest while it lives, whatever the program has chosen for this thread.
 class NearestRounding {
  public:
@@ -58,6 +70,14 @@ FILMSTRIP_INLINE Ints truncate(Floats values) { return __builtin_convertvector(v
 FILMSTRIP_INLINE Floats multiply_add(Floats a, Floats b, Floats c) {
   for (int i = 0; i < kLanes; ++i) c[i] = std::fma(a[i], b[i], c[i]);
   return c;
+}
+FILMSTRIP_INLINE Floats round_down(Floats values) {
+  for (int i = 0; i < kLanes; ++i) values[i] = std::floor(values[i]);
+  return values;
+}
+FILMSTRIP_INLINE Floats round_even(Floats values) {
+  for (int i = 0; i < kLanes; ++i) values[i] = std::rint(values[i]);
+  return values;
 }
 
 #endif

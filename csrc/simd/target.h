@@ -9,8 +9,6 @@
 // For the same reason a target's tables are constexpr: initialisers run on every processor.
 #pragma once
 
-#include "base/instruction_set.h"
-
 #if defined(FILMSTRIP_AVX512)
 #define FILMSTRIP_TARGET avx512
 #define FILMSTRIP_FEATURES \
@@ -41,19 +39,3 @@
 
 // For steps of a kernel, whose state must stay in registers.
 #define FILMSTRIP_INLINE [[gnu::always_inline]] inline
-
-namespace filmstrip::simd::FILMSTRIP_TARGET {
-
-// kLanes is how many 32-bit numbers a vector holds.
-#if defined(FILMSTRIP_AVX512)
-constexpr InstructionSet kInstructionSet = InstructionSet::kAvx512;
-constexpr int kLanes = 16;
-#elif defined(FILMSTRIP_AVX2)
-constexpr InstructionSet kInstructionSet = InstructionSet::kAvx2;
-constexpr int kLanes = 8;
-#else
-constexpr InstructionSet kInstructionSet = InstructionSet::kPortable;
-constexpr int kLanes = 4;
-#endif
-
-}  // namespace filmstrip::simd::FILMSTRIP_TARGET

@@ -16,6 +16,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "base/instruction_set.h"
 #include "simd/target.h"
 
 #ifdef FILMSTRIP_AVX512
@@ -26,6 +27,18 @@
 
 FILMSTRIP_BEGIN_TARGET
 namespace filmstrip::simd::FILMSTRIP_TARGET {
+
+// kLanes is how many 32-bit numbers a vector holds.
+#if defined(FILMSTRIP_AVX512)
+constexpr InstructionSet kInstructionSet = InstructionSet::kAvx512;
+constexpr int kLanes = 16;
+#elif defined(FILMSTRIP_AVX2)
+constexpr InstructionSet kInstructionSet = InstructionSet::kAvx2;
+constexpr int kLanes = 8;
+#else
+constexpr InstructionSet kInstructionSet = InstructionSet::kPortable;
+constexpr int kLanes = 4;
+#endif
 
 using Raw [[gnu::vector_size(4 * kLanes)]] = long long;
 using Words [[gnu::vector_size(4 * kLanes)]] = int16_t;

@@ -4,8 +4,8 @@ namespace filmstrip {
 
 void warp::reference::run(const Warp& warp) {
   note_run(Kernel::kWarp, InstructionSet::kReference);
-  for (int y = 0; y < warp.height; ++y) {
-    for (int x = 0; x < warp.width; ++x) warp_pixel(warp, x, y);
+  for (int y = 0; y < warp.output.height; ++y) {
+    for (int x = 0; x < warp.output.width; ++x) warp_pixel(warp, x, y);
   }
 }
 

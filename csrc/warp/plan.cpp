@@ -27,7 +27,8 @@ void set_homography(Warp& warp, const double (&given)[9]) {
   if (!std::all_of(given, given + 9, [](double value) { return std::isfinite(value); })) {
     refuse(given, "is not finite");
   }
-  const double depth = given[6] * warp.width / 2 + given[7] * warp.height / 2 + given[8];
+  const double depth =
+      given[6] * warp.output.width / 2 + given[7] * warp.output.height / 2 + given[8];
   double h[9];
   for (int i = 0; i < 9; ++i) h[i] = depth == 0 ? given[i] : given[i] / depth;
   if (std::any_of(h, h + 9, [](double value) { return std::abs(value) > kMaxCoefficient; })) {
@@ -70,8 +71,8 @@ void set_bounds(Warp& warp, const int64_t (&window)[4], const double (&visible)[
 // monotonic, so the corners bound it exactly.
 Box<float> landing(const Warp& warp) {
   Box<float> box{INFINITY, INFINITY, -INFINITY, -INFINITY};
-  for (const int y : {0, warp.height - 1}) {
-    for (const int x : {0, warp.width - 1}) {
+  for (const int y : {0, warp.output.height - 1}) {
+    for (const int x : {0, warp.output.width - 1}) {
       const float u = project(warp, 0, x, y), v = project(warp, 1, x, y);
       box = {std::min(box.x0, u), std::min(box.y0, v), std::max(box.x1, u), std::max(box.y1, v)};
     }
@@ -81,15 +82,12 @@ Box<float> landing(const Warp& warp) {
 
 }  // namespace
 
-Warp make_warp(const Plan& plan, size_t sample, int image_width, int image_height) {
+Warp make_warp(const Plan& plan, size_t sample, int image_width, int image_height,
+               const Canvas& output) {
   Warp warp{};
   warp.picture.width = image_width;
   warp.picture.height = image_height;
-  warp.width = plan.width;
-  warp.height = plan.height;
-  warp.element = plan.element;
-  warp.channels_last = plan.channels_last;
-  warp.output = plan.output + sample * 3 * plan.width * plan.height * element_bytes(plan.element);
+  warp.output = output;
   warp.filter = static_cast<Filter>(plan.filter[sample]);
   if (warp.filter > Filter::kBicubic) throw ArgumentError("the plan names an unknown filter");
 

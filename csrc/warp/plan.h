@@ -5,8 +5,6 @@
 
 namespace filmstrip {
 
-constexpr int kMaxOutputSide = 1 << 16;
-
 // One view of a batch, as arrays with a row a sample: see python/filmstrip/_warps.py. Borrowed.
 struct Plan {
   const double (*homography)[9];
@@ -18,14 +16,11 @@ struct Plan {
   const double (*bias)[3];
   const double (*scale)[3];
   const double (*fill)[3];
-  int width, height;
-  Element element;
-  bool channels_last;
-  uint8_t* output;  // the samples lie end to end
 };
 
 // Of the warp's picture, only the image's size is set. Throws ArgumentError.
-Warp make_warp(const Plan& plan, size_t sample, int image_width, int image_height);
+Warp make_warp(const Plan& plan, size_t sample, int image_width, int image_height,
+               const Canvas& output);
 
 // Whether output rows and columns are image rows and columns.
 inline bool is_axis_aligned(const Warp& warp) {

@@ -7,7 +7,7 @@
 #include <cmath>
 #include <cstdint>
 
-#include "warp/element.h"
+#include "warp/canvas.h"
 #include "warp/picture.h"
 
 namespace filmstrip {
@@ -34,10 +34,7 @@ struct Warp {
   float fill[3];  // written as it is
   Filter filter;
   bool local_shrink;  // in perspective `shrink` is worked out for each pixel
-  Element element;
-  bool channels_last;
-  int width, height;  // of the output
-  void* output;
+  Canvas output;
 };
 
 template <typename T>
@@ -174,13 +171,6 @@ FILMSTRIP_SHARED float shade(const Warp& warp, int channel, const YCbCr& pixel) 
   return clamped(value, 0.0f, 255.0f) * warp.gain[channel] + warp.offset[channel];
 }
 
-// The position of a value in the warp's output, in elements.
-FILMSTRIP_SHARED size_t output_index(const Warp& warp, int channel, int x, int y) {
-  const size_t pixel = static_cast<size_t>(y) * warp.width + x;
-  const size_t plane = static_cast<size_t>(warp.height) * warp.width;
-  return warp.channels_last ? pixel * 3 + channel : channel * plane + pixel;
-}
-
 FILMSTRIP_SHARED void warp_pixel(const Warp& warp, int x, int y) {
   const auto [u, v, depth, inside] = land(warp, x, y);
   YCbCr pixel{};
@@ -189,7 +179,7 @@ FILMSTRIP_SHARED void warp_pixel(const Warp& warp, int x, int y) {
                      taps_down(warp, v, shrink_at(warp, 1, v, depth)));
   }
   for (int channel = 0; channel < 3; ++channel) {
-    store_element(warp.element, warp.output, output_index(warp, channel, x, y),
+    store_element(warp.output.element, warp.output.pixels, warp.output.index(channel, x, y),
                   inside ? shade(warp, channel, pixel) : warp.fill[channel]);
   }
 }

@@ -69,6 +69,33 @@ def cuda_backend(
     intra_only: bool = False,
 ) -> Backend: ...
 
+_Canvas = tuple[int, int, int, bool, int]  # width, height, element, channels_last, address
+
+class Chains:
+    def __init__(self, sizes: ArrayLike, bytes: bool, steps: Sequence[Any]) -> None: ...
+    def run(self, input: int, output: _Canvas, kernel: str) -> None: ...
+
+class ChainLaunch:
+    table_bytes: int
+    scratch_bytes: int
+    def __init__(self, chains: Chains, input: int, output: _Canvas) -> None: ...
+    def write_table(self, staged: int, table: int, scratch: int) -> None: ...
+    def launch(self, device: Device, stream: int) -> None: ...
+
+class Mix:
+    def __init__(self, first: _Canvas, samples: int, box: Sequence[int], share: float) -> None: ...
+    def run(self) -> None: ...
+    def launch(self, device: Device, stream: int) -> None: ...
+
+def move_map(
+    input: NDArray[Any],
+    output: NDArray[Any],
+    homography: ArrayLike,
+    visible: Sequence[float],
+    border: int,
+    fill: float,
+) -> None: ...
+
 class Ticket:
     def pull(self, timeout: float = ...) -> dict[int, str] | None:
         """Waits for the batch. Gives the damage to each spoilt sample, or None on a timeout.
@@ -90,10 +117,10 @@ class Pipeline:
         self,
         sources: ArrayLike,
         rows: ArrayLike,
-        views: Sequence[tuple[Any, int, int, int, bool, int]],
+        views: Sequence[tuple[Any, *_Canvas] | tuple[Any, *_Canvas, Chains | None]],
         outputs: object,
     ) -> Ticket:
-        """A view is (plan, width, height, element, channels_last, address).
+        """A view is a plan, the first sample's output, and any steps that follow the warp.
 
         `outputs` owns the memory at those addresses, and is held until the batch is over.
         """

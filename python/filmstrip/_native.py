@@ -15,7 +15,7 @@ _local = threading.local()
 
 
 def cpu_kernel() -> str:
-    """The form of the CPU's decoder and warp: the fastest, or FILMSTRIP_CPU_KERNEL."""
+    """The form of the CPU's decoder, warp and steps: the fastest, or FILMSTRIP_CPU_KERNEL."""
     return os.environ.get("FILMSTRIP_CPU_KERNEL") or _core.cpu_kernels()[0]
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from filmstrip import transforms as T
 from filmstrip._errors import check_integer
 from filmstrip.transforms._policies import TimmRandAugment
@@ -26,28 +28,45 @@ IMAGENET_STD = (0.229, 0.224, 0.225)
 _Steps = list[Callable[..., Any]]
 
 
-def _normalise() -> _Steps:
-    return [T.ToTensor(), T.Normalize(IMAGENET_MEAN, IMAGENET_STD)]
+def _normalise(mean: Sequence[float], std: Sequence[float]) -> _Steps:
+    return [T.ToTensor(), T.Normalize(mean, std)]
 
 
-def evaluation(size: int = 224, resize: int = 256, interpolation: str = "bilinear") -> T.Compose:
+def evaluation(
+    size: int = 224,
+    resize: int = 256,
+    interpolation: str = "bilinear",
+    *,
+    mean: Sequence[float] = IMAGENET_MEAN,
+    std: Sequence[float] = IMAGENET_STD,
+) -> T.Compose:
     """The central `size` pixels, after bringing the short side to `resize`."""
-    return T.Compose([T.Resize(resize, interpolation), T.CenterCrop(size), *_normalise()])
+    return T.Compose([T.Resize(resize, interpolation), T.CenterCrop(size), *_normalise(mean, std)])
 
 
-def torchvision_v1(size: int = 224) -> T.Compose:
+def torchvision_v1(
+    size: int = 224,
+    *,
+    mean: Sequence[float] = IMAGENET_MEAN,
+    std: Sequence[float] = IMAGENET_STD,
+) -> T.Compose:
     """How torchvision's IMAGENET1K_V1 weights were trained."""
-    return T.Compose([T.RandomResizedCrop(size), T.RandomHorizontalFlip(), *_normalise()])
+    return T.Compose([T.RandomResizedCrop(size), T.RandomHorizontalFlip(), *_normalise(mean, std)])
 
 
-def torchvision_v2(size: int = 176) -> T.Compose:
+def torchvision_v2(
+    size: int = 176,
+    *,
+    mean: Sequence[float] = IMAGENET_MEAN,
+    std: Sequence[float] = IMAGENET_STD,
+) -> T.Compose:
     """How torchvision's IMAGENET1K_V2 weights were trained, with `mixup_or_cutmix`."""
     return T.Compose(
         [
             T.RandomResizedCrop(size),
             T.RandomHorizontalFlip(),
             T.TrivialAugmentWide(interpolation="bilinear"),
-            *_normalise(),
+            *_normalise(mean, std),
             T.RandomErasing(p=0.1),
         ]
     )
@@ -66,23 +85,30 @@ def mixup_or_cutmix(
 
 
 def timm(
-    size: int = 224, *, magnitude: float | None = 9, color_jitter: float = 0, erasing: float = 0.25
+    size: int = 224,
+    *,
+    magnitude: float | None = 9,
+    color_jitter: float = 0,
+    erasing: float = 0.25,
+    mean: Sequence[float] = IMAGENET_MEAN,
+    std: Sequence[float] = IMAGENET_STD,
 ) -> T.Compose:
     """timm's bicubic crop, its RandAugment "rand-m9-mstd0.5-inc1" and its erasing with noise.
 
     Without RandAugment, timm's default is `magnitude=None, color_jitter=0.4`.
     """
     steps: _Steps = [T.RandomResizedCrop(size, interpolation="bicubic"), T.RandomHorizontalFlip()]
+    normalise = _normalise(mean, std)
     if magnitude is not None:
-        steps.append(TimmRandAugment(magnitude, fill=[round(255 * m) for m in IMAGENET_MEAN]))
+        steps.append(TimmRandAugment(magnitude, fill=np.rint(np.multiply(255, mean)).tolist()))
     if color_jitter:
         steps.append(T.ColorJitter(color_jitter, color_jitter, color_jitter))
     erase = T.RandomErasing(erasing, scale=(0.02, 1 / 3), ratio=(0.3, 1 / 0.3), value="random")
-    return T.Compose([*steps, *_normalise(), erase])
+    return T.Compose([*steps, *normalise, erase])
 
 
 def _distorted(
-    crop: T.RandomResizedCrop, jitter: T.ColorJitter, blur: float, *last: T.RandomSolarize
+    crop: T.RandomResizedCrop, jitter: T.ColorJitter, blur: float, *last: Callable[..., Any]
 ) -> T.Compose:
     return T.Compose(
         [
@@ -93,7 +119,6 @@ def _distorted(
             # Three times the greatest sigma on each side: PIL's blur reaches no farther.
             T.RandomApply([T.GaussianBlur(13, sigma=(0.1, 2.0))], p=blur),
             *last,
-            *_normalise(),
         ]
     )
 
@@ -105,35 +130,49 @@ def dino(
     *,
     global_scale: Sequence[float] = (0.4, 1.0),
     local_scale: Sequence[float] = (0.05, 0.4),
+    mean: Sequence[float] = IMAGENET_MEAN,
+    std: Sequence[float] = IMAGENET_STD,
 ) -> T.MultiView:
     """DINO's two global views, followed by `local_crops` local ones."""
     check_integer("local_crops", local_crops, 0)
     large = T.RandomResizedCrop(global_size, global_scale, interpolation="bicubic")
     small = T.RandomResizedCrop(local_size, local_scale, interpolation="bicubic")
-    jitter = T.ColorJitter(0.4, 0.4, 0.2, 0.1)
+    jitter, normalise = T.ColorJitter(0.4, 0.4, 0.2, 0.1), _normalise(mean, std)
     return T.MultiView(
         [
-            _distorted(large, jitter, 1.0),
-            _distorted(large, jitter, 0.1, T.RandomSolarize(128, p=0.2)),
-            *[_distorted(small, jitter, 0.5)] * local_crops,
+            _distorted(large, jitter, 1.0, *normalise),
+            _distorted(large, jitter, 0.1, T.RandomSolarize(128, p=0.2), *normalise),
+            *[_distorted(small, jitter, 0.5, *normalise)] * local_crops,
         ]
     )
 
 
-def simclr(size: int = 224) -> T.MultiView:
+def simclr(
+    size: int = 224,
+    *,
+    mean: Sequence[float] = IMAGENET_MEAN,
+    std: Sequence[float] = IMAGENET_STD,
+) -> T.MultiView:
     """SimCLR's two views."""
-    view = _distorted(T.RandomResizedCrop(size), T.ColorJitter(0.8, 0.8, 0.8, 0.2), 0.5)
+    jitter = T.ColorJitter(0.8, 0.8, 0.8, 0.2)
+    view = _distorted(T.RandomResizedCrop(size), jitter, 0.5, *_normalise(mean, std))
     return T.MultiView([view, view])
 
 
-def segmentation(size: int = 480, base_size: int = 520) -> T.Compose:
+def segmentation(
+    size: int = 480,
+    base_size: int = 520,
+    *,
+    mean: Sequence[float] = IMAGENET_MEAN,
+    std: Sequence[float] = IMAGENET_STD,
+) -> T.Compose:
     """A short side of half to twice `base_size`, a flip, and a crop padded with class 255."""
     return T.Compose(
         [
             T.RandomResize(base_size // 2, 2 * base_size),
             T.RandomHorizontalFlip(),
             T.RandomCrop(size, pad_if_needed=True),
-            *_normalise(),
+            *_normalise(mean, std),
         ]
     )
 

@@ -10,7 +10,7 @@ from support.decoders import decode_alone
 from support.tiles import hard_tiles
 
 if __name__ == "__main__":
-    parts = ("base", "hevc", "pipeline", "warp")
+    parts = ("base", "hevc", "io", "pipeline", "steps", "warp")
     sources = [path for part in parts for path in Path("csrc", part).rglob("*.cpp")]
     with tempfile.TemporaryDirectory() as folder:
         program, sets, slice_ = (Path(folder, name) for name in ("run", "sets", "slice"))

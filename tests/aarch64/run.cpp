@@ -33,11 +33,7 @@ std::vector<float> warped(const Picture& picture, float turn, InstructionSet set
                   {},
                   Filter::kBicubic,
                   false,
-                  Element::kFloat32,
-                  true,
-                  kSide,
-                  kSide,
-                  output.data()};
+                  {Element::kFloat32, true, false, kSide, kSide, output.data()}};
   warp_kernel(set)(warp);
   return output;
 }

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import filmstrip._loader
-from filmstrip.transforms._kernels import threads
+from filmstrip._loader.concurrency import threads
 
 FOLDER = Path(filmstrip._loader.__file__).parent
 LAYERS = re.findall(r"^    (\w+) ", filmstrip._loader.__doc__, re.MULTILINE)

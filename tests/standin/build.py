@@ -25,7 +25,8 @@ def imported_calls(header: str) -> list[str]:
 
 def built_libraries() -> Path:
     """The folder that holds `libcuda.so.1` and `libnvcuvid.so.1` for the present sources."""
-    sources = [*HERE.glob("lib*/*"), *CORE.glob("warp/*.h"), *CORE.glob("cuda/kernels/*")]
+    patterns = "warp/*.h", "steps/*.h", "cuda/kernels/*"
+    sources = [*HERE.glob("lib*/*"), *(path for each in patterns for path in CORE.glob(each))]
     text = b"".join(path.read_bytes() for path in [Path(__file__), *sorted(sources)])
     folder = ROOT / "build/standin" / hashlib.sha256(text).hexdigest()[:16]
     if not folder.exists():

@@ -6,6 +6,7 @@ import filmstrip
 from filmstrip import transforms as T
 from filmstrip._loader.device import gpu
 from filmstrip._loader.device.selfcheck import SelfCheck
+from filmstrip.transforms._steps import selfcheck
 from standin.torch_model import TorchModel
 
 TRAINING = T.Compose([T.RandomResizedCrop(24), T.RandomHorizontalFlip(), T.PILToTensor()])
@@ -33,7 +34,7 @@ def plug_in_gpu(driver, index=0, strip_rows=256, self_check=False):
     """
     gpu.TUNING = gpu.Tuning(strip_rows)
     if not self_check:
-        SelfCheck.warp = SelfCheck.strips = lambda *arguments: None
+        SelfCheck.warp = SelfCheck.strips = selfcheck.prove = lambda *arguments: None
     return TorchModel(driver, index)
 
 

@@ -24,6 +24,7 @@ import pytest
 import torch
 
 from filmstrip import FilmstripWarning
+from filmstrip.transforms._steps.tensors import _proven_gpu
 from standin.build import HERE, built_libraries
 from standin.driver import Driver
 
@@ -76,6 +77,7 @@ def _run_test(module, name, arguments):
     warnings.simplefilter("error", FilmstripWarning)
     getattr(importlib.import_module(module), name)(**arguments)
     driver.clear_faults()
+    _proven_gpu.cache_clear()  # a process keeps it on purpose
     gc.collect()
     violations, leaked = driver.take_violations(), driver.tallies("live.")
     assert not violations, f"the driver was misused: {violations[:5]}"

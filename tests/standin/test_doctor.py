@@ -10,9 +10,8 @@ import pytest
 import torch
 from typer.testing import CliRunner
 
-from filmstrip import ArchiveError, ArgumentError
+from filmstrip import ArchiveError, ArgumentError, _cuda
 from filmstrip._cli import app
-from filmstrip._loader.device import cuda
 from standin.driver import Fault
 from standin.loaders import plug_in_gpu
 
@@ -58,7 +57,7 @@ def test_a_hidden_video_library_names_the_container_flag(driver, archive):
 )
 def test_a_torch_that_cannot_use_the_gpu(driver, torch_cuda, advice):
     driver.set(driver_version=12040)
-    torch.version.cuda, cuda.is_available = torch_cuda, lambda: False
+    torch.version.cuda, _cuda.is_available = torch_cuda, lambda: False
     code, (problem,) = findings("problem")
     assert (code, problem["subject"]) == (1, "torch")
     assert advice in problem["cure"]

@@ -83,7 +83,7 @@ def test_background_threads_spare_a_graph_that_is_being_captured(driver, archive
     driver.set(graph_capture=1)
     send = DeviceTransfer.send
     DeviceTransfer.send = lambda transfer, batch: send(transfer, wait_for_the_gpu(batch))
-    epoch(make_loader(archive, RECIPES["per-batch steps"][0]))
+    epoch(make_loader(archive, RECIPES["mixed"][0], **RECIPES["mixed"][1]))
     epoch(filmstrip.Prefetcher([torch.ones(1)], "cuda"))
     assert threads == {"filmstrip-finish_0", "filmstrip-prefetch"}
     assert driver.take_violations() == []

@@ -79,6 +79,16 @@ FAILURES = {
         "cpu",
         "the CUDA kernels failed the self-check.*filmstrip doctor",
     ),
+    "wrong steps": (
+        lambda driver: driver.set(wrong_steps=1),
+        "cpu",
+        "the CUDA kernels failed the self-check: .* after brightness",
+    ),
+    "wrong mixing": (
+        lambda driver: driver.set(wrong_mix=1),
+        "cpu",
+        "the CUDA kernels failed the self-check: .* after mixing",
+    ),
     "kernels that never run": (
         lambda driver: driver.inject("cuLaunchKernel", Fault.DROP),
         "cpu",

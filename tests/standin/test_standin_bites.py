@@ -6,8 +6,7 @@ made for real.
 
 import pytest
 
-from filmstrip import DeviceError
-from filmstrip._loader.device import cuda
+from filmstrip import DeviceError, _cuda
 from standin.driver import Fault
 from standin.loaders import assert_same, cpu_epoch, epoch, make_loader, plug_in_gpu
 
@@ -27,13 +26,13 @@ def test_without_the_users_stream_waiting(driver, archive):
     plug_in_gpu(driver)
     loader = started_loader(archive)
     driver.set(warp_milliseconds=200)
-    cuda.SideStream.wait = lambda stream, event: None
+    _cuda.SideStream.wait = lambda stream, event: None
     assert_wrong(epoch(loader), cpu_epoch(archive))
 
 
 def test_without_recording_the_users_stream(driver, archive):
     model = plug_in_gpu(driver)
-    cuda.SideStream.lend = lambda stream, tensor: None
+    _cuda.SideStream.lend = lambda stream, tensor: None
     copies = [list(map(model.queue_copy, batch)) for batch in make_loader(archive, batch_size=2)]
     model.current_stream().synchronize()
     assert_wrong(copies, cpu_epoch(archive, batch_size=2))

@@ -1,4 +1,4 @@
-"""A model of `torch.cuda` on the stand-in's lazy streams, beneath the shipped `device/cuda.py`.
+"""A model of `torch.cuda` on the stand-in's lazy streams, beneath the shipped `_cuda.py`.
 
 A "CUDA" tensor is a CPU tensor whose memory the stand-in's kernels may write, and whose device
 reads as `cpu:0` for `cuda:0`. An operation on one first runs the current stream, and nothing else,
@@ -15,7 +15,7 @@ from types import SimpleNamespace
 import numpy as np
 import torch
 
-from filmstrip._loader.device import cuda
+from filmstrip import _cuda
 
 POISON = 0xA5
 GPU_BYTES = 80 << 30
@@ -85,7 +85,7 @@ class Allocator:
 
 class DeviceTensor(torch.Tensor):
     model: "TorchModel"
-    is_cpu = False
+    is_cpu, is_cuda = False, True
 
     @classmethod
     def __torch_function__(cls, function, types, args=(), kwargs=None):
@@ -100,7 +100,10 @@ class DeviceTensor(torch.Tensor):
         return torch.device("cpu", self.model.index)
 
     def cpu(self):
-        return self.clone().as_subclass(torch.Tensor)
+        return torch.Tensor.as_subclass(self.clone(), torch.Tensor)
+
+    def as_subclass(self, kind):
+        return self
 
     def record_stream(self, stream):
         self.model.allocator.record(self.data_ptr(), stream)
@@ -120,9 +123,10 @@ class TorchModel:
         DeviceTensor.model = self
         torch.Tensor.is_pinned = lambda tensor: tensor.data_ptr() in self._pinned
         torch.Tensor.to = self._intercept_uploads(torch.Tensor.to)
-        cuda.torch = SimpleNamespace(
+        _cuda.torch = SimpleNamespace(
             device=lambda _, index: torch.device("cpu", index),
             **{name: one for name, one in vars(torch).items() if isinstance(one, torch.layout)},
+            uint8=torch.uint8,
             empty=self._empty,
             empty_like=lambda tensor, pin_memory: self.pin(torch.empty_like(tensor)),
             cuda=SimpleNamespace(
@@ -203,7 +207,9 @@ class TorchModel:
         finally:
             self._thread.device = before
 
-    def _empty(self, shape, dtype, device, strides=None):
+    def _empty(self, shape, dtype, device, strides=None, pin_memory=False):
+        if pin_memory:
+            return self.pin(torch.empty(shape, dtype=dtype))
         count = torch.empty(shape, dtype=dtype, device="meta").numel()  # torch's own checks
         size = max(count, 1) * dtype.itemsize
         flat = self.allocator.allocate(self.current_stream(device.index), size).view(dtype)[:count]

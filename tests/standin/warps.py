@@ -3,9 +3,8 @@
 import numpy as np
 import torch
 
-from filmstrip import _core
+from filmstrip import _core, _cuda
 from filmstrip._archive import Archive
-from filmstrip._loader.device import cuda
 from filmstrip._loader.device.gpu import Gpu
 from filmstrip._native import open_pipeline
 from filmstrip._plan import WARP_DTYPES
@@ -18,7 +17,7 @@ KINDS = ["aligned", "rotated", "perspective"]
 def assert_random_warps_match(folder, kind, rounds):
     """Each round also takes the next output type and layout, which must be casts of float32."""
     archive = Archive(build([scene(*size) for size in SIZES], folder / "sizes.arrow", size=0))
-    stream, rng = cuda.SideStream(0), np.random.default_rng(0)
+    stream, rng = _cuda.SideStream(0), np.random.default_rng(0)
     on_gpu = open_pipeline([archive], Gpu(0, stream, [archive]).backend(None, 1))
     reference = open_pipeline([archive], _core.cpu_backend(0, "reference"))
     with stream.active():

@@ -15,7 +15,7 @@ from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 
 import filmstrip
 from filmstrip import ArgumentError, Prefetcher
-from filmstrip._loader.device.cuda import dense_parts
+from filmstrip._cuda import dense_parts
 from support.training import indexed, loader_of, run
 
 NUMBERS = TensorDataset(torch.arange(10))

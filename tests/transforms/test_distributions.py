@@ -7,6 +7,7 @@ import torch
 from filmstrip import transforms as T
 from filmstrip._draws import Draws
 from filmstrip.transforms._program import Program
+from filmstrip.transforms._steps.tensors import run_steps
 from support.scenes import assert_same_distribution
 
 v2 = pytest.importorskip("torchvision.transforms.v2")
@@ -20,8 +21,9 @@ def finished(transform, image, count):
     sizes = np.tile(image.shape[:0:-1], (count, 1))
     # A step that changes nothing, and that nothing can overtake.
     program = Program(T.Compose([T.PILToTensor(), T.GaussianBlur(1), transform]))
-    batch = program.plan(sizes, Draws.at(1, np.arange(count)))
-    return batch.finish([image.repeat(count, 1, 1, 1)], {})["image"]
+    (trace,) = program.plan(sizes, Draws.at(1, np.arange(count)))._traces
+    images = image.repeat(count, 1, 1, 1)
+    return run_steps(images, trace.steps, trace.sizes[0].tolist(), trace.form.dtype)
 
 
 @pytest.mark.parametrize(

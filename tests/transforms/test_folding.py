@@ -11,7 +11,7 @@ import filmstrip
 from filmstrip import recipes
 from filmstrip import transforms as T
 from filmstrip._draws import Draws
-from filmstrip.transforms._kernels.threads import one_thread
+from filmstrip._loader.concurrency.threads import one_thread
 from filmstrip.transforms._program import Program
 from support.scenes import ALIKE, levels_apart
 
@@ -121,30 +121,12 @@ def test_a_sample_does_not_depend_on_its_batch(scenes, name):
     assert not images[0].equal(images[6])
 
 
-@pytest.mark.parametrize(
-    "transform", [T.Compose(EVERYTHING), recipes.timm(32), recipes.dino(32, 16)]
-)
-def test_per_batch_steps_never_read_the_device(transform):
-    """Tensors on the meta device hold no values, so any wait for one raises."""
-    batch = planned(transform, [(96, 72)] * 200)
-    assert batch.uniform
-    pixels = [
-        torch.empty(200, 3, *plan.size[0, ::-1], dtype=plan.dtype, device="meta")
-        for plan in batch.plans
-    ]
-    images = batch.finish(pixels, {})["image"]
-    for view in images if isinstance(images, list) else [images]:
-        assert (view.is_meta, view.dtype, len(view)) == (True, torch.float32, 200)
+def test_colour_before_the_crop_is_planned_for_the_whole_batch():
+    transform = T.Compose([T.ColorJitter(0.4, 0.4, 0.4, 0.1), T.RandomResizedCrop(24)])
+    assert planned(transform, [(96, 72), (61, 83), (120, 50)]).uniform
 
 
-def test_large_images_are_finished_in_chunks_with_the_same_result(scenes):
-    steps = [T.Resize((250, 251)), T.RandomSolarize(100), T.GaussianBlur(3), T.ToTensor()]
-    together, _ = scenes.batch(T.Compose(steps), range(6))
-    apart = [images for images, _ in scenes.loader(T.Compose(steps), range(6), batch_size=1)]
-    assert together.equal(torch.cat(apart))
-
-
-def test_per_batch_steps_leave_other_threads_their_share_of_the_cores():
+def test_keeping_torch_to_one_thread_leaves_other_threads_their_share_of_the_cores():
     torch.set_num_threads(3)
     with one_thread(), ThreadPoolExecutor(1) as other:
         assert (torch.get_num_threads(), other.submit(torch.get_num_threads).result()) == (1, 3)

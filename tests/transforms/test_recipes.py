@@ -1,5 +1,7 @@
 """The standard recipes run with nothing per sample: a fallback's warning would fail these tests."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -69,6 +71,34 @@ def test_evaluation(scenes):
     theirs = v2.Compose([v2.Resize(40), v2.CenterCrop(32), *END])
     for image, source in zip(images, scenes.images, strict=True):
         assert levels_apart(image, theirs(source)).mean() * min(recipes.IMAGENET_STD) < 0.5
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        partial(recipes.evaluation, 24, 28),
+        partial(recipes.torchvision_v1, 24),
+        partial(recipes.torchvision_v2, 24),
+        partial(recipes.timm, 24, magnitude=None, erasing=0),
+        partial(recipes.dino, 24, 24, 1),
+        partial(recipes.simclr, 24),
+        partial(recipes.segmentation, 24, 28),
+    ],
+    ids=lambda recipe: recipe.func.__name__,
+)
+def test_every_recipe_takes_a_mean_and_a_std(scenes, recipe):
+    statistics = {"mean": (0.5, 0.4, 0.3), "std": (0.2, 0.3, 0.4)}
+    plain, ours = (
+        torch.stack(list(scenes.batch(recipe(**given))[0]))
+        for given in ({"mean": [0], "std": [1]}, statistics)
+    )
+    kept = ours != 0  # what was not erased
+    torch.testing.assert_close(ours[kept], v2.Normalize(**statistics)(plain)[kept])
+
+
+def test_timms_recipe_fills_with_its_mean(scenes):
+    images, _ = scenes.batch(recipes.timm(24, erasing=0, mean=(1, 0, 1), std=[1]), [0] * 64)
+    assert (images.abs().amax(1) < 1e-6).float().mean() > 0.02
 
 
 def test_v2_with_soft_labels_and_repeated_indices(scenes):

@@ -70,7 +70,7 @@ def test_signatures_are_torchvisions():
             if each.name not in ("mask_fill", "labels_getter", "types")
         ]
 
-    for name in set(T.__all__) - {"InterpolationMode", "MultiView", "RandomGamma"}:
+    for name in set(T.__all__) - {"BucketCrop", "InterpolationMode", "MultiView", "RandomGamma"}:
         assert parameters(T, name) == parameters(v2, name), name
 
 

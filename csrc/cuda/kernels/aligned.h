@@ -25,12 +25,12 @@ struct Axis {
   static __device__ Axis across(const Warp& warp) {
     return {warp.homography[0], warp.homography[2], warp.shrink[0],
             warp.visible.x0,    warp.visible.x1,    warp.window.x0,
-            warp.window.x1,     warp.picture.width, warp.width};
+            warp.window.x1,     warp.picture.width, warp.output.width};
   }
   static __device__ Axis down(const Warp& warp) {
     return {warp.homography[4], warp.homography[5],  warp.shrink[1],
             warp.visible.y0,    warp.visible.y1,     warp.window.y0,
-            warp.window.y1,     warp.picture.height, warp.height};
+            warp.window.y1,     warp.picture.height, warp.output.height};
   }
 
   // It equals `project` to the bit, so the picture holds what a visible line reads.
@@ -118,6 +118,7 @@ __device__ void warp_aligned(const Warp& warp) {
   enum { kLumaAcross, kLumaDown, kChromaAcross, kChromaDown, kTables };
   __shared__ Table tables[kTables];
   const int left = blockIdx.x * kBlockWidth, top = blockIdx.y * kBlockWidth;
+  if (left >= warp.output.width || top >= warp.output.height) return;  // others are larger
 
   // Each of the first rows of threads fills one table.
   const int table = threadIdx.y;
@@ -140,7 +141,7 @@ __device__ void warp_aligned(const Warp& warp) {
   }
 
   const int x = left + threadIdx.x, band = top + threadIdx.y * kBandRows;
-  if (x >= warp.width) return;
+  if (x >= warp.output.width) return;
   const Axis columns = Axis::across(warp), rows = Axis::down(warp);
   Rgb pixels[kBandRows];
   for (int i = 0; i < kBandRows; ++i) {

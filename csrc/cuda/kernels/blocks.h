@@ -9,4 +9,7 @@ constexpr int kBlockWidth = 32, kBlockHeight = 8, kBlockThreads = kBlockWidth * 
 // A thread of the aligned warp writes a band of this many rows, so its block writes a square.
 constexpr int kBandRows = kBlockWidth / kBlockHeight;
 
+// The threads that share a chain. It is a power of two, for the sums that they make together.
+constexpr int kChainThreads = 512;
+
 }  // namespace filmstrip::kernels

@@ -2,6 +2,7 @@
 // them by name.
 #include "cuda/kernels/aligned.h"
 #include "cuda/kernels/oblique.h"
+#include "cuda/kernels/steps.h"
 
 using namespace filmstrip;
 
@@ -42,3 +43,12 @@ WARP_KERNEL(warp_aligned_bicubic, warp_aligned<Filter::kBicubic>)
 WARP_KERNEL(warp_oblique_nearest, warp_oblique<Filter::kNearest>)
 WARP_KERNEL(warp_oblique_bilinear, warp_oblique<Filter::kBilinear>)
 WARP_KERNEL(warp_oblique_bicubic, warp_oblique<Filter::kBicubic>)
+
+extern "C" __global__ void __launch_bounds__(kernels::kChainThreads, 1)
+    run_chains(const steps::Chain* chains, int count, steps::Scratch scratch) {
+  kernels::run_chains(chains, count, scratch);
+}
+
+extern "C" __global__ void mix_samples(steps::Mix mix) {
+  mix.first.element == Element::kUint8 ? kernels::mix<uint8_t>(mix) : kernels::mix<float>(mix);
+}

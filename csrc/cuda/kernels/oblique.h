@@ -86,7 +86,7 @@ __device__ YCbCr resample_in_groups(const Picture picture, const Taps& across, c
 template <Filter kFilter>
 __device__ void warp_oblique(const Warp& warp) {
   const int x = blockIdx.x * kBlockWidth + threadIdx.x, y = blockIdx.y * kBlockHeight + threadIdx.y;
-  if (x >= warp.width || y >= warp.height) return;
+  if (x >= warp.output.width || y >= warp.output.height) return;
 
   const Landing at = land(warp, x, y);
   YCbCr pixel{};

@@ -18,11 +18,12 @@ __device__ inline Rgb shade_or_fill(const Warp& warp, bool visible, const YCbCr&
 
 template <Element kElement, int kRows>
 __device__ void store_as(const Warp& warp, int x, int y, const Rgb (&pixels)[kRows]) {
-  const size_t row = output_index(warp, 0, 0, 1), plane = output_index(warp, 1, 0, 0);
-  size_t index = output_index(warp, 0, x, y);
-  for (int i = 0; i < kRows && y + i < warp.height; ++i, index += row) {
+  const size_t row = warp.output.index(0, 0, 1), plane = warp.output.index(1, 0, 0);
+  size_t index = warp.output.index(0, x, y);
+  for (int i = 0; i < kRows && y + i < warp.output.height; ++i, index += row) {
     for (int channel = 0; channel < 3; ++channel) {
-      store_element(kElement, warp.output, index + channel * plane, pixels[i].channels[channel]);
+      store_element(kElement, warp.output.pixels, index + channel * plane,
+                    pixels[i].channels[channel]);
     }
   }
 }
@@ -31,7 +32,7 @@ __device__ void store_as(const Warp& warp, int x, int y, const Rgb (&pixels)[kRo
 // without a kernel of its own, which would take four times as long to compile.
 template <int kRows>
 __device__ void store(const Warp& warp, int x, int y, const Rgb (&pixels)[kRows]) {
-  switch (warp.element) {
+  switch (warp.output.element) {
     case Element::kUint8:
       return store_as<Element::kUint8>(warp, x, y, pixels);
     case Element::kFloat16:

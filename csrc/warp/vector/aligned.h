@@ -34,7 +34,7 @@ struct Axis {
 inline Axis weigh(const Warp& warp, bool down) {
   const float low = down ? warp.visible.y0 : warp.visible.x0;
   const float high = down ? warp.visible.y1 : warp.visible.x1;
-  const int size = down ? warp.height : warp.width;
+  const int size = down ? warp.output.height : warp.output.width;
   std::vector<Taps> all;
   all.reserve(size);
   int end = 0, luma_taps = 0, chroma_taps = 0;
@@ -218,9 +218,9 @@ void combine(const Warp warp, const FilteredRows<1>& luma, const FilteredRows<2>
 inline void warp_aligned(const Warp& warp) {
   const Axis across = weigh(warp, false), down = weigh(warp, true);
   const bool blank = across.count() == 0 || down.count() == 0;
-  OutputRow output(warp);
-  output.fill(0, warp.width);
-  for (int y = 0; y < warp.height; ++y) {
+  OutputRow output(warp.output);
+  output.fill(0, warp.output.width, warp.fill);
+  for (int y = 0; y < warp.output.height; ++y) {
     if (blank || y < down.begin || y >= down.end) output.write(y);
   }
   if (blank) return;
@@ -237,7 +237,7 @@ inline void warp_aligned(const Warp& warp) {
     luma.seek(row);
     chroma.seek(row);
     combine_rows(warp, luma, chroma, across, output);
-    output.fill(across.end, warp.width);
+    output.fill(across.end, warp.output.width, warp.fill);
     output.write(down.begin + row);
   }
 }

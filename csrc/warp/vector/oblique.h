@@ -132,10 +132,10 @@ inline void warp_vector(const Warp& warp, int x, int y, OutputRow& output) {
   const Floats depth = project(warp, 2, columns, y);
   Floats u = project(warp, 0, columns, y) / depth, v = project(warp, 1, columns, y) / depth;
   const Box<float>& visible = warp.visible;
-  const Ints inside = (depth > 0) & (columns < floats(warp.width)) & (u >= visible.x0) &
+  const Ints inside = (depth > 0) & (columns < floats(warp.output.width)) & (u >= visible.x0) &
                       (u < visible.x1) & (v >= visible.y0) & (v < visible.y1);
   const uint32_t lanes = bits_of(inside);
-  if (lanes == 0) return output.fill(x, x + kLanes);
+  if (lanes == 0) return output.fill(x, x + kLanes, warp.fill);
 
   // The other lanes follow one that is inside, or they would read beyond the decoded region.
   const int leader = __builtin_ctz(lanes);
@@ -154,9 +154,9 @@ inline void warp_vector(const Warp& warp, int x, int y, OutputRow& output) {
 }
 
 inline void warp_oblique(const Warp& warp) {
-  OutputRow output(warp);
-  for (int y = 0; y < warp.height; ++y) {
-    for (int x = 0; x < warp.width; x += kLanes) warp_vector(warp, x, y, output);
+  OutputRow output(warp.output);
+  for (int y = 0; y < warp.output.height; ++y) {
+    for (int x = 0; x < warp.output.width; x += kLanes) warp_vector(warp, x, y, output);
     output.write(y);
   }
 }

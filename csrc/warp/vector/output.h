@@ -1,4 +1,5 @@
-// The last stage of the vector warps: colour, the cast to the output's type, and its layout.
+// The last stage of the vector warps and steps: colour, the cast to the output's type, and its
+// layout.
 #pragma once
 
 #include <algorithm>
@@ -88,11 +89,12 @@ FILMSTRIP_INLINE void stream(void* to, __m512i bytes) {
 
 // A batch is far larger than the caches, so rows of whole vectors are streamed past them.
 template <Element kElement>
-void store_row(const float* values, int count, void* to) {
+void store_row(const float* values, int count, void* to, [[maybe_unused]] bool transient) {
 #ifdef FILMSTRIP_FEATURES
   constexpr size_t kSize = sizeof(cast<kElement>(Floats{})) / kLanes;
   const auto at = [to](int i) { return static_cast<uint8_t*>(to) + i * kSize; };
-  if (count % kLanes == 0 && reinterpret_cast<uintptr_t>(to) % (kLanes * kSize) == 0) {
+  if (!transient && count % kLanes == 0 &&
+      reinterpret_cast<uintptr_t>(to) % (kLanes * kSize) == 0) {
     for (int i = 0; i < count; i += kLanes) stream(at(i), cast<kElement>(load<Floats>(values + i)));
     return;
   }
@@ -107,11 +109,11 @@ void store_row(const float* values, int count, void* to) {
   for (int i = 0; i < count; ++i) store_element(kElement, to, i, values[i]);
 }
 
-// One output row as floats, a plane a channel, on its way to the warp's type and layout.
+// One output row as floats, a plane a channel, on its way to a canvas's type and layout.
 class OutputRow {
  public:
-  explicit OutputRow(const Warp& warp)
-      : warp_(warp), stride_(whole_vectors(warp.width) + kLanes), values_(6 * stride_) {}
+  explicit OutputRow(const Canvas& canvas)
+      : canvas_(canvas), stride_(whole_vectors(canvas.width) + kLanes), values_(6 * stride_) {}
 
 #ifdef FILMSTRIP_FEATURES
   // Streamed stores are not ordered by the lock that announces the finished warp.
@@ -121,16 +123,16 @@ class OutputRow {
   // A vector may be stored at any column of the row, even the last.
   float* channel(int index) { return values_.data() + index * stride_; }
 
-  void fill(int first, int last) {
-    for (int c = 0; c < 3; ++c) std::fill(channel(c) + first, channel(c) + last, warp_.fill[c]);
+  void fill(int first, int last, const float (&colour)[3]) {
+    for (int c = 0; c < 3; ++c) std::fill(channel(c) + first, channel(c) + last, colour[c]);
   }
 
   void write(int y) {
-    if (warp_.channels_last) {
+    if (canvas_.channels_last) {
       interleave();
-      write(channel(3), 3 * warp_.width, output_index(warp_, 0, 0, y));
+      write(channel(3), 3 * canvas_.width, canvas_.index(0, 0, y));
     } else {
-      for (int c = 0; c < 3; ++c) write(channel(c), warp_.width, output_index(warp_, c, 0, y));
+      for (int c = 0; c < 3; ++c) write(channel(c), canvas_.width, canvas_.index(c, 0, y));
     }
   }
 
@@ -140,7 +142,7 @@ class OutputRow {
     constexpr int kThird = kLanes == 8 ? 3 : 11;  // times three it is 1, modulo the lanes
     const float* const planes = channel(0);
     float* to = channel(3);
-    for (int x = 0, count = warp_.width, stride = stride_; x < count; x += kLanes) {
+    for (int x = 0, count = canvas_.width, stride = stride_; x < count; x += kLanes) {
       Floats placed[3];
       for (int c = 0; c < 3; ++c) {
         placed[c] = pick<1>(planes + c * stride + x, (lane_numbers() - c) * kThird & (kLanes - 1));
@@ -156,11 +158,11 @@ class OutputRow {
     static constexpr decltype(&store_row<Element::kUint8>) kByElement[] = {
         store_row<Element::kUint8>, store_row<Element::kFloat16>, store_row<Element::kBfloat16>,
         store_row<Element::kFloat32>};
-    uint8_t* to = static_cast<uint8_t*>(warp_.output) + index * element_bytes(warp_.element);
-    kByElement[static_cast<int>(warp_.element)](values, count, to);
+    uint8_t* to = static_cast<uint8_t*>(canvas_.pixels) + index * element_bytes(canvas_.element);
+    kByElement[static_cast<int>(canvas_.element)](values, count, to, canvas_.transient);
   }
 
-  const Warp& warp_;
+  const Canvas& canvas_;
   int stride_;
   FloatBuffer values_;  // three planes, then room for them interleaved
 };

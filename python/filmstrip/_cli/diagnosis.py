@@ -15,11 +15,10 @@ import torch
 from PIL import Image
 
 import filmstrip
-from filmstrip import _core
+from filmstrip import _core, _cuda
 from filmstrip._archive import Archive
 from filmstrip._archive.locate import locate
 from filmstrip._errors import DeviceError, check_integer
-from filmstrip._loader.device import cuda
 from filmstrip._loader.device.engine import default_threads
 from filmstrip._loader.device.gpu import Gpu
 from filmstrip._loader.device.hints import hint
@@ -45,9 +44,9 @@ def diagnose(location: str | None, device: int | None) -> Iterator[Finding]:
     if not (yield from _driver()):
         return
     if device is not None:
-        check_integer("--device", device, 0, cuda.device_count() - 1)
+        check_integer("--device", device, 0, _cuda.device_count() - 1)
     with _or_samples(given) as archives:
-        for index in range(cuda.device_count()) if device is None else [device]:
+        for index in range(_cuda.device_count()) if device is None else [device]:
             yield from _gpu(index, archives)
 
 
@@ -83,7 +82,7 @@ def _driver() -> Generator[Finding, None, bool]:
         return False
     serves = f"CUDA {version // 1000}.{version % 1000 // 10}"
     yield Finding("ok", "driver", f"libcuda.so.1, for {serves} and older")
-    if cuda.is_available():
+    if _cuda.is_available():
         return True
 
     detail = f"the driver finds {name}, but torch cannot use it"
@@ -104,7 +103,7 @@ def _gpu(index: int, archives: list[Archive]) -> Iterator[Finding]:
         yield Finding("ok", subject, f"{facts.name}, sm_{facts.compute_capability}")
 
         subject = f"cuda:{index} warp"
-        gpu = Gpu(index, cuda.SideStream(index), archives)
+        gpu = Gpu(index, _cuda.SideStream(index), archives)
         yield Finding("ok", subject, "the kernels passed the self-check")
 
         subject = f"cuda:{index} NVDEC"

@@ -14,11 +14,11 @@ import numpy as np
 import torch
 from torch.utils.data.dataloader import DataLoader as TorchDataLoader
 
+from filmstrip import _cuda
 from filmstrip._errors import ArgumentError, Error, check_integer
 from filmstrip._loader.catalog import find_wrapper
 from filmstrip._loader.concurrency import generators, shutdown
 from filmstrip._loader.concurrency.entry import entry_point
-from filmstrip._loader.device import cuda
 from filmstrip._loader.device.transfer import (
     DeviceLike,
     DeviceTransfer,
@@ -179,7 +179,7 @@ def _in_background(
         try:
             generators.this_thread.ask = ask
             if transfer.stream:
-                cuda.spare_graph_captures()
+                _cuda.spare_graph_captures()
             with users_stream:
                 for fetched in itertools.count():
                     if fetched >= size or stopping:

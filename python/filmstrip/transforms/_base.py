@@ -13,6 +13,8 @@ from filmstrip._draws import Draws
 from filmstrip._errors import ArgumentError
 from filmstrip.transforms._adapters.samples import from_arguments, to_arguments
 from filmstrip.transforms._arguments import number
+from filmstrip.transforms._steps.gradients import run_with_gradients
+from filmstrip.transforms._steps.tensors import run_steps
 from filmstrip.transforms._tracing.form import unwrap
 from filmstrip.transforms._tracing.planned import finish_view
 from filmstrip.transforms._tracing.trace import Trace
@@ -21,6 +23,14 @@ from filmstrip.transforms._tracing.trace import Trace
 def global_draws(count: int = 1) -> Draws:
     """`count` copies of one stream, keyed from torch's global generator."""
     return Draws(np.full(count, int(torch.randint(2**63 - 1, (), device="cpu")), np.uint64))
+
+
+def _run(trace: Trace, images: torch.Tensor) -> torch.Tensor:
+    if not trace.steps:
+        return images.clone(memory_format=torch.contiguous_format)
+    if images.requires_grad and torch.is_grad_enabled():
+        return run_with_gradients(images, trace.steps, trace.form.dtype)
+    return run_steps(images, trace.steps, trace.sizes[0].tolist(), trace.form.dtype)
 
 
 class Transform(ABC):
@@ -32,7 +42,7 @@ class Transform(ABC):
         """Transforms a PIL image or a tensor, and with it a mask or a dict that holds boxes."""
         pixels, form = unwrap(image)
         *leading, _, height, width = pixels.shape
-        batch = pixels.reshape(-1, *pixels.shape[-3:]).repeat(1, 3 // form.channels, 1, 1)
+        batch = pixels.reshape(-1, *pixels.shape[-3:]).expand(-1, 3, -1, -1)
         sample = from_arguments(image, target)
         columns = {key: [value.cpu().numpy()] for key, value in sample.items() if key != "image"}
         if columns and leading:
@@ -45,7 +55,7 @@ class Transform(ABC):
 
         trace = Trace(np.tile([width, height], (len(batch), 1)), form)
         self._trace(trace, global_draws(len(batch)))
-        view = finish_view(trace, batch, columns)
+        view = finish_view(trace, _run(trace, batch), columns)
         result = {key: view[key][0] for key in sample}
         result["image"] = trace.form.wrap(view["image"].reshape(*leading, *view["image"].shape[1:]))
         if target is None:

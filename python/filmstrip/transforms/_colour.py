@@ -11,7 +11,7 @@ from filmstrip._errors import ArgumentError, check_choice, check_integer
 from filmstrip.transforms import _arguments as check
 from filmstrip.transforms._arguments import Span
 from filmstrip.transforms._base import Sometimes, Transform
-from filmstrip.transforms._kernels import tones
+from filmstrip.transforms._steps.operations import Operation
 from filmstrip.transforms._tracing import adjustments
 from filmstrip.transforms._tracing.adjustments import BRIGHTNESS, CONTRAST, SATURATION
 from filmstrip.transforms._tracing.form import peak
@@ -31,7 +31,7 @@ class ColorJitter(Transform):
         self._factors()
         self._turns()
 
-    def _factors(self) -> dict[int, tuple[float, float]]:
+    def _factors(self) -> dict[Operation, tuple[float, float]]:
         names = {BRIGHTNESS: "brightness", CONTRAST: "contrast", SATURATION: "saturation"}
         given = {kind: name for kind, name in names.items() if getattr(self, name) is not None}
         spans = {k: check.span_about(name, getattr(self, name), 1, 0) for k, name in given.items()}
@@ -46,19 +46,16 @@ class ColorJitter(Transform):
             for kind, span in spans.items():
                 adjustments.blend(trace, draws.uniform(*span), kind, clips=span[1] > 1)
             return
-        blends = np.empty((len(trace), len(spans), 3))
-        places = draws.random(len(spans)).argsort(axis=1).T
-        for place, (kind, span) in zip(places, spans.items(), strict=True):
-            weights = adjustments.blend_weights(kind, draws.uniform(*span))
-            blends[np.arange(len(trace)), place] = weights
-        hue = draws.uniform(*turns)
+        operations, places = list(spans), draws.random(len(spans)).argsort(axis=1)
+        amounts = np.column_stack([draws.uniform(*span) for span in (*spans.values(), turns)])
         hue_at = draws.integers(len(spans) + 1)
-        pointwise, like = CONTRAST not in spans, trace.grey()
-        for at in range(len(spans) + 1) if any(turns) else (None,):
-            among = None if at is None else hue_at == at
-            trace.queue(
-                tones.jitter, blends, hue, pointwise=pointwise, among=among, hue_at=at, like=like
-            )
+        if any(turns):
+            operations.append(Operation.HUE)
+            places = np.column_stack([places + (places >= hue_at[:, None]), hue_at])
+        grey = trace.grey()
+        for chosen in places.argsort(axis=1).T:
+            amount = amounts[np.arange(len(trace)), chosen]
+            trace.queue_one_of(operations, chosen, np.column_stack([amount, 1 - amount]), grey=grey)
 
 
 @dataclass(eq=False)
@@ -112,10 +109,9 @@ class RandomGamma(Sometimes):
 
     def _apply(self, trace: Trace, draws: Draws) -> None:
         low, high = check.positive_span("gamma", self.gamma)
-        exponent = low * (high / low) ** draws.random(
-            trace.form.channels if self.per_channel else 1
-        )
-        trace.queue(tones.gamma, exponent, pointwise=True, gain=self.gain)
+        count = trace.form.channels if self.per_channel else 1
+        exponents = low * (high / low) ** draws.random(count)
+        trace.queue(Operation.GAMMA, exponents.repeat(3 // count, axis=1), self.gain)
 
 
 @dataclass(eq=False)
@@ -146,7 +142,7 @@ class RandomSolarize(Sometimes):
                 f"RandomSolarize's threshold must be at most {white} for a {trace.form.dtype} "
                 f"tensor, not {self.threshold}"
             )
-        trace.queue(tones.solarize, np.full(len(trace), float(self.threshold)), pointwise=True)
+        trace.queue(Operation.SOLARIZE, float(self.threshold))
 
 
 @dataclass(eq=False)
@@ -161,7 +157,7 @@ class RandomPosterize(Sometimes):
         check_integer("bits", self.bits, 0, 8)
 
     def _apply(self, trace: Trace, draws: Draws) -> None:
-        trace.queue(tones.posterize, np.full(len(trace), self.bits), pointwise=True)
+        adjustments.posterize(trace, self.bits)
 
 
 @dataclass(eq=False)
@@ -171,7 +167,7 @@ class RandomAutocontrast(Sometimes):
     p: float = 0.5
 
     def _apply(self, trace: Trace, draws: Draws) -> None:
-        trace.stretch(tones.autocontrast)
+        trace.stretch(Operation.AUTOCONTRAST)
 
 
 @dataclass(eq=False)
@@ -181,4 +177,4 @@ class RandomEqualize(Sometimes):
     p: float = 0.5
 
     def _apply(self, trace: Trace, draws: Draws) -> None:
-        trace.stretch(tones.equalize)
+        trace.stretch(Operation.EQUALIZE)

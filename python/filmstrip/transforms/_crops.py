@@ -13,7 +13,7 @@ from filmstrip._errors import ArgumentError, check_choice
 from filmstrip.transforms import _arguments as check
 from filmstrip.transforms._arguments import IGNORE, Fill, FillArgument, Interpolation, Size
 from filmstrip.transforms._base import Transform
-from filmstrip.transforms._kernels.resampling import PADDING_MODES
+from filmstrip.transforms._steps.operations import PADDING_MODES
 from filmstrip.transforms._tracing.form import Form
 from filmstrip.transforms._tracing.matrices import Flags, Integers, pairs
 from filmstrip.transforms._tracing.trace import Trace

@@ -5,10 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from filmstrip._draws import Draws
 from filmstrip._errors import ArgumentError, check_choice
@@ -16,15 +14,12 @@ from filmstrip.transforms import _arguments as check
 from filmstrip.transforms._arguments import Size, Span
 from filmstrip.transforms._base import Sometimes, Transform
 from filmstrip.transforms._crops import random_extents, random_origins
-from filmstrip.transforms._kernels import textures
+from filmstrip.transforms._steps.operations import Operation, noise_source
+from filmstrip.transforms._tracing import adjustments
 from filmstrip.transforms._tracing.matrices import Floats
 from filmstrip.transforms._tracing.trace import Trace
 
 _REACH = 4  # in sigmas; all the weight beyond is under a fiftieth of one level in 255
-
-
-def _noise_keys(draws: Draws) -> NDArray[np.int32]:
-    return draws.bits(1).view(np.int32)
 
 
 def _gaussian(sigma: Floats, radius: int) -> Floats:
@@ -55,7 +50,7 @@ class GaussianBlur(Transform):
             )
         sigma = draws.uniform(low, high)
         across, down = (_gaussian(sigma, min(radius, math.ceil(_REACH * high))) for radius in radii)
-        trace.queue(textures.blur, across, down)
+        adjustments.blur(trace, across, down)
 
 
 @dataclass(eq=False)
@@ -70,7 +65,7 @@ class RandomAdjustSharpness(Sometimes):
         check.number("sharpness_factor", self.sharpness_factor, 0)
 
     def _apply(self, trace: Trace, draws: Draws) -> None:
-        trace.queue(textures.sharpen, np.full(len(trace), float(self.sharpness_factor)))
+        adjustments.sharpen(trace, float(self.sharpness_factor))
 
 
 @dataclass(eq=False)
@@ -86,8 +81,8 @@ class GaussianNoise(Transform):
         check.number("sigma", self.sigma, 0)
 
     def _trace(self, trace: Trace, draws: Draws) -> None:
-        noise: dict[str, Any] = {"mean": self.mean, "sigma": self.sigma, "clip": self.clip}
-        trace.queue(textures.add_noise, _noise_keys(draws), channels=trace.form.channels, **noise)
+        source = noise_source(draws, trace.form.channels)
+        trace.queue(Operation.NOISE, float(self.mean), float(self.sigma), bool(self.clip), source)
 
 
 @dataclass(eq=False)
@@ -117,10 +112,10 @@ class RandomErasing(Sometimes):
         origin = random_origins(sizes - extent, draws)
         box = np.concatenate([origin, origin + extent], axis=1)
         if isinstance(self.value, str):
-            keys, channels = _noise_keys(draws), trace.form.channels
-            trace.queue(textures.erase_with_noise, box, keys, among=found, channels=channels)
+            source = noise_source(draws, trace.form.channels)
+            trace.queue(Operation.ERASE_WITH_NOISE, box, source, among=found)
         else:
             colour = check.per_channel(
                 "value", check.numbers("value", self.value, (1, 3)), trace.form
             )
-            trace.queue(textures.erase, box, np.tile(colour, (len(box), 1)), among=found)
+            trace.queue(Operation.ERASE, box, *colour, among=found)

@@ -15,8 +15,7 @@ from filmstrip._draws import Draws
 from filmstrip._errors import ArgumentError, check_integer
 from filmstrip.transforms import _arguments as check
 from filmstrip.transforms._base import global_draws
-from filmstrip.transforms._kernels.steps import chunk_length
-from filmstrip.transforms._kernels.threads import one_thread
+from filmstrip.transforms._steps.tensors import mix
 
 Batch = tuple[Tensor, Tensor]
 
@@ -41,7 +40,6 @@ class Mix(ABC):
     def _mix(self, images: Tensor, share: float, draws: Draws) -> float:
         """Mixes in place, and returns the share that each image really keeps of itself."""
 
-    @one_thread()
     def _apply(self, images: Tensor, labels: Tensor, draws: Draws, *, owned: bool) -> Batch:
         if not isinstance(images, Tensor) or images.ndim != 4:
             given = tuple(images.shape) if isinstance(images, Tensor) else type(images).__name__
@@ -80,11 +78,7 @@ class MixUp(Mix):
     def _mix(self, images: Tensor, share: float, draws: Draws) -> float:
         if not images.is_floating_point():
             raise ArgumentError(f"MixUp needs floating-point images, not {images.dtype}")
-        before = images[-1:].clone()
-        for part in images.split(chunk_length(images)):
-            neighbours = torch.cat([before, part])
-            part.lerp_(neighbours[:-1], 1 - share)
-            before = neighbours[-1:]
+        mix(images, (0, 0, images.size(3), images.size(2)), 1 - share)
         return share
 
 
@@ -95,7 +89,7 @@ class CutMix(Mix):
         spans = []
         for length in images.shape[2:]:
             centre, reach = int(draws.integers(length)[0]), int(math.sqrt(1 - share) / 2 * length)
-            spans.append(slice(max(centre - reach, 0), min(centre + reach, length)))
-        patch = images[:, :, spans[0], spans[1]]
-        patch.copy_(patch.roll(1, 0))
-        return 1 - patch.shape[2:].numel() / images.shape[2:].numel()
+            spans.append((max(centre - reach, 0), min(centre + reach, length)))
+        (y0, y1), (x0, x1) = spans
+        mix(images, (x0, y0, x1, y1), 1)
+        return 1 - (x1 - x0) * (y1 - y0) / images.shape[2:].numel()

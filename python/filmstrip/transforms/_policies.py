@@ -12,7 +12,7 @@ from filmstrip._draws import Draws
 from filmstrip._errors import check_integer
 from filmstrip.transforms import _arguments as check
 from filmstrip.transforms._arguments import IGNORE, FillArgument, Interpolation
-from filmstrip.transforms._kernels import textures, tones
+from filmstrip.transforms._steps.operations import Operation
 from filmstrip.transforms._tracing import adjustments
 from filmstrip.transforms._tracing.form import peak
 from filmstrip.transforms._tracing.matrices import Floats, affine, upright
@@ -43,17 +43,17 @@ class _Policy(Warping):
                 # tests/released pins the policies' pixels, which have unrounded greys.
                 adjustments.blend(trace, 1 + amount, _BLENDS[name], whole_grey=False)
             case "Sharpness":
-                trace.queue(textures.sharpen, 1 + amount)
+                adjustments.sharpen(trace, 1 + amount)
             case "Posterize":
-                trace.queue(tones.posterize, amount, pointwise=True)
+                adjustments.posterize(trace, amount)
             case "Solarize":
-                trace.queue(tones.solarize, amount * peak(trace.form.dtype), pointwise=True)
+                trace.queue(Operation.SOLARIZE, amount * peak(trace.form.dtype))
             case "SolarizeAdd":
-                trace.queue(tones.lift_shadows, amount, pointwise=True)
+                trace.queue(Operation.LIFT_SHADOWS, amount)
             case "AutoContrast":
-                trace.stretch(tones.autocontrast)
+                trace.stretch(Operation.AUTOCONTRAST)
             case "Equalize":
-                trace.stretch(tones.equalize)
+                trace.stretch(Operation.EQUALIZE)
             case "Invert":
                 adjustments.invert(trace)
 

@@ -19,9 +19,10 @@ bool barrier(bool vote);
 
 }  // namespace standin
 
-inline standin::Dim3 blockIdx, blockDim, threadIdx;
+inline standin::Dim3 gridDim, blockIdx, blockDim, threadIdx;
 inline void __syncthreads() { standin::barrier(false); }
 inline int __syncthreads_or(int vote) { return standin::barrier(vote); }
+inline void atomicAdd(unsigned* number, unsigned more) { *number += more; }
 using std::max, std::min;
 
 #define __global__

@@ -36,7 +36,7 @@ struct Launch {
     return reinterpret_cast<T*>(resolve(device, address, bytes));
   }
 
-  // Every kernel takes an array with one item for each blockIdx.z.
+  // An array with one item for each blockIdx.z.
   template <typename T>
   std::vector<T> items(const T* array) const {
     const T* first = on_host(array, grid.z * sizeof(T), alignof(T));
@@ -49,8 +49,13 @@ struct Launch {
     picture.pixels = on_host(picture.pixels - kPictureSlack, bytes, 2) + kPictureSlack;
   }
 
+  void move_to_host(Canvas& canvas, size_t count = 1) const {
+    canvas.pixels = on_host(canvas.pixels, count * canvas.bytes(), element_bytes(canvas.element));
+  }
+
   void run(const std::function<void()>& thread) const {
     blockDim = block;
+    gridDim = grid;
     for (blockIdx.z = 0; blockIdx.z < grid.z; ++blockIdx.z)
       for (blockIdx.y = 0; blockIdx.y < grid.y; ++blockIdx.y)
         for (blockIdx.x = 0; blockIdx.x < grid.x; ++blockIdx.x) run_block(thread);
@@ -78,12 +83,40 @@ void run_place_tiles(const Launch& launch, Surface surface, const Placement* arr
 void run_warps(const Launch& launch, void (*kernel)(const Warp*), const Warp* array) {
   std::vector<Warp> warps = launch.items(array);
   for (Warp& warp : warps) {
-    const size_t element = filmstrip::element_bytes(warp.element);
     launch.move_to_host(warp.picture);
-    warp.output = launch.on_host(warp.output, element * 3 * warp.width * warp.height, element);
+    launch.move_to_host(warp.output);
     if (setting("wrong_warp")) std::swap(warp.colour[0], warp.colour[2]);
   }
   launch.run([&] { kernel(warps.data()); });
+}
+
+void run_steps(const Launch& launch, const steps::Chain* array, int count, steps::Scratch scratch) {
+  const steps::Chain* first = launch.on_host(array, count * sizeof *array, alignof(steps::Chain));
+  std::vector<steps::Chain> chains(first, first + count);
+  for (steps::Chain& chain : chains) {
+    const size_t bytes = Address(chain.end) - Address(chain.first);
+    chain.first = launch.on_host(chain.first, bytes, alignof(steps::Step));
+    chain.end = reinterpret_cast<const steps::Step*>(Address(chain.first) + bytes);
+    const size_t slack = steps::kCanvasSlack;
+    launch.on_host(static_cast<uint8_t*>(chain.input.pixels) - slack,
+                   chain.input.bytes() + 2 * slack, 1);
+    launch.move_to_host(chain.input);
+    launch.move_to_host(chain.output);
+    for (steps::Pass pass(chain, scratch); pass.end != chain.end; pass.advance()) {
+      require(filmstrip::steps::room_for(pass.output) <= scratch.room,
+              "has too little scratch memory");
+    }
+    if (setting("wrong_steps")) chain.output.channels_last ^= true;
+  }
+  if (scratch.room)
+    scratch.memory = launch.on_host(scratch.memory, 2 * scratch.room * launch.grid.x, 4);
+  launch.run([&] { run_chains(chains.data(), count, scratch); });
+}
+
+void run_mix(const Launch& launch, steps::Mix mix) {
+  launch.move_to_host(mix.first, mix.samples);
+  if (setting("wrong_mix")) mix.share /= 2;
+  launch.run([&] { mix_samples(mix); });
 }
 
 // Machine code must be for this GPU's family. CUDA 12.8 brought a new version of its format, for
@@ -155,6 +188,14 @@ void launch_kernel(Handle function, unsigned grid_x, unsigned grid_y, unsigned g
     const auto surface = parameter<Surface>(parameters, 0);
     const auto placements = parameter<const Placement*>(parameters, 1);
     stream->enqueue("place_tiles", [=] { run_place_tiles(launch, surface, placements); });
+  } else if (name == "run_chains") {
+    const auto chains = parameter<const steps::Chain*>(parameters, 0);
+    const auto count = parameter<int>(parameters, 1);
+    const auto scratch = parameter<steps::Scratch>(parameters, 2);
+    stream->enqueue("run_chains", [=] { run_steps(launch, chains, count, scratch); });
+  } else if (name == "mix_samples") {
+    const auto mix = parameter<steps::Mix>(parameters, 0);
+    stream->enqueue("mix_samples", [=] { run_mix(launch, mix); });
   } else {
     const auto warps = parameter<const Warp*>(parameters, 0);
     static void* const self = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);

@@ -100,6 +100,8 @@ struct State {
       {"decode_milliseconds", 0},  // how long NVDEC takes over a picture
       {"upload_milliseconds", 0},  // how long a CPU decoder takes to hand over its pixels
       {"wrong_warp", 0},
+      {"wrong_steps", 0},
+      {"wrong_mix", 0},
       {"warp_milliseconds", 0},  // how long a host wait leaves the work on torch's streams undone
                                  // Each of these two turns correct code into code with one mistake.
       {"hide_pitch", 0},

@@ -8,7 +8,7 @@
 #include <cstring>
 
 #include "hevc/decode/standard.h"
-#include "simd/target.h"
+#include "simd/vectors.h"
 
 FILMSTRIP_BEGIN_TARGET
 namespace filmstrip::hevc::FILMSTRIP_TARGET {

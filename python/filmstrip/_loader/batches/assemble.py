@@ -13,10 +13,10 @@ from filmstrip._loader.batches.collate import join, stack
 from filmstrip._loader.batches.rendering import Rendering, skip_damaged
 from filmstrip._loader.batches.route import Pixels, Route
 from filmstrip._loader.concurrency.generators import Seeder, borrowing
+from filmstrip._loader.concurrency.threads import one_thread
 from filmstrip._loader.order.orders import BATCH_CODE, SAMPLE_CODE, TARGET_CODE, Order
 from filmstrip._loader.render.columns import entry
 from filmstrip.transforms._buckets import in_bucket
-from filmstrip.transforms._kernels.threads import one_thread
 
 _Result = TypeVar("_Result")
 

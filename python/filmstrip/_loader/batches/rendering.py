@@ -1,4 +1,4 @@
-"""One batch's way through the core: plan, push, pull, and the per-batch steps."""
+"""One batch's way through the core: plan, push, pull and finish."""
 
 from __future__ import annotations
 

@@ -8,11 +8,10 @@ from dataclasses import dataclass
 
 import torch
 
-from filmstrip import _core
+from filmstrip import _core, _cuda
 from filmstrip._archive import Archive
 from filmstrip._errors import DeviceError, warn
 from filmstrip._loader.concurrency.background import Background
-from filmstrip._loader.device import cuda
 from filmstrip._loader.device.gpu import Gpu, Nvdec
 from filmstrip._loader.device.hints import with_hint
 from filmstrip._loader.device.slots import CudaSlots, HostSlots, Slots
@@ -76,7 +75,7 @@ def start_on_cpu(archives: Sequence[Archive], options: EngineOptions, reason: st
         cache_bytes=options.cache_bytes,
     )
     slots = HostSlots(options.multibuffering + 1)
-    # Per-batch steps can cost as much as decoding, so on the CPU several batches take them at once.
+    # Masks and mixing can cost as much as decoding, so on the CPU several batches finish at once.
     finisher = Background(max(min(options.multibuffering, threads), 1), _FINISHER)
     backend, transfer = Backend("cpu", "cpu", reason), DeviceTransfer(torch.device("cpu"))
     return Engine(backend, pipeline, slots, transfer, finisher)
@@ -100,7 +99,7 @@ def start(archives: Sequence[Archive], options: EngineOptions, transfer: DeviceT
         )
         backend = Backend("nvdec" if nvdec else "cpu", "cuda", reason)
         slots = CudaSlots(options.multibuffering + 1, stream)
-        finisher = Background(1, _FINISHER, cuda.spare_graph_captures)
+        finisher = Background(1, _FINISHER, _cuda.spare_graph_captures)
         return Engine(backend, pipeline, slots, transfer, finisher)
 
     def excuse(error: DeviceError) -> str:

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from filmstrip import _core
+from filmstrip import _core, _cuda
 from filmstrip._archive import Archive
 from filmstrip._errors import DeviceError
-from filmstrip._loader.device import cuda
 from filmstrip._loader.device.selfcheck import SelfCheck
 from filmstrip._native import cpu_kernel
+from filmstrip.transforms._steps import selfcheck
 
 _MIN_ROWS = 144  # NVDEC takes no shorter picture; the core rounds this up to whole tiles
 
@@ -50,7 +50,7 @@ class Nvdec(NamedTuple):
 class Gpu:
     """Making one proves the CUDA kernels on each of the archives' formats. Raises DeviceError."""
 
-    def __init__(self, index: int, stream: cuda.SideStream, archives: Sequence[Archive]) -> None:
+    def __init__(self, index: int, stream: _cuda.SideStream, archives: Sequence[Archive]) -> None:
         self._stream = stream
         self.device = _core.open_device(index)
         by_format = {archive.header.tile_format: archive for archive in archives}
@@ -62,6 +62,8 @@ class Gpu:
             if key not in _passed:
                 check.warp(self.backend(None, 1))
                 _passed.add(key)
+        with stream.active():
+            selfcheck.prove(self.device, index)
 
     def prove_nvdec(self) -> Nvdec:
         """Halves the strips' height until they decode exactly. Raises DeviceError if none does."""

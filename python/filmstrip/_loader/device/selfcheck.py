@@ -17,10 +17,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from filmstrip import _core
+from filmstrip import _core, _cuda
 from filmstrip._archive import Archive
 from filmstrip._errors import DeviceError
-from filmstrip._loader.device import cuda
 from filmstrip._native import open_pipeline
 from filmstrip._plan import WARP_DTYPES, Filter, Plan
 
@@ -53,7 +52,7 @@ class _View:
 class SelfCheck:
     """Each check raises a DeviceError that says what differed, or which call failed."""
 
-    def __init__(self, stream: cuda.SideStream, archive: Archive) -> None:
+    def __init__(self, stream: _cuda.SideStream, archive: Archive) -> None:
         self._stream, self._archive = stream, archive
         count = min(len(archive), _CANDIDATES)
         self._candidates = np.random.default_rng(0).choice(len(archive), count, replace=False)

@@ -13,16 +13,16 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from filmstrip import _cuda
 from filmstrip._errors import DeviceError
-from filmstrip._loader.device import cuda
-from filmstrip._plan import WARP_DTYPES, Plan
+from filmstrip._plan import WARP_DTYPES
 
 _ALIGNMENT = 64  # JAX copies what is aligned any less
 _NUMPY_TYPES = {torch.uint8: "u1", torch.float16: "f2", torch.bfloat16: "i2", torch.float32: "f4"}
@@ -50,10 +50,10 @@ class Spec(NamedTuple):
     def as_nchw(self, stored: Tensor) -> Tensor:
         return stored.permute(0, 3, 1, 2) if self.channels_last else stored
 
-    def view(self, plan: Plan, output: Tensor) -> tuple[Any, int, int, int, bool, int]:
-        """One of the views that `Pipeline.push` takes."""
+    def canvas(self, output: Tensor) -> tuple[int, int, int, bool, int]:
+        """The tensor as `Pipeline.push` takes it."""
         element = WARP_DTYPES.index(self.dtype)
-        return plan, self.width, self.height, element, self.channels_last, output.data_ptr()
+        return self.width, self.height, element, self.channels_last, output.data_ptr()
 
 
 class Slots(Protocol):
@@ -126,7 +126,7 @@ def _map(size: int) -> mmap.mmap:
 class CudaSlots:
     """The slots are blocks of torch's caching allocator, as only it honours `record_stream`."""
 
-    def __init__(self, slots: int, stream: cuda.SideStream) -> None:
+    def __init__(self, slots: int, stream: _cuda.SideStream) -> None:
         self._slots = slots
         self._stream = stream
         self._primed = False

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from filmstrip import _cuda
 from filmstrip._errors import ArgumentError, DeviceError
-from filmstrip._loader.device import cuda
 
 DeviceLike = torch.device | str | int | None
 
@@ -34,14 +34,14 @@ def parse_device(device: DeviceLike) -> torch.device | None:
 
 def choose_device(given: DeviceLike) -> torch.device:
     """None is the current CUDA device if there is one, else the CPU."""
-    device = parse_device(given) or torch.device("cuda" if cuda.is_available() else "cpu")
+    device = parse_device(given) or torch.device("cuda" if _cuda.is_available() else "cpu")
     if device.type != "cuda":
         return device
-    if not cuda.is_available():
+    if not _cuda.is_available():
         raise DeviceError(f"device is {given!r}, but torch finds no GPU: run `filmstrip doctor`")
-    index = cuda.current_device() if device.index is None else device.index
-    if index >= cuda.device_count():
-        raise DeviceError(f"device is {given!r}, but torch finds {cuda.device_count()} GPUs")
+    index = _cuda.current_device() if device.index is None else device.index
+    if index >= _cuda.device_count():
+        raise DeviceError(f"device is {given!r}, but torch finds {_cuda.device_count()} GPUs")
     return torch.device("cuda", index)
 
 
@@ -92,7 +92,7 @@ class DeviceTransfer:
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
-        self.stream = cuda.SideStream(device.index) if device.type == "cuda" else None
+        self.stream = _cuda.SideStream(device.index) if device.type == "cuda" else None
 
     def working(self) -> AbstractContextManager[Any]:
         """Torch operations in this context go to the side stream."""

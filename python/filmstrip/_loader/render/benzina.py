@@ -16,9 +16,7 @@ from filmstrip._errors import ArgumentError, check_integer
 from filmstrip._loader.render.columns import moving
 from filmstrip._loader.render.images import Integers
 from filmstrip._plan import Plan
-from filmstrip.transforms._kernels.steps import ALL
 from filmstrip.transforms._tracing.planned import Planned
-from filmstrip.transforms._tracing.targets import Move
 from filmstrip.transforms._tracing.trace import Trace
 
 SHAPE_REMINDER = "the second argument of filmstrip.DataLoader is shape, not batch_size"
@@ -62,15 +60,14 @@ class BenzinaProgram:
         self.normalises = "bias_transform" in self._given or "norm_transform" in self._given
 
     def plan(self, sizes: NDArray[np.integer], draws: Draws, indices: Integers) -> Planned:
-        trace = Trace(sizes.astype(np.int64))
-        plan = trace.folder.plan = Plan.identity(sizes)
+        trace, plan = Trace(sizes.astype(np.int64)), Plan.identity(sizes)
         plan.size[:], plan.dtype = self._size, self._dtype
         warp, plan.colour, plan.bias, plan.scale, plan.fill = (
             self._evaluate(name, sizes, draws.fork(), indices) for name in CONSTANT_FORMS
         )
         with np.errstate(all="ignore"):  # the core refuses what is not finite, and names the image
             plan.homography = _TO_EDGES @ warp @ _TO_CENTRES
-        trace.path.append(Move(ALL, plan.homography, plan.size))
+        trace.adopt(plan)
         return Planned([trace], multi_view=False)
 
     def explain(self) -> str:

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from filmstrip._plan import Plan
-from filmstrip.transforms._kernels.threads import one_thread
+from filmstrip._loader.concurrency.threads import one_thread
 
 
 @dataclass(frozen=True)
@@ -19,11 +18,11 @@ class Cast:
     memory_format: torch.memory_format | None = None
     white: int = 1  # the value of white in floating-point images, which uint8 makes 255
 
-    def fuses_with(self, plan: Plan) -> bool:
-        """Whether the warp can do the cast, with the result of casting afterwards."""
-        if self.dtype is None or self.dtype == plan.dtype:
+    def fuses_with(self, dtype: torch.dtype) -> bool:
+        """Whether the core can do the cast of this type, with the result of casting afterwards."""
+        if self.dtype is None or self.dtype == dtype:
             return True
-        return plan.dtype == torch.float32 and self.dtype.is_floating_point
+        return dtype == torch.float32 and self.dtype.is_floating_point
 
     def quantises(self, images: Tensor) -> bool:
         return self.dtype == torch.uint8 and images.is_floating_point()

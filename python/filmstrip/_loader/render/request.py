@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,7 @@ from torch import Tensor
 from filmstrip import _core
 from filmstrip._draws import Draws
 from filmstrip._errors import DamagedImageError, Error
+from filmstrip._loader.concurrency.threads import one_thread
 from filmstrip._loader.device.slots import Spec
 from filmstrip._loader.render.benzina import BenzinaProgram
 from filmstrip._loader.render.cast import Cast
@@ -55,16 +56,18 @@ class Request:
         self, renderer: Renderer, images: Images, places: Integers, planned: Planned, cast: Cast
     ) -> None:
         self.renderer, self.images, self.places, self.planned = renderer, images, places, planned
-        fused = not planned.per_batch and all(map(cast.fuses_with, planned.plans))
+        with self._naming_the_sample("transform"):
+            self._outputs = planned.outputs()
+        fused = planned.final and all(cast.fuses_with(output.dtype) for output in self._outputs)
         self.specs = [
             Spec(
                 len(images),
-                height=int(plan.size[0, 1]),
-                width=int(plan.size[0, 0]),
-                dtype=(cast.dtype or plan.dtype) if fused else plan.dtype,
+                output.height,
+                output.width,
+                dtype=(cast.dtype or output.dtype) if fused else output.dtype,
                 channels_last=fused and cast.memory_format == torch.channels_last,
             )
-            for plan in planned.plans
+            for output in self._outputs
         ]
         self._cast = None if fused else cast
         self._readers = moving(renderer.columns)
@@ -75,18 +78,21 @@ class Request:
 
     @property
     def has_work(self) -> bool:
-        """Whether anything is left to compute once the warp is done."""
+        """Whether anything is left to compute once the core is done."""
         return self._cast is not None or bool(self._readers)
 
     def push(self, pipeline: _core.Pipeline, pixels: Sequence[Tensor]) -> None:
         """`pixels` has a tensor for each of `specs`."""
-        views = list(map(Spec.view, self.specs, self.planned.plans, pixels))
+        views = [
+            (output.plan, *spec.canvas(tensor), output.chains)
+            for output, spec, tensor in zip(self._outputs, self.specs, pixels, strict=True)
+        ]
         with self._naming_the_sample("warp"):
             self.ticket = pipeline.push(self.images.sources, self.images.rows, views, pixels)
         self._pixels = pixels
 
     def pull(self, timeout: float) -> dict[int, DamagedImageError]:
-        """Waits for the warp. Gives the damaged samples by place: if any, the pixels are void."""
+        """Waits for the core. Gives the damaged samples by place: if any, the pixels are void."""
         with self._naming_the_sample("read"):
             causes = self.ticket.pull(timeout)
         if causes is None:
@@ -102,8 +108,9 @@ class Request:
         return {int(self.places[sample]): error for sample, error in damage.items()}
 
     def finish(self) -> None:
-        """Runs the per-batch steps, and brings the other columns along."""
-        values = self.planned.finish(self._pixels, self._moving)
+        """Gives the pixels their last form, and brings the other columns along."""
+        with nullcontext() if self.planned.final else one_thread():
+            values = self.planned.finish(self._pixels, self._moving)
         images = values["image"]
         multi_view = isinstance(images, list)
         if cast := self._cast:

@@ -14,9 +14,8 @@ import torch
 
 from filmstrip._plan import Filter, Plan
 from filmstrip.transforms._arguments import Fill
-from filmstrip.transforms._kernels.steps import Rows
 from filmstrip.transforms._tracing.form import peak
-from filmstrip.transforms._tracing.matrices import Flags, Floats, Integers
+from filmstrip.transforms._tracing.matrices import Flags, Floats, Integers, Rows
 
 # Shrinking and then enlarging loses detail that one resampling would keep. Up to this factor the
 # loss is taken to be invisible.

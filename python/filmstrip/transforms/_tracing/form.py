@@ -14,6 +14,7 @@ from filmstrip._errors import ArgumentError
 
 Kind = Literal["pil", "tensor", "tv_tensor"]
 JUST_UNDER_256 = 255.999  # 1.0 times this truncates to 255, and every byte gets an equal share
+LUMA = (0.299, 0.587, 0.114)
 MASK_TYPE = "torchvision.Mask"
 _TYPES = {"pil": "PIL.Image", "tensor": "torch.Tensor", "tv_tensor": "torchvision.Image"}
 

@@ -8,6 +8,9 @@ from numpy.typing import ArrayLike, NDArray
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Flags = NDArray[np.bool_]
+Rows = slice | Integers
+"""Some samples of a batch, in rising order. The only slice is ALL."""
+ALL = slice(None)
 
 
 def pairs(x: ArrayLike, y: ArrayLike, count: int) -> Integers:

@@ -1,45 +1,59 @@
-"""A batch as planned: what the warp is to render, and what remains to be done to its output."""
+"""A batch as planned: what the core is to render, and what remains to be done to its output."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from filmstrip.transforms._kernels.threads import one_thread
+from filmstrip import _core
+from filmstrip._plan import WARP_DTYPES, Plan
 from filmstrip.transforms._tracing.matrices import Floats
-from filmstrip.transforms._tracing.targets import Move, move_boxes, warp_masks
+from filmstrip.transforms._tracing.targets import Move, map_moves, move_boxes, move_map
 from filmstrip.transforms._tracing.trace import Trace
 
 Columns = Mapping[str, Sequence[NDArray[Any]]]
 
 
+class Output(NamedTuple):
+    """What the core makes of one view: a warp, and then each sample's chain of steps."""
+
+    plan: Plan
+    chains: _core.Chains | None
+    width: int
+    height: int
+    dtype: torch.dtype
+
+
+def _output(trace: Trace) -> Output:
+    plan, dtype, (width, height) = trace.folder.plan, trace.form.dtype, trace.sizes[0].tolist()
+    chains = (
+        _core.Chains(plan.size, plan.dtype == torch.uint8, trace.steps) if trace.steps else None
+    )
+    return Output(plan, chains, width, height, dtype if dtype in WARP_DTYPES else torch.float32)
+
+
 def finish_view(trace: Trace, images: Tensor, columns: Columns) -> dict[str, Any]:
-    return _run_steps(trace, images, columns) if trace.per_batch or columns else {"image": images}
-
-
-@one_thread()
-def _run_steps(trace: Trace, images: Tensor, columns: Columns) -> dict[str, Any]:
-    # The caller's autocast would lower the precision of the kernels' matrix products.
-    with torch.autocast("cuda" if images.is_cuda else "cpu", enabled=False):
-        for step in trace.steps:
-            images = step.run(images)
-    view: dict[str, Any] = {"image": images[:, :1].clone() if trace.form.channels == 1 else images}
+    """The core's output has three channels, and is at most float32."""
+    form = trace.form
+    if form.channels == 1 or form.dtype not in WARP_DTYPES:
+        images = images[:, : form.channels].to(form.dtype, copy=True)
+    view: dict[str, Any] = {"image": images}
     for name in columns.keys() & _MOVERS.keys():
         view |= _MOVERS[name](trace, columns)
     return view
 
 
 def _move_masks(trace: Trace, columns: Columns) -> dict[str, Any]:
-    plan, fill = trace.folder.plan, trace.folder.mask_fill
-    masks = warp_masks(columns["mask"], plan.homography, plan.visible, fill, plan.size[0].tolist())
-    for step in trace.mask_steps:
-        masks = step.run(masks)
-    return {"mask": masks[:, 0]}
+    moves = map_moves(trace.folder.plan, trace.folder.mask_fill, trace.path)
+    masks = np.empty((len(trace), *trace.sizes[0, ::-1]), np.int64)
+    for stored, own_moves, mask in zip(columns["mask"], moves, masks, strict=True):
+        move_map(stored, own_moves, mask)
+    return {"mask": torch.from_numpy(masks)}
 
 
 def _move_boxes(trace: Trace, columns: Columns) -> dict[str, Any]:
@@ -68,8 +82,9 @@ class Planned:
 
     Attributes:
         plans: one for each view.
-        uniform: whether the samples can be finished together. If not, plan each one alone.
-        per_batch: whether `finish` works on the pixels. If not, the plans' output is final.
+        uniform: whether the samples can be rendered together. If not, plan each one alone.
+        per_batch: whether any work on the pixels can follow the warp.
+        final: whether `finish` leaves the core's pixels as they are.
     """
 
     def __init__(self, traces: list[Trace], *, multi_view: bool) -> None:
@@ -78,9 +93,14 @@ class Planned:
         self.plans = [trace.folder.plan for trace in traces]
         self.uniform = all(trace.uniform for trace in traces)
         self.per_batch = any(trace.per_batch for trace in traces)
+        self.final = all(t.form.channels == 3 and t.form.dtype in WARP_DTYPES for t in traces)
+
+    def outputs(self) -> list[Output]:
+        """One for each view. An ArgumentError has the `sample` that caused it."""
+        return [_output(trace) for trace in self._traces]
 
     def finish(self, pixels: Sequence[Tensor], columns: Columns) -> dict[str, Any]:
-        """Runs the per-batch steps, in place where it can, and brings masks and boxes along."""
+        """Takes the pixels of `outputs`, and brings masks and boxes along."""
         views = [
             finish_view(trace, images, columns)
             for trace, images in zip(self._traces, pixels, strict=True)

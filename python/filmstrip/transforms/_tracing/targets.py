@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from filmstrip._plan import Filter
-from filmstrip.transforms._kernels import resampling
-from filmstrip.transforms._kernels.steps import ALL, Rows, Step
-from filmstrip.transforms._tracing.matrices import Floats, Integers, bounds
+from filmstrip import _core
+from filmstrip._plan import Plan
+from filmstrip.transforms._steps.operations import Border
+from filmstrip.transforms._tracing.matrices import Floats, Integers, Rows, bounds
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,8 @@ class Move:
     rows: Rows
     matrix: Floats  # output to input
     size: Integers  # of the output
+    border: Border | None = None  # None if it was folded
+    mask_fill: int = 0
 
 
 @dataclass(frozen=True)
@@ -35,39 +37,39 @@ class Sieve:
     area: float
 
 
-def _pick_mask(
-    mask: NDArray[Any], matrix: Floats, visible: Floats, fill: int, output: Integers
-) -> None:
-    """The usual, upright case, where taking rows and then columns is many times faster."""
-    hidden = []
-    for axis in (1, 0):
-        dim = 1 - axis
-        centres = matrix[axis, 2] + matrix[axis, axis] * (np.arange(output.shape[dim]) + 0.5)
-        mask = mask.take((centres + resampling.NUDGE).astype(np.int64), dim, mode="clip")
-        hidden.append((centres < visible[axis]) | (centres >= visible[axis + 2]))
-    output[:] = mask
-    output[hidden[0]] = output[:, hidden[1]] = fill
+class MapMove(NamedTuple):
+    """One resampling of a sample's mask, or of another map."""
+
+    matrix: Floats
+    size: list[int]
+    border: Border
+    fill: float
+    visible: list[float] | None = None  # by default, all of the map
 
 
-def warp_masks(
-    masks: Sequence[NDArray[Any]],
-    homography: Floats,
-    visible: Floats,
-    fill: Integers,
-    size: list[int],
-) -> Tensor:
-    """Stored masks of any sizes under a plan's geometry, as (N, 1, H, W) int64."""
-    settings = {"size": size, "kind": Filter.NEAREST}
-    oblique = np.count_nonzero(homography[:, [0, 1, 2, 2], [1, 0, 0, 1]], axis=1)
-    output = np.empty((len(masks), 1, *size[::-1]), np.int64)
-    for i, mask in enumerate(masks):
-        if oblique[i]:
-            ids = torch.from_numpy(mask.astype(np.int64))[None, None]
-            parameters = homography[[i]], visible[[i]], fill[[i], None]
-            output[i] = Step(resampling.warp, ALL, parameters, settings).run(ids)[0].numpy()
-        else:
-            _pick_mask(mask, homography[i], visible[i], fill[i], output[i, 0])
-    return torch.from_numpy(output)
+def map_moves(plan: Plan, fill: Integers, path: Sequence[Move | Sieve]) -> list[list[MapMove]]:
+    """For each sample: its warp, and then the moves that did not fold into it."""
+    warps = zip(
+        plan.homography, plan.size.tolist(), fill.tolist(), plan.visible.tolist(), strict=True
+    )
+    moves = [[MapMove(matrix, size, Border.CONSTANT, *rest)] for matrix, size, *rest in warps]
+    for move in path:
+        if isinstance(move, Move) and move.border is not None:
+            samples = np.arange(len(plan))[move.rows]
+            for sample, matrix, size in zip(samples, move.matrix, move.size.tolist(), strict=True):
+                moves[sample].append(MapMove(matrix, size, move.border, move.mask_fill))
+    return moves
+
+
+def move_map(values: NDArray[Any], moves: Sequence[MapMove], output: NDArray[Any]) -> None:
+    """Each pixel takes the nearest one. `output` is int64, uint8 or float32."""
+    widens = output.dtype == np.int64 and values.dtype in (np.uint8, np.uint16)
+    values = np.ascontiguousarray(values, None if widens else output.dtype)
+    for move in moves:
+        result = output if move is moves[-1] else np.empty(move.size[::-1], output.dtype)
+        visible = move.visible or (0, 0, *values.shape[::-1])
+        _core.move_map(values, result, move.matrix, visible, move.border, move.fill)
+        values = result
 
 
 def move_boxes(

@@ -13,22 +13,19 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
 from filmstrip._draws import Draws
-from filmstrip._plan import WARP_DTYPES, Filter
+from filmstrip._plan import WARP_DTYPES, Filter, Plan
 from filmstrip.transforms._arguments import Fill
-from filmstrip.transforms._kernels import resampling, tones
-from filmstrip.transforms._kernels.steps import ALL, Kernel, Rows, Step
+from filmstrip.transforms._steps.operations import Border, Grey, Operation, Step
 from filmstrip.transforms._tracing.folding import Backlog, Folder
 from filmstrip.transforms._tracing.form import Form, UnplannableError
-from filmstrip.transforms._tracing.matrices import Flags, Floats, Integers, frames, upright
+from filmstrip.transforms._tracing.matrices import ALL, Flags, Floats, Integers, Rows, upright
 from filmstrip.transforms._tracing.targets import Move, Sieve
 
 Branch = Callable[["Trace", Draws], None]
-_Resampler = tuple[Kernel, dict[str, Any]]  # with its settings
 _NO_FILL = Fill((0, 0, 0), 0)
-_PICK: _Resampler = resampling.pick, {"mode": "edge"}
 
 
 def _all_equal(sizes: Integers) -> bool:
@@ -50,7 +47,6 @@ class Trace:
         self.form = form or Form()
         self.start_sizes = sizes
         self.steps: list[Step] = []
-        self.mask_steps: list[Step] = []
         self.path: list[Move | Sieve] = []
         self.normalised = False
         self.white: int | None = None  # once the pixels are floats: 1, or 255 if not scaled
@@ -70,7 +66,7 @@ class Trace:
 
     @property
     def uniform(self) -> bool:
-        return self._uniform and _all_equal(self.folder.plan.size)
+        return self._uniform and _all_equal(self._sizes)
 
     @property
     def per_batch(self) -> bool:
@@ -97,6 +93,11 @@ class Trace:
         elif probability > 0:
             self.branch(draws.chance(probability).astype(np.int64), (None, branch), draws)
 
+    def adopt(self, plan: Plan) -> None:
+        """Takes a finished plan in place of any transforms."""
+        self.folder.plan, self.form = plan, Form("tensor", plan.dtype)
+        self._record(Move(ALL, plan.homography, plan.size))
+
     def flip(self, axis: int, flipped: Flags) -> None:
         sizes = self.sizes
         matrix = upright(np.zeros(sizes.shape))
@@ -112,8 +113,12 @@ class Trace:
         if mode == "constant" and self.folder.can_reveal(fill):
             self.folder.reveal(self._rows, fill)
             self._fold(upright(origin), size)
-        elif always or self._any(np.minimum(origin, self.sizes - origin - size).min(axis=1) < 0):
-            self._queue_move(upright(origin), size, (resampling.pick, {"mode": mode}), fill)
+        elif (
+            always
+            or self.folder.history.backlog == Backlog.SPATIAL
+            or self._any(np.minimum(origin, self.sizes - origin - size).min(axis=1) < 0)
+        ):
+            self._queue_warp(upright(origin), size, border=Border[mode.upper()], fill=fill)
         else:
             self.crop(origin, size)
 
@@ -134,10 +139,15 @@ class Trace:
                 unrounded = folder.history.unrounded - self._casts
                 folder.history = folder.history._replace(unrounded=unrounded)
         elif kind == Filter.NEAREST:
-            self._queue_move(matrix, size, _PICK)
+            self._queue_warp(matrix, size)
         else:
-            smooth = resampling.resize, {"kind": kind, "antialias": antialias}
-            self._queue_move(matrix, size, _PICK, smooth=smooth)
+            widening = step if antialias else np.ones_like(step)
+            across, down = np.stack([origin, origin + extent, step, widening]).transpose(2, 1, 0)
+            # Across comes first, as in PIL: the order decides which way exact halves are rounded.
+            halfway = np.column_stack([size[:, 0], self.sizes[:, 1]])
+            self.queue(Operation.RESIZE_ACROSS, across, sizes=halfway, filter=kind, bytes=False)
+            self.queue(Operation.RESIZE_DOWN, down, sizes=size, filter=kind)
+            self._record(Move(self._rows, matrix, size, Border.EDGE))
 
     def warp(self, matrix: Floats, size: Integers, kind: Filter, fill: Fill) -> None:
         if self.folder.can_reveal(fill) and not self.folder.history.blocky:
@@ -145,24 +155,23 @@ class Trace:
             self._fold(matrix, size)
             self.folder.tilt(self._rows, kind)
         else:
-            nearest = resampling.warp, {"kind": Filter.NEAREST}
-            self._queue_move(matrix, size, nearest, fill, (resampling.warp, {"kind": kind}))
+            self._queue_warp(matrix, size, kind, Border.CONSTANT, fill)
 
     def recolour(
         self,
         matrix: Floats,
-        kernel: Kernel,
-        *parameters: Floats,
+        operation: Operation,
+        *numbers: Floats,
         clips: bool,
         rounds: bool = True,
         **settings: Any,
     ) -> None:
-        """Folds a colour matrix, or queues the kernel that does the same."""
+        """Folds a colour matrix, or queues the operation that does the same."""
         if self._may_skip_rounding(self.folder.can_recolour(), rounds):
             self.folder.recolour(self._rows, matrix, clips=clips)
             self.folded += 1
         else:
-            self.queue(kernel, *parameters, pointwise=True, **settings)
+            self.queue(operation, *numbers, **settings)
 
     def rescale(self, gain: Floats, offset: Floats, dtype: torch.dtype) -> None:
         """Multiplies by `gain` and adds `offset`, three values each, and casts."""
@@ -172,44 +181,45 @@ class Trace:
             self._casts.add(self._changes)
             self.folder.rescale(self._rows, gain, offset, dtype)
             self.folded += 1
-            return
-        gain, offset = np.tile(gain, (len(self), 1)), np.tile(offset, (len(self), 1))
-        last = self.steps[-1] if self.steps and self._rows is ALL else None
-        merges = last and last.rows is ALL and last.kernel is tones.rescale
-        if last and merges and last.settings["dtype"] == torch.float32:
-            # ToTensor and Normalize make one pass.
-            earlier_gain, earlier_offset = self.steps.pop().parameters
-            gain, offset = earlier_gain * gain, earlier_offset * gain + offset
-        self.queue(tones.rescale, gain, offset, pointwise=True, dtype=dtype)
+        else:
+            self.queue(Operation.RESCALE, np.tile([*gain, *offset], (len(self), 1)))
 
-    def grey(self) -> tones.Grey:
-        """How a kernel is to round a pixel's grey: as torchvision does, if a stretch can follow."""
+    def grey(self) -> Grey:
+        """How a step is to round a pixel's grey: as torchvision does, if a stretch can follow."""
         if self._may_skip_rounding(True):
-            return None
-        return "pil" if self.form.kind == "pil" or self.form.channels == 1 else "tensor"
+            return Grey.EXACT
+        like_pil = self.form.kind == "pil" or self.form.channels == 1
+        return Grey.ROUNDED if like_pil else Grey.TRUNCATED
 
-    def stretch(self, kernel: Kernel) -> None:
-        """Queues a kernel that stretches the histogram. See Note [Histograms]."""
+    def stretch(self, operation: Operation) -> None:
+        """Queues an operation that stretches the histogram. See Note [Histograms]."""
         self.must_round |= self.folder.history.unrounded
-        self.queue(kernel)
+        self.queue(operation)
 
-    def queue(
+    def queue(self, operation: Operation, *numbers: ArrayLike, **settings: Any) -> None:
+        """Leaves a step for after the warp. Each of `numbers` is shared, or has a row a sample."""
+        count = len(self)
+        columns = [np.full(count, each) if np.isscalar(each) else each for each in numbers]
+        table = np.column_stack([np.empty((count, 0)), *columns])
+        self.queue_one_of([operation], np.zeros(count, np.int64), table, **settings)
+
+    def queue_one_of(
         self,
-        kernel: Kernel,
-        *parameters: NDArray[Any],
-        pointwise: bool = False,
-        among: Flags | None = None,
+        operations: Sequence[Operation],
+        chosen: Integers,
+        numbers: Floats,
+        among: Flags | slice = ALL,
         **settings: Any,
     ) -> None:
-        """Leaves a kernel to run per batch, on all the branch's samples or those marked `among`."""
+        """Each sample `among` the branch's takes the operation that it chose. See `Step`."""
+        pointwise = all(operation.is_pointwise for operation in operations)
         self._queue_behind(Backlog.POINTWISE if pointwise else Backlog.SPATIAL)
         self.queued += 1
-        step = Step(kernel, self._rows, parameters, settings)
-        if among is not None:
-            rows = np.arange(len(self._sizes))[self._rows][among]
-            step = Step(kernel, rows, tuple(values[among] for values in parameters), settings)
-        if len(self._sizes[step.rows]):
-            self.steps.append(step)
+        samples = np.arange(len(self._sizes))[self._rows][among]
+        if len(samples):
+            settings.setdefault("bytes", self.form.dtype == torch.uint8)
+            taken = np.array(operations, np.uint8)[chosen[among]]
+            self.steps.append(Step(samples, taken, numbers[among], **settings))
 
     def sieve(self, side: float, area: float) -> None:
         self.path.append(Sieve(self._rows, side, area))
@@ -238,39 +248,25 @@ class Trace:
         if self.folder.history.backlog < Backlog.SPATIAL:
             self._fold(matrix, size)
         else:
-            self._queue_move(matrix, size, _PICK)
+            self._queue_warp(matrix, size)
 
     def _fold(self, matrix: Floats, size: Integers) -> None:
         self.folder.move(self._rows, matrix, size)
         self.folded += 1
-        self._record(matrix, size)
+        self._record(Move(self._rows, matrix, size))
 
-    def _queue_move(
+    def _queue_warp(
         self,
         matrix: Floats,
         size: Integers,
-        nearest: _Resampler,
+        kind: Filter = Filter.NEAREST,
+        border: Border = Border.EDGE,
         fill: Fill = _NO_FILL,
-        smooth: _Resampler | None = None,
     ) -> None:
-        """Masks go through `nearest`. So do images, unless there is a `smooth` kernel."""
-        count, sizes = len(self), self.sizes
-        shape = size[:1].ravel().tolist()
-        frame = frames(sizes).astype(np.float64)
-        colour = np.tile(np.array(fill.colour, np.float64), (count, 1))
-        kernel, settings = smooth or nearest
-        self.queue(kernel, matrix, frame, colour, size=shape, **settings)
-        if count:
-            (kernel, settings), parameters = (
-                nearest,
-                (matrix, frame, np.full((count, 1), fill.mask)),
-            )
-            self.mask_steps.append(Step(kernel, self._rows, parameters, settings | {"size": shape}))
-        self._record(matrix, size)
-        self._uniform &= _all_equal(size) and (
-            count == len(self._sizes) or bool((size == sizes).all())
-        )
+        flat = matrix.reshape(-1, 9)
+        self.queue(Operation.WARP, flat, *fill.colour, sizes=size, filter=kind, border=border)
+        self._record(Move(self._rows, matrix, size, border, fill.mask))
 
-    def _record(self, matrix: Floats, size: Integers) -> None:
-        self._sizes[self._rows] = size
-        self.path.append(Move(self._rows, matrix, size))
+    def _record(self, move: Move) -> None:
+        self._sizes[self._rows] = move.size
+        self.path.append(move)

@@ -34,6 +34,20 @@ def current_device() -> int:
     return torch.cuda.current_device()
 
 
+def current_stream(index: int) -> int:
+    return torch.cuda.current_stream(torch.device("cuda", index)).cuda_stream
+
+
+def empty(shape: Sequence[int], dtype: torch.dtype, index: int) -> Tensor:
+    """Memory for the current stream."""
+    return torch.empty(shape, dtype=dtype, device=torch.device("cuda", index))
+
+
+def pinned_bytes(count: int) -> Tensor:
+    """torch does not reuse them until the copies that it has queued from them have run."""
+    return torch.empty(count, dtype=torch.uint8, device="cpu", pin_memory=True)
+
+
 def spare_graph_captures() -> None:
     """For a background thread, whose allocations would spoil a graph that another is capturing."""
     with suppress(DeviceError):  # torch's GPU need not be NVIDIA's

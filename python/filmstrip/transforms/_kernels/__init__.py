@@ -1,1 +1,0 @@
-"""The per-batch steps: operations on pixels that the warp cannot do."""

@@ -1,0 +1,1 @@
+"""Steps: what the core does to a view's pixels after the warp."""
