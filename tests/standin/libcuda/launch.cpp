@@ -175,7 +175,9 @@ void launch_kernel(Handle function, unsigned grid_x, unsigned grid_y, unsigned g
                    unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                    Handle stream_handle, void** parameters, void** extra) {
   const std::string name = modules.get(function & ~kKernelMask)->kernels.at(function & kKernelMask);
-  const auto stream = work_stream(stream_handle);
+  // A transform that is called on a tensor runs on its caller's stream, which may be the null one.
+  const bool serves_tensors = name == "run_chains" || name == "mix_samples";
+  const auto stream = serves_tensors ? any_stream(stream_handle) : work_stream(stream_handle);
   const uint64_t threads = uint64_t{block_x} * block_y * block_z;
   require(grid_x && grid_y && grid_z && threads, "has an empty grid or block");
   require(grid_x < 1u << 31 && grid_y < 1u << 16 && grid_z < 1u << 16, "has too large a grid");

@@ -22,13 +22,6 @@ auto& torch_streams = *new std::map<Handle, std::shared_ptr<Stream>>;
 auto& null_streams = *new std::map<int, std::shared_ptr<Stream>>;
 auto& busy_streams = *new std::set<std::shared_ptr<Stream>>;
 
-std::shared_ptr<Stream> any_stream(Handle handle) {
-  if (handle != 0 && !torch_streams.count(handle)) return streams.get(handle);
-  const auto stream = torch_stream(current_device(), handle);
-  require_device(stream->device);
-  return stream;
-}
-
 void priority_range(int* least, int* greatest) {
   current_device();
   if (least) *least = kLeastPriority;
@@ -108,6 +101,13 @@ void Stream::Mark::reach() const {
     ++stream->finished_;
     if (stream->queue_.empty()) busy_streams.erase(stream);
   }
+}
+
+std::shared_ptr<Stream> any_stream(Handle handle) {
+  if (handle != 0 && !torch_streams.count(handle)) return streams.get(handle);
+  const auto stream = torch_stream(current_device(), handle);
+  require_device(stream->device);
+  return stream;
 }
 
 std::shared_ptr<Stream> work_stream(Handle handle) {

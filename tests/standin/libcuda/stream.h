@@ -43,6 +43,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
   uint64_t finished_ = 0;
 };
 
+std::shared_ptr<Stream> any_stream(Handle handle);
 // A stream that the code under test may put work on: any but the null stream.
 std::shared_ptr<Stream> work_stream(Handle handle);
 
