@@ -74,6 +74,11 @@ class Draws:
         """One value a sample, uniform on 0 to high - 1."""
         return np.multiply(high, self.random(1)[:, 0]).astype(np.int64)
 
+    def normal(self) -> NDArray[np.float64]:
+        """One value a sample, from the standard normal distribution."""
+        length = np.sqrt(-2 * np.log1p(-self.uniform()))
+        return np.asarray(length * np.cos(self.uniform(0, 2 * np.pi)))
+
     def chance(self, probability: float) -> NDArray[np.bool_]:
         """One value a sample, true with the given probability."""
         return self.random(1)[:, 0] < probability

@@ -9,6 +9,7 @@ import mmap
 import os
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextvars import ContextVar
 from functools import cached_property
 from types import FunctionType
 from typing import Any, NoReturn, Self, SupportsIndex, cast
@@ -27,17 +28,20 @@ from filmstrip._loader.concurrency import generators
 from filmstrip._loader.concurrency.entry import entry_point
 from filmstrip._loader.layout import Columns, Layout
 from filmstrip._loader.render.cast import Cast
+from filmstrip._loader.render.columns import moving
 from filmstrip._loader.render.images import Images, Integers
 from filmstrip._loader.render.request import Renderer
 from filmstrip._native import threadless_pipeline
 from filmstrip.transforms._base import global_draws
-from filmstrip.transforms._program import Program
+from filmstrip.transforms._program import Program, translated
 
 _LISTS = ("targets", "samples")  # an entry for each image, made at first use
 
 # Shared with forked workers, which are new every epoch, so that only the first of them warns.
 _warned_of_stock_loader = mmap.mmap(-1, 1)
 in_own_worker = threading.Event()  # set in the worker processes of filmstrip.DataLoader
+# The loader's option of that name. It must reach through a `__getitem__` of the user's.
+namesakes_only = ContextVar("namesakes_only", default=False)
 
 
 class Dataset(torch.utils.data.Dataset[Any]):
@@ -182,9 +186,10 @@ class Dataset(torch.utils.data.Dataset[Any]):
 
     def _program(self) -> Program:
         """The transform, compiled again if it was replaced or edited."""
-        transform, text = self.transform, repr(self.transform)
+        transform, how = self.transform, (list(moving(self._layout.columns)), namesakes_only.get())
+        text = repr((translated(transform, *how), how))
         if not self._compiled or self._compiled[0] is not transform or self._compiled[1] != text:
-            self._compiled = (transform, text, Program(transform))
+            self._compiled = (transform, text, Program(transform, *how))
         return self._compiled[2]
 
 

@@ -79,6 +79,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
 
     dataset: Any
     collate_fn: Any = WatchedAttribute()
+    _namesakes_only = False
 
     @entry_point
     def __init__(
@@ -217,12 +218,14 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
     def state_dict(self) -> dict[str, Any]:
         """Where the loader stands, counted in batches delivered."""
         cursor = self._schedule.position()
-        return checkpoint.save(self._run(), int(self.seed), self._schedule.iteration, cursor)
+        state = checkpoint.save(self._run(), int(self.seed), self._schedule.iteration, cursor)
+        return state if self._namesakes_only else state | checkpoint.PLANNER
 
     @entry_point
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Makes the next pass go on where `state_dict` was taken, with its seed."""
         self.seed, iteration, cursor = checkpoint.load(state_dict, self._run())
+        self._namesakes_only = not checkpoint.PLANNER.items() <= state_dict.items()
         if (shuffle := self._schedule.samplers.find(Shuffle)) is not None:
             shuffle.seed = self.seed
         self._schedule.resume(cursor, iteration)

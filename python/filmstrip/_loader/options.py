@@ -51,6 +51,7 @@ class Options:
     batch_transform: BatchTransform | None
     dtype: torch.dtype | None
     memory_format: torch.memory_format | None
+    namesakes_only: bool  # see Note [Planners] in order/checkpoint.py
     skip_damaged: bool
     timeout: float
     device: DeviceLike
@@ -84,6 +85,7 @@ def read_options(loader: Any) -> Options:
         batch_transform=None if batch_transform is None else BatchTransform(batch_transform),
         dtype=loader.dtype,
         memory_format=loader.memory_format,
+        namesakes_only=loader._namesakes_only,
         skip_damaged=loader.on_error == "skip",
         timeout=float(loader.timeout) or math.inf,
         device=loader.device,

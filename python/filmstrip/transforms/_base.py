@@ -53,14 +53,15 @@ class Transform(ABC):
         if "boxes" in columns:
             columns.setdefault("box_classes", [np.zeros(len(sample["boxes"]), np.int64)])
 
-        trace = Trace(np.tile([width, height], (len(batch), 1)), form)
+        targets = {name: values.copy for name, values in columns.items()}
+        trace = Trace(np.tile([width, height], (len(batch), 1)), form, targets=targets)
         self._trace(trace, global_draws(len(batch)))
         view = finish_view(trace, _run(trace, batch), columns)
         result = {key: view[key][0] for key in sample}
         result["image"] = trace.form.wrap(view["image"].reshape(*leading, *view["image"].shape[1:]))
         if target is None:
             return result["image"]
-        image, *moved = to_arguments(result)
+        image, *moved = to_arguments(result, trace.form.box_format)
         if isinstance(target, Mapping):
             changes = moved[0] if "boxes" in result else dict(zip(["mask"], moved, strict=False))
             return image, {**target, **changes}

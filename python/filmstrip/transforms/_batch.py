@@ -9,7 +9,7 @@ from torch import Tensor
 
 from filmstrip._draws import Draws
 from filmstrip._errors import ArgumentError
-from filmstrip.transforms._adapters.convert import translate
+from filmstrip.transforms._adapters.convert import translate_namesakes
 from filmstrip.transforms._adapters.torchvision import has_labels_getter
 from filmstrip.transforms._base import Transform
 from filmstrip.transforms._containers import AnyTransform, Container, MultiView, leaves
@@ -31,7 +31,7 @@ class BatchTransform:
                 "batch_transform must be MixUp, CutMix or a function of (images, labels), "
                 f"not {transform!r}"
             )
-        self._transform = translate(transform)
+        self._transform = translate_namesakes(transform)
         parts = leaves(self._transform)
         self.calls_user = not all(isinstance(part, Mix | Identity) for part in parts)
 

@@ -15,7 +15,7 @@ from filmstrip._errors import ArgumentError
 from filmstrip.transforms import _arguments as check
 from filmstrip.transforms._arguments import Interpolation
 from filmstrip.transforms._base import Transform
-from filmstrip.transforms._crops import random_origins
+from filmstrip.transforms._crops import central_origins, random_origins
 from filmstrip.transforms._tracing.matrices import Integers, pairs
 from filmstrip.transforms._tracing.trace import Trace
 
@@ -98,8 +98,7 @@ class BucketCrop(Transform):
         covering = np.rint(sizes * (size / sizes).max(axis=1, keepdims=True)).astype(np.int64)
         trace.resize(covering, check.filter_of(self.interpolation), bool(self.antialias), None)
         slack = covering - size
-        middle = np.rint(slack / 2).astype(np.int64)  # as CenterCrop rounds
-        trace.crop(random_origins(slack, draws) if self.random else middle, size)
+        trace.crop(random_origins(slack, draws) if self.random else central_origins(slack), size)
 
     def _output_sizes(self, sizes: Integers) -> Integers:
         bucket, own = _bucket.get(), checked_buckets(self.sizes) if self.sizes else ()

@@ -23,14 +23,17 @@ AnyTransform = Callable[..., Any]
 
 
 class PythonCode:
-    """Marks a transform that must be called, whatever it inherits from."""
+    """Marks a transform that must be called, whatever it inherits from, and may say why."""
 
-    def __init__(self, transform: AnyTransform) -> None:
-        self.transform = transform
+    def __init__(self, transform: AnyTransform, reason: str = "") -> None:
+        self.transform, self.reason = transform, reason
         self.__name__ = getattr(transform, "__name__", type(transform).__name__)
 
     def __call__(self, *inputs: Any) -> Any:
         return self.transform(*inputs)
+
+    def __repr__(self) -> str:
+        return f"PythonCode({self.__name__}, {id(getattr(self.transform, 'step', self.transform))})"
 
 
 class Views(list[Any]):
@@ -79,7 +82,7 @@ def call_in_turn(transforms: Sequence[AnyTransform], inputs: tuple[Any, ...]) ->
 
 
 def name_of(transform: object) -> str:
-    if isinstance(transform, Container):
+    if isinstance(transform, Container) and not hasattr(transform, "__name__"):
         return f"{type(transform).__name__}({', '.join(map(name_of, transform.transforms))})"
     return str(getattr(transform, "__name__", type(transform).__name__))
 

@@ -54,7 +54,7 @@ class ToTensor(Transform):
     """Makes a PIL image a float32 tensor from 0 to 1."""
 
     def _trace(self, trace: Trace, draws: Draws) -> None:
-        if trace.form.kind == "pil":
+        if trace.form.kind in ("pil", "array"):
             trace.form = replace(trace.form, kind="tensor")
             _cast(trace, torch.float32, scale=True)
 
@@ -148,4 +148,4 @@ class SanitizeBoundingBoxes(Transform):
         check.number("min_area", self.min_area, 1)
 
     def _trace(self, trace: Trace, draws: Draws) -> None:
-        trace.sieve(self.min_size, self.min_area)
+        trace.sieve(sides=(self.min_size, self.min_size), area=self.min_area)

@@ -7,6 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from filmstrip._draws import Draws
 from filmstrip._errors import ArgumentError, check_choice
@@ -22,12 +23,21 @@ _ATTEMPTS = 10
 
 
 def random_extents(
-    sizes: Integers, scale: Sequence[float], ratio: Sequence[float], draws: Draws, margin: int = 0
+    sizes: Integers,
+    scale: Sequence[float],
+    ratio: Sequence[float],
+    draws: Draws,
+    margin: int = 0,
+    parts: ArrayLike = 1,
 ) -> tuple[Integers, Flags]:
-    """The first of ten (width, height) that leaves `margin` pixels over, and whether any did."""
+    """The first of ten (width, height) that leaves `margin` pixels over, and whether any did.
+
+    `scale` is a share of the area, divided by `parts`.
+    """
     width, height = sizes.T[:, :, None].astype(np.float64)
     low, high = np.log(ratio)
-    side = np.sqrt((scale[0] + (scale[1] - scale[0]) * draws.random(_ATTEMPTS)) * (width * height))
+    area = width * height / np.reshape(parts, (-1, 1))
+    side = np.sqrt((scale[0] + (scale[1] - scale[0]) * draws.random(_ATTEMPTS)) * area)
     stretch = np.exp(low / 2 + (high - low) / 2 * draws.random(_ATTEMPTS))
     across, down = np.rint(side * stretch), np.rint(side / stretch)
     fits = (across <= width - margin) & (down <= height - margin) & (across * down > 0)
@@ -38,6 +48,11 @@ def random_extents(
 def random_origins(slack: Integers, draws: Draws) -> Integers:
     """Uniform on 0 to `slack`, both included."""
     return ((slack + 1) * draws.random(2)).astype(np.int64)
+
+
+def central_origins(slack: Integers) -> Integers:
+    """As torchvision rounds them, also where the slack is negative."""
+    return np.where(slack < 0, np.trunc(slack / 2), np.rint(slack / 2)).astype(np.int64)
 
 
 def _borders(padding: Size) -> tuple[Integers, Integers]:
@@ -92,8 +107,7 @@ class CenterCrop(Transform):
     def _trace(self, trace: Trace, draws: Draws) -> None:
         height, width = check.height_and_width("size", self.size)
         size = pairs(width, height, len(trace))
-        half = (trace.sizes - size) / 2
-        origin = np.where(half < 0, np.trunc(half), np.rint(half)).astype(np.int64)
+        origin = central_origins(trace.sizes - size)
         trace.pad(origin, size, Fill((0, 0, 0), self.mask_fill), "constant", always=False)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from filmstrip._draws import Draws
 from filmstrip._errors import ArgumentError, check_choice
@@ -16,7 +17,7 @@ from filmstrip.transforms._base import Sometimes, Transform
 from filmstrip.transforms._crops import random_extents, random_origins
 from filmstrip.transforms._steps.operations import Operation, noise_source
 from filmstrip.transforms._tracing import adjustments
-from filmstrip.transforms._tracing.matrices import Floats
+from filmstrip.transforms._tracing.matrices import Flags, Floats, Integers
 from filmstrip.transforms._tracing.trace import Trace
 
 _REACH = 4  # in sigmas; all the weight beyond is under a fiftieth of one level in 255
@@ -85,6 +86,19 @@ class GaussianNoise(Transform):
         trace.queue(Operation.NOISE, float(self.mean), float(self.sigma), bool(self.clip), source)
 
 
+def random_boxes(
+    sizes: Integers,
+    scale: Sequence[float],
+    ratio: Sequence[float],
+    draws: Draws,
+    parts: ArrayLike = 1,
+) -> tuple[Integers, Flags]:
+    """Boxes to erase, and whether each was found. This ratio is height over width."""
+    extent, found = random_extents(sizes[:, ::-1], scale, ratio, draws, margin=1, parts=parts)
+    origin = random_origins(sizes - extent[:, ::-1], draws)
+    return np.concatenate([origin, origin + extent[:, ::-1]], axis=1), found
+
+
 @dataclass(eq=False)
 class RandomErasing(Sometimes):
     """With probability `p`, sets a random box to `value`, or to normal noise for "random"."""
@@ -105,12 +119,7 @@ class RandomErasing(Sometimes):
             check.numbers("value", self.value, (1, 3))
 
     def _apply(self, trace: Trace, draws: Draws) -> None:
-        sizes = trace.sizes
-        # This ratio, unlike RandomResizedCrop's, is height over width.
-        extent, found = random_extents(sizes[:, ::-1], self.scale, self.ratio, draws, margin=1)
-        extent = extent[:, ::-1]
-        origin = random_origins(sizes - extent, draws)
-        box = np.concatenate([origin, origin + extent], axis=1)
+        box, found = random_boxes(trace.sizes, self.scale, self.ratio, draws)
         if isinstance(self.value, str):
             source = noise_source(draws, trace.form.channels)
             trace.queue(Operation.ERASE_WITH_NOISE, box, source, among=found)

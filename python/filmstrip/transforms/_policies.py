@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
-from functools import partial
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from filmstrip.transforms._arguments import IGNORE, FillArgument, Interpolation
 from filmstrip.transforms._steps.operations import Operation
 from filmstrip.transforms._tracing import adjustments
 from filmstrip.transforms._tracing.form import peak
-from filmstrip.transforms._tracing.matrices import Floats, affine, upright
+from filmstrip.transforms._tracing.matrices import Flags, Floats, Integers, affine, upright
 from filmstrip.transforms._tracing.trace import Trace
 from filmstrip.transforms._warps import Warping
 
@@ -27,46 +26,52 @@ _BLENDS = {
 _UNSIGNED = ("Posterize", "Solarize", "SolarizeAdd")
 
 
-class _Policy(Warping):
-    def _operate(self, trace: Trace, name: str, amount: Floats) -> None:
-        axis = int(name.endswith("Y"))
-        match name:
-            case "ShearX" | "ShearY":
-                matrix = upright(np.zeros((len(trace), 2)))
-                matrix[:, axis, 1 - axis] = amount
-                self._warp(trace, matrix)
-            case "TranslateX" | "TranslateY":
-                self._warp(trace, upright(-amount[:, None] * np.eye(2)[axis]))
-            case "Rotate":
-                self._warp(trace, affine(trace.sizes / 2, angle=-amount))
-            case "Brightness" | "Color" | "Contrast":
-                # tests/released pins the policies' pixels, which have unrounded greys.
-                adjustments.blend(trace, 1 + amount, _BLENDS[name], whole_grey=False)
-            case "Sharpness":
-                adjustments.sharpen(trace, 1 + amount)
-            case "Posterize":
-                adjustments.posterize(trace, amount)
-            case "Solarize":
-                trace.queue(Operation.SOLARIZE, amount * peak(trace.form.dtype))
-            case "SolarizeAdd":
-                trace.queue(Operation.LIFT_SHADOWS, amount)
-            case "AutoContrast":
-                trace.stretch(Operation.AUTOCONTRAST)
-            case "Equalize":
-                trace.stretch(Operation.EQUALIZE)
-            case "Invert":
-                adjustments.invert(trace)
+def operate(trace: Trace, name: str, amount: Floats, warp: Callable[[Trace, Floats], None]) -> None:
+    """Applies one operation. `warp` applies a matrix with the policy's filter and fill."""
+    axis = int(name.endswith("Y"))
+    match name:
+        case "ShearX" | "ShearY":
+            matrix = upright(np.zeros((len(trace), 2)))
+            matrix[:, axis, 1 - axis] = amount
+            warp(trace, matrix)
+        case "TranslateX" | "TranslateY":
+            warp(trace, upright(-amount[:, None] * np.eye(2)[axis]))
+        case "Rotate":
+            warp(trace, affine(trace.sizes / 2, angle=-amount))
+        case "Brightness" | "Color" | "Contrast":
+            # tests/released pins the policies' pixels, which have unrounded greys.
+            adjustments.blend(trace, 1 + amount, _BLENDS[name], whole_grey=False)
+        case "Sharpness":
+            adjustments.sharpen(trace, 1 + amount)
+        case "Posterize":
+            adjustments.posterize(trace, amount)
+        case "Solarize":
+            trace.queue(Operation.SOLARIZE, amount * peak(trace.form.dtype))
+        case "SolarizeAdd":
+            trace.queue(Operation.LIFT_SHADOWS, amount)
+        case "AutoContrast":
+            trace.stretch(Operation.AUTOCONTRAST)
+        case "Equalize":
+            trace.stretch(Operation.EQUALIZE)
+        case "Invert":
+            adjustments.invert(trace)
 
+
+def random_signs(draws: Draws) -> Floats:
+    return np.where(draws.chance(0.5), -1.0, 1.0)
+
+
+class _Policy(Warping):
     def _one_of(self, trace: Trace, draws: Draws, amounts: Mapping[str, Floats | float]) -> None:
         """Each sample takes one of the named operations, in a random direction if it has two."""
-        chosen = draws.integers(len(amounts))
-        sign = np.where(draws.chance(0.5), -1.0, 1.0)
+        chosen, sign, names = draws.integers(len(amounts)), random_signs(draws), list(amounts)
 
-        def branch(number: int, name: str, trace: Trace, _: Draws) -> None:
+        def apply(number: int, members: Flags, _: Draws) -> None:
+            name = names[number]
             amount = amounts[name] * (np.abs(sign) if name in _UNSIGNED else sign)
-            self._operate(trace, name, amount[chosen == number])
+            operate(trace, name, amount[members], self._warp)
 
-        trace.branch(chosen, [partial(branch, *entry) for entry in enumerate(amounts)], draws)
+        trace.split(chosen, len(names), apply, draws)
 
 
 def _amounts(
@@ -90,6 +95,13 @@ def _amounts(
     }
 
 
+def standard_amounts(level: Floats, sizes: Integers) -> dict[str, Floats | float]:
+    """Those of RandAugment and AutoAugment."""
+    return _amounts(
+        level, shear=0.3, shift=150 / 331 * sizes.astype(np.float64), degrees=30, blend=0.9, bits=4
+    )
+
+
 @dataclass(eq=False)
 class RandAugment(_Policy):
     """Applies `num_ops` random operations, all at one `magnitude`."""
@@ -110,8 +122,7 @@ class RandAugment(_Policy):
 
     def _trace(self, trace: Trace, draws: Draws) -> None:
         level = np.full(len(trace), self.magnitude / (self.num_magnitude_bins - 1))
-        shift = 150 / 331 * trace.sizes.astype(np.float64)
-        amounts = _amounts(level, shear=0.3, shift=shift, degrees=30, blend=0.9, bits=4)
+        amounts = standard_amounts(level, trace.sizes)
         for _ in range(self.num_ops):
             self._one_of(trace, draws, amounts)
 
@@ -159,8 +170,7 @@ class TimmRandAugment(_Policy):
             trace.sometimes(0.5, self._apply, draws)
 
     def _apply(self, trace: Trace, draws: Draws) -> None:
-        normal = np.sqrt(-2 * np.log1p(-draws.uniform())) * np.cos(draws.uniform(0, 2 * np.pi))
-        level = np.clip((self.magnitude + self.magnitude_std * normal) / 10, 0, 1)
+        level = np.clip((self.magnitude + self.magnitude_std * draws.normal()) / 10, 0, 1)
         amounts = _amounts(level, shear=0.3, shift=np.zeros(2), degrees=30, blend=0.9, bits=0)
         del amounts["Identity"]
         amounts["TranslateX"], amounts["TranslateY"] = 0.45 * level * trace.sizes.T

@@ -1,9 +1,9 @@
-"""Compiles a transform into the part that is planned for whole batches and the rest."""
+"""`Program`: a transform, as the part that is planned for whole batches and the rest."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from copy import copy
 from itertools import groupby
 from typing import Any
 
@@ -13,192 +13,178 @@ from numpy.typing import NDArray
 
 from filmstrip._draws import Draws
 from filmstrip._errors import ArgumentError
-from filmstrip.transforms._adapters.convert import translate
+from filmstrip.transforms._adapters import replacements
+from filmstrip.transforms._adapters.attributes import package_of
+from filmstrip.transforms._adapters.convert import translate, translate_namesakes
 from filmstrip.transforms._adapters.samples import Sample, from_arguments, to_arguments
-from filmstrip.transforms._adapters.torchvision import has_labels_getter, version_of
+from filmstrip.transforms._adapters.standing_in import map_nest, source_of
+from filmstrip.transforms._adapters.torchvision import version_of
 from filmstrip.transforms._base import Transform
+from filmstrip.transforms._compiling import View, compile_views, no_draws, views_in
 from filmstrip.transforms._containers import (
     AnyTransform,
     Compose,
-    MultiView,
+    Container,
     Views,
     call_in_turn,
     leaves,
     name_of,
 )
 from filmstrip.transforms._conversions import ConvertImageDtype, ToDtype, ToTensor
-from filmstrip.transforms._mixing import CutMix, MixUp
-from filmstrip.transforms._tracing.form import Form, UnplannableError
 from filmstrip.transforms._tracing.planned import Planned
-from filmstrip.transforms._tracing.trace import Trace
+from filmstrip.transforms._tracing.trace import Targets
 
 _PLACES = ("fused into the warp", "per batch", "per sample, in Python")
 
 
-@dataclass
-class _View:
-    """The steps that lead to one output. A number stands for entering that view of a MultiView."""
-
-    steps: list[Transform | int]
-    rest: list[AnyTransform] = field(default_factory=list)
-    form: Form = field(default_factory=Form)
-    normalised: bool = False
-    white: int | None = None
-    must_round: frozenset[int] = frozenset()
-
-    def trace(self, trace: Trace, draws: Draws) -> Trace:
-        for step in self.steps:
-            if isinstance(step, int):
-                draws = Draws(draws.bits(step + 1)[:, step])
-            else:
-                step._trace(trace, draws)
-        return trace
-
-    def rehearse(self) -> Trace:
-        """Planning no samples shows the types, and what folds, at no risk from their sizes."""
-        trace = Trace(np.zeros((0, 2), np.int64), must_round=self.must_round)
-        return self.trace(trace, Draws(np.zeros(0, np.uint64)))
-
-    def final_white(self) -> int | None:
-        """As far as the known transforms tell: the user's own may change the range."""
-        white = self.white
-        for part in leaves(translate(Compose(self.rest))):
-            if getattr(part, "dtype", None) == torch.uint8:
-                white = None
-            elif isinstance(part, ToDtype | ToTensor | ConvertImageDtype):
-                white = white or (1 if getattr(part, "scale", True) else 255)
-        return white
-
-    def explain(self) -> list[str]:
-        places: dict[str, list[str]] = {place: [] for place in _PLACES}
-        trace = _View([], must_round=self.must_round).rehearse()
-        for step in self.steps:
-            if isinstance(step, Transform):
-                before, backlog = (trace.folded, trace.queued), trace.folder.history.backlog
-                _View([step]).trace(trace, Draws(np.zeros(0, np.uint64)))
-                folded, queued = trace.folded > before[0], trace.queued > before[1]
-                name = name_of(step) + (" (in part)" if folded and queued else "")
-                if folded or not (queued or backlog):
-                    places[_PLACES[0]].append(name)
-                if queued or (backlog and not folded):
-                    places[_PLACES[1]].append(name)
-        places[_PLACES[2]] = [name_of(step) for step in self.rest]
-        return [f"{place}: {', '.join(names) or 'nothing'}" for place, names in places.items()]
-
-
-def _flatten(transforms: list[AnyTransform]) -> Iterator[AnyTransform]:
-    for transform in transforms:
-        if type(translate(transform)) is Compose:
-            # nn.Sequential is its own list.
-            parts: Any = getattr(transform, "transforms", transform)
-            yield from _flatten(list(parts))
-        else:
-            yield transform
-
-
-def _is_torchvisions_mixing(transform: AnyTransform) -> bool:
-    return has_labels_getter(transform) and name_of(transform) in ("MixUp", "CutMix")
-
-
-def _compile(done: list[Transform | int], pending: list[AnyTransform]) -> list[_View]:
-    view = _View(list(done))
-    trace = view.rehearse()
-    view.form, view.normalised, view.white = trace.form, trace.normalised, trace.white
-    pending = list(_flatten(pending))
-    for position, original in enumerate(pending):
-        if type(original) is MultiView:
-            later = pending[position + 1 :]
-            return [
-                each
-                for number, branch in enumerate(original.transforms)
-                for each in _compile([*view.steps, number], [branch, *later])
-            ]
-        step = translate(original)
-        for part in leaves(step):
-            if isinstance(part, MixUp | CutMix) or _is_torchvisions_mixing(part):
-                raise ArgumentError(
-                    f"{name_of(part)} mixes whole batches: give it to DataLoader as batch_transform"
-                )
-        try:
-            if not isinstance(step, Transform):
-                raise UnplannableError
-            step._trace(trace, Draws(np.zeros(0, np.uint64)))
-        except UnplannableError:
-            view.rest = pending[position:]
-            break
-        view.steps.append(step)
-        view.form, view.normalised, view.white = trace.form, trace.normalised, trace.white
-    view.must_round = trace.must_round
-    return [view]
+def translated(
+    transform: AnyTransform | None, targets: Sequence[str] = (), namesakes_only: bool = False
+) -> AnyTransform:
+    """The transform in our classes. Its `repr` changes with any setting that planning reads."""
+    if transform is None:
+        return Compose([])
+    if isinstance(transform, type) or not callable(transform):
+        raise ArgumentError(
+            f"transform must be a transform such as Compose([...]), a function or None, "
+            f"not {transform!r}"
+        )
+    return (
+        translate_namesakes(transform)
+        if namesakes_only
+        else translate(transform, targets=bool(targets))
+    )
 
 
 class Program:
     """A compiled transform.
 
+    Args:
+        targets: the columns that move with the image.
+        namesakes_only: plan no more than `translate_namesakes` knows.
+
     Attributes:
+        fingerprint: changes with the settings of the transform, and of what it wraps.
         unplanned: the name of the first transform that runs per sample, if any does.
+        advice: what to do about that.
         normalises: whether Normalize is applied.
         whites: the values of white in the views that end as floats: 1, or 255 if not scaled.
     """
 
-    def __init__(self, transform: AnyTransform | None) -> None:
-        if transform is not None and (isinstance(transform, type) or not callable(transform)):
-            raise ArgumentError(
-                f"transform must be a transform such as Compose([...]), a function or None, "
-                f"not {transform!r}"
-            )
-        self._views = _compile([], [] if transform is None else [transform])
-        self._multi_view = any(isinstance(step, int) for step in self._views[0].steps)
-        rests = [view.rest for view in self._views if view.rest]
-        self.unplanned = name_of(translate(rests[0][0])) if rests else None
-        later = [part for rest in rests for part in leaves(translate(Compose(rest)))]
+    def __init__(
+        self,
+        transform: AnyTransform | None,
+        targets: Sequence[str] = (),
+        namesakes_only: bool = False,
+    ) -> None:
+        self._targets = tuple(targets)
+        ours = translated(transform, targets, namesakes_only)
+        self.fingerprint, self._nest = repr(ours), compile_views(ours, targets)
+        self._views = views_in(self._nest)
+        self._multi_view = not isinstance(self._nest, View)
+        self._calls = [
+            [_callable(step, bool(targets)) for step in view.rest] for view in self._views
+        ]
+        self.unplanned: str | None = None
+        if stopped := next((view for view in self._views if view.rest), None):
+            step = replacements.culprit(stopped.rest[0])
+            self.unplanned, self.advice = name_of(step), replacements.advice(step, stopped.reason)
+        later = [part for view in self._views for part in leaves(Compose(view.rest))]
         self.normalises = any(view.normalised for view in self._views) or any(
             name_of(part) == "Normalize" for part in later
         )
-        self.whites = frozenset(filter(None, (view.final_white() for view in self._views)))
+        self.whites = frozenset(filter(None, map(_final_white, self._views)))
 
     def explain(self) -> str:
+        explanations = [_explain(view, self._targets) for view in self._views]
         if not self._multi_view:
-            return "\n".join(self._views[0].explain())
+            return "\n".join(explanations[0])
         lines, first = [], 0
-        for explanation, alike in groupby(view.explain() for view in self._views):
+        for explanation, alike in groupby(explanations):
             last = first + len(list(alike)) - 1
             lines.append(f"view {first}" if first == last else f"views {first} to {last}")
             lines += [f"  {line}" for line in explanation]
             first = last + 1
         return "\n".join(lines)
 
-    def plan(self, sizes: NDArray[np.integer], draws: Draws) -> Planned:
+    def plan(
+        self, sizes: NDArray[np.integer], draws: Draws, targets: Targets | None = None
+    ) -> Planned:
         """Plans a batch of images with these stored (width, height)."""
         sizes = np.asarray(sizes, np.int64)
-        traces = [view.trace(Trace(sizes, None, view.must_round), draws[:]) for view in self._views]
+        traces = [view.trace(sizes, draws, targets or {}) for view in self._views]
         return Planned(traces, multi_view=self._multi_view)
 
     def finish_sample(self, sample: Sample) -> Sample:
         """Takes one sample of `Planned.finish`, on the CPU, through the rest of the transform."""
         if not self._multi_view:
-            return _finish(self._views[0], sample)
+            return _finish(self._views[0], self._calls[0], sample)
         views = [
-            _finish(view, {key: values[number] for key, values in sample.items()})
+            _finish(
+                view, self._calls[number], {key: values[number] for key, values in sample.items()}
+            )
             for number, view in enumerate(self._views)
         ]
         return _gather(views)
+
+    def arrange(self, views: Any, tuples: type = tuple) -> Any:
+        """Puts a list with an entry for each view into the form that the transform returns."""
+        if not self._multi_view:
+            return views
+        entries = iter(views)
+        return map_nest(lambda _: next(entries), self._nest, tuples)
+
+
+def _callable(step: AnyTransform, with_targets: bool) -> AnyTransform:
+    """What runs per sample is the user's own object, unless that could not take the targets."""
+    source = source_of(step)
+    if isinstance(step, Container) and type(source) is type(step):
+        step = copy(step)
+        step.transforms = [_callable(part, with_targets) for part in step.transforms]
+        return step
+    takes_only_images = version_of(source) == 1 or package_of(type(source)) == "timm"
+    return step if with_targets and takes_only_images else source
+
+
+def _final_white(view: View) -> int | None:
+    """As far as the known transforms tell: the user's own may change the range."""
+    white = view.white
+    for part in leaves(Compose(view.rest)):
+        if getattr(part, "dtype", None) == torch.uint8:
+            white = None
+        elif isinstance(part, ToDtype | ToTensor | ConvertImageDtype):
+            white = white or (1 if getattr(part, "scale", True) else 255)
+    return white
+
+
+def _explain(view: View, targets: Sequence[str]) -> list[str]:
+    places: dict[str, list[str]] = {place: [] for place in _PLACES}
+    trace = View([], must_round=view.must_round).rehearse(targets)
+    for step in view.steps:
+        if isinstance(step, Transform):
+            before, backlog = (trace.folded, trace.queued), trace.folder.history.backlog
+            step._trace(trace, no_draws())
+            folded, queued = trace.folded > before[0], trace.queued > before[1]
+            name = name_of(step) + (" (in part)" if folded and queued else "")
+            if folded or not (queued or backlog):
+                places[_PLACES[0]].append(name)
+            if queued or (backlog and not folded):
+                places[_PLACES[1]].append(name)
+    places[_PLACES[2]] = [name_of(step) for step in view.rest]
+    return [f"{place}: {', '.join(names) or 'nothing'}" for place, names in places.items()]
 
 
 def _gather(views: list[Sample]) -> Sample:
     return {key: [view[key] for view in views] for key in views[0]}
 
 
-def _finish(view: _View, sample: Sample) -> Sample:
+def _finish(view: View, calls: list[AnyTransform], sample: Sample) -> Sample:
     sample = {**sample, "image": view.form.wrap(sample["image"])}
-    if not view.rest:
+    if not calls:
         return sample
-    inputs = to_arguments(sample)
+    inputs = to_arguments(sample, view.form.box_format)
+    output: Any = call_in_turn(calls, inputs)
     if len(inputs) == 1:
-        return {**sample, "image": call_in_turn(view.rest, inputs)}
-    # torchvision's first interface knows no targets, so ours stands in for it.
-    rest = [translate(step) if version_of(step) == 1 else step for step in view.rest]
-    output: Any = call_in_turn(rest, inputs)
+        return {**sample, "image": output}
     if isinstance(output, Views):
         return _gather([from_arguments(*pair) for pair in output])
     return from_arguments(*output)

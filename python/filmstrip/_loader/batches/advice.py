@@ -29,7 +29,8 @@ class Warnings:
         if options.engine.decoder == "nvdec":
             raise ArgumentError(f"decoder='nvdec' cannot be used, because {why}")
         in_workers, indexed = route.workers is WorkerJob.BATCHES, route.pixels is Pixels.GETITEM
-        self.give(why if in_workers else f"{why}: num_workers would spread that over processes")
+        spread = "" if in_workers else ": num_workers would spread that over processes"
+        self.give(f"{why}{spread}. {route.advice}")
         if options.engine.cache_bytes and not route.renders_here:
             because = why if indexed else "the images are decoded in worker processes"
             self.give(f"cache has no effect, because {because}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextvars import copy_context
 from typing import Any, NamedTuple, TypeVar
 
 from torch import Tensor
@@ -14,6 +15,7 @@ from filmstrip._loader.batches.rendering import Rendering, skip_damaged
 from filmstrip._loader.batches.route import Pixels, Route
 from filmstrip._loader.concurrency.generators import Seeder, borrowing
 from filmstrip._loader.concurrency.threads import one_thread
+from filmstrip._loader.dataset import namesakes_only
 from filmstrip._loader.order.orders import BATCH_CODE, SAMPLE_CODE, TARGET_CODE, Order
 from filmstrip._loader.render.columns import entry
 from filmstrip.transforms._buckets import in_bucket
@@ -64,7 +66,7 @@ def rendered_batch(route: Route, rendering: Rendering, targets: Any = None) -> B
     values, names = requests[0].values, ("image", *route.columns)
     moving_target = route.has_target_code and not route.has_stored_target_code
     if len(requests) == 1 and route.pixels is Pixels.BATCHED and not moving_target:
-        entries = [values[name] for name in names]
+        entries = requests[0].batch()
     else:
         columns = zip(*run_users_code(route, _items, rendering), strict=True)
         with one_thread():
@@ -117,20 +119,24 @@ def _call_collate_fn(seed_with: Seeder, route: Route, rendering: Rendering, targ
 def indexed_batch(seed_with: Seeder, route: Route, order: Order) -> Batch:
     """Indexes a dataset that has a `__getitem__` of its own."""
     skipped: list[str] = []
+    context = copy_context()
+    context.run(namesakes_only.set, route.options.namesakes_only)
     for attempt in itertools.count():
         items, damage = [], {}
         indices = order.indices.tolist() if hasattr(order.indices, "tolist") else order.indices
         for place, (index, seed) in enumerate(zip(indices, order.seeds(SAMPLE_CODE), strict=True)):
             seed_with(seed)
             try:
-                items.append(in_bucket(order.bucket, _fetch, route.options.dataset, index))
+                items.append(
+                    context.run(in_bucket, order.bucket, _fetch, route.options.dataset, index)
+                )
             except DamagedImageError as error:
                 damage[place] = error
         if not damage:
             break
         order = skip_damaged(route, order, damage, attempt)
         skipped += map(str, damage.values())
-    collate_fn = route.options.collate_fn or _collate_items
+    collate_fn = route.options.collate_fn or stack
     return Batch(order, collate_fn(items) if items else None, skipped)
 
 
@@ -142,7 +148,3 @@ def _fetch(dataset: Any, index: Any) -> Any:
         if vars(base).get("__getitems__"):
             return dataset.__getitems__([index])[0]
     return dataset[index]
-
-
-def _collate_items(items: list[Any]) -> Any:
-    return stack([list(item) if type(item) is tuple else item for item in items])

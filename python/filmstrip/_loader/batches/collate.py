@@ -19,7 +19,9 @@ from filmstrip._loader.render.columns import kind_of
 def stack(samples: Sequence[Any]) -> Any:
     """As torch's `default_collate`, for PIL images too, with an error that says what to do."""
     first = samples[0]
-    if isinstance(first, list) and all(len(sample) == len(first) for sample in samples):
+    if (isinstance(first, list) or type(first) is tuple) and all(
+        len(sample) == len(first) for sample in samples
+    ):
         return [stack(views) for views in zip(*samples, strict=True)]
     if type(first) is dict:
         return {key: stack([sample[key] for sample in samples]) for key in first}

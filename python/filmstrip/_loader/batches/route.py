@@ -18,10 +18,15 @@ from filmstrip._loader.order.orders import Order
 from filmstrip._loader.order.sampler_chain import SamplerChain
 from filmstrip._loader.render.benzina import SHAPE_REMINDER, BenzinaProgram
 from filmstrip._loader.render.cast import Cast
-from filmstrip._loader.render.columns import kind_of
+from filmstrip._loader.render.columns import kind_of, moving
 from filmstrip._loader.render.images import Images, Integers
 from filmstrip._loader.render.request import Renderer
 from filmstrip.transforms._program import Program
+
+_OLD_STATE = (
+    ". The loader's state is from a release that planned fewer transforms, and keeps its draws: "
+    "with start_iteration in place of load_state_dict, more may be planned"
+)
 
 
 class Pixels(Enum):
@@ -47,6 +52,7 @@ class Route:
     renderers: dict[Renderer, list[int]]  # each with the parts of the catalog that it serves
     pixels: Pixels
     why_per_sample: str  # empty if BATCHED
+    advice: str  # on how to get there
     workers: WorkerJob
     renders_here: bool  # the core runs in this process
     plans_ahead: bool  # on a background thread; the user's sampler or operations rule that out
@@ -110,11 +116,17 @@ def choose_route(options: Options, catalog: Catalog | None, samplers: SamplerCha
     stored = has_target_code and not kind_of(columns[0]).per_view
 
     pixels, why, workers = Pixels.BATCHED, "", WorkerJob.TARGETS if stored else WorkerJob.NOTHING
+    advice = ""
     if catalog is None:
         pixels, workers = Pixels.GETITEM, WorkerJob.BATCHES
         name = find_wrapper(options.dataset)
         why = f"{name} has a __getitem__ of its own, so it runs per sample, in Python"
-    elif name := next(filter(None, (program.unplanned for program in programs)), None):
+        advice = "To reshape items or compute targets, use a dict of columns and target_transform"
+    elif stopped := next((each for each in programs if each.unplanned), None):
+        assert isinstance(stopped, Program)
+        name, advice = stopped.unplanned, stopped.advice
+        if options.namesakes_only:
+            advice += _OLD_STATE
         pixels, workers = Pixels.PER_SAMPLE, WorkerJob.BATCHES
         why = f"{name} cannot be planned, so it and what follows run per sample, in Python"
     if not options.num_workers:
@@ -135,6 +147,7 @@ def choose_route(options: Options, catalog: Catalog | None, samplers: SamplerCha
         renderers=renderers,
         pixels=pixels,
         why_per_sample=why,
+        advice=advice,
         workers=workers,
         renders_here=renders_here,
         plans_ahead=renders_here and samplers.is_stock and not own_operations,
@@ -158,7 +171,9 @@ def compile_renderers(options: Options) -> dict[Renderer, list[int]]:
     renderers = {}
     for members in alike.values():
         part = parts[members[0]]
-        program = benzina or Program(part.transform)
+        program = benzina or Program(
+            part.transform, list(moving(part._layout.columns)), options.namesakes_only
+        )
         if options.dtype == torch.uint8 and program.normalises:
             raise ArgumentError(
                 "dtype=torch.uint8 cannot hold the result of Normalize, or of a bias or norm"

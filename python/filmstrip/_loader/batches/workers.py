@@ -184,6 +184,13 @@ def signature(route: Route) -> object:
     code = [getattr(leaf, name, None) for leaf in leaves(options.dataset) for name in names]
     code.append(getattr(options.collate_fn, "convert", options.collate_fn))
     counts = options.num_workers, options.timeout, options.for_torch
-    settings = options.skip_damaged, route.cast, route.casts_early, route.layout
+    settings = (
+        options.skip_damaged,
+        route.cast,
+        route.casts_early,
+        route.layout,
+        options.namesakes_only,
+    )
     images = route.catalog and route.catalog.digest
-    return images, counts, settings, [(id(each), repr(each)) for each in code]
+    planned = [renderer.program.fingerprint for renderer in route.renderers]
+    return images, counts, settings, planned, [(id(each), repr(each)) for each in code]

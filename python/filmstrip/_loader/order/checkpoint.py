@@ -18,6 +18,10 @@ from filmstrip._loader.order.schedule import Cursor
 from filmstrip._loader.sampler import SEED_RANGE, Sampler, Shuffle
 
 STATE_VERSION = 1
+# Note [Planners]: a transform draws other numbers when it is planned than when it runs in Python.
+# A state without this entry is from release 0.1.0, which planned only the transforms that have a
+# namesake in `filmstrip.transforms`. A run that resumes from one goes on in that way.
+PLANNER = {"planner": 2}
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ _TO_EDGES = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])
 
 
 class BenzinaProgram:
-    unplanned = None
+    unplanned = fingerprint = None
     whites = frozenset([255])
 
     def __init__(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from filmstrip import _core
+from filmstrip._archive import Archive
 from filmstrip._draws import Draws
 from filmstrip._errors import DamagedImageError, Error
 from filmstrip._loader.concurrency.threads import one_thread
@@ -22,6 +24,10 @@ from filmstrip._loader.render.columns import Values, kind_of, moving, sample_of
 from filmstrip._loader.render.images import Images, Integers
 from filmstrip.transforms._program import Program
 from filmstrip.transforms._tracing.planned import Planned
+
+
+def _read_all(read: Callable[[Archive, int], Any], images: Images) -> list[Any]:
+    return [read(images.archive_of(sample), row) for sample, row in enumerate(images.rows.tolist())]
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +45,9 @@ class Renderer:
         if isinstance(self.program, BenzinaProgram):
             planned = self.program.plan(images.sizes(), draws[places], images.indices)
         else:
-            planned = self.program.plan(images.sizes(), draws[places])
+            readers = moving(self.columns).items()
+            targets = {name: partial(_read_all, read, images) for name, read in readers}
+            planned = self.program.plan(images.sizes(), draws[places], targets)
         if planned.uniform or len(images) == 1:
             yield Request(self, images, places, planned, cast)
         else:
@@ -125,7 +133,20 @@ class Request:
         values, program = sample_of(self.values, sample), self.renderer.program
         if per_sample and isinstance(program, Program):
             values |= program.finish_sample({key: values[key] for key in ("image", *self._readers)})
-        return [values[name] for name in ("image", *self.renderer.columns)]
+        return self._entries(values, tuple)
+
+    def batch(self) -> list[Any]:
+        """All the samples as [images, *columns]. As in torch, tuples of views collate to lists."""
+        return self._entries(self.values, list)
+
+    def _entries(self, values: Values, tuples: type) -> list[Any]:
+        program, names = self.renderer.program, ("image", *self.renderer.columns)
+        if isinstance(program, BenzinaProgram):
+            return [values[name] for name in names]
+        return [
+            program.arrange(values[name], tuples) if kind_of(name).per_view else values[name]
+            for name in names
+        ]
 
     @contextmanager
     def _naming_the_sample(self, verb: str) -> Iterator[None]:

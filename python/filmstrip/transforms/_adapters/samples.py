@@ -20,7 +20,13 @@ Sample = dict[str, Any]
 _TARGET_KEYS = {"boxes": "boxes", "box_classes": "labels", "mask": "mask"}
 
 
-def to_arguments(sample: Sample) -> tuple[Any, ...]:
+def height_and_width(image: Any) -> tuple[int, ...]:
+    if isinstance(image, Image.Image):
+        return image.size[::-1]
+    return tuple(image.shape[-2:] if isinstance(image, Tensor) else image.shape[:2])
+
+
+def to_arguments(sample: Sample, box_format: str = "XYXY") -> tuple[Any, ...]:
     image = sample["image"]
     target = {name: sample[key] for key, name in _TARGET_KEYS.items() if key in sample}
     if not target:
@@ -28,9 +34,11 @@ def to_arguments(sample: Sample) -> tuple[Any, ...]:
     if types := tv_tensors():
         if "mask" in target:
             target["mask"] = types.Mask(target["mask"])
-        if "boxes" in target:
-            size = image.size[::-1] if isinstance(image, Image.Image) else tuple(image.shape[-2:])
-            target["boxes"] = types.BoundingBoxes(target["boxes"], format="XYXY", canvas_size=size)
+        if "boxes" in target and hasattr(types.BoundingBoxFormat, box_format):
+            size = height_and_width(image)
+            target["boxes"] = types.BoundingBoxes(
+                target["boxes"], format=box_format, canvas_size=size
+            )
     return image, target if "boxes" in target else target["mask"]
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from filmstrip.transforms._steps.operations import Border, Grey, Operation
-from filmstrip.transforms._tracing.form import LUMA
+from filmstrip.transforms._tracing.form import LUMA, UnplannableError
 from filmstrip.transforms._tracing.matrices import Floats
 from filmstrip.transforms._tracing.trace import Trace
 
@@ -40,6 +40,13 @@ def invert(trace: Trace) -> None:
     trace.recolour(matrix, Operation.INVERT, clips=False, rounds=False)
 
 
+def multiply(trace: Trace, matrix: Floats, *, clips: bool = True) -> None:
+    """Applies (N, 3, 4) matrices that take (R, G, B, white) to RGB."""
+    if trace.normalised or trace.white == 255:
+        raise UnplannableError("it comes after the image has left the range of 0 to 1")
+    trace.recolour(matrix, Operation.MATRIX, matrix.reshape(-1, 12), clips=clips, rounds=clips)
+
+
 def posterize(trace: Trace, bits: ArrayLike) -> None:
     trace.queue(Operation.POSTERIZE, np.exp2(bits))
 
@@ -52,3 +59,20 @@ def blur(trace: Trace, across: Floats, down: Floats, border: Border = Border.REF
     """The weights run from the centre outwards. Bytes are rounded once, after both axes."""
     trace.queue(Operation.BLUR_DOWN, down, border=border, bytes=False)
     trace.queue(Operation.BLUR_ACROSS, across, border=border)
+
+
+def blur_like_pil(trace: Trace, sigma: Floats, greatest: float) -> None:
+    """PIL's GaussianBlur is three passes of a box whose outermost pixels count in part."""
+
+    def radius(variance: ArrayLike) -> Floats:
+        return np.asarray((np.sqrt(np.multiply(12, variance) + 1) - 1) // 2)
+
+    variance = sigma[:, None] ** 2 / 3
+    whole, reach = radius(variance), 3 * int(radius(greatest**2 / 3) + 1)
+    part = (
+        (2 * whole + 1) * (whole * (whole + 1) - 3 * variance) / (6 * (variance - (whole + 1) ** 2))
+    )
+    distance = np.abs(np.fft.ifftshift(np.arange(-reach, reach + 1)))
+    box = np.where(distance == whole + 1, part, distance <= whole) / (2 * (whole + part) + 1)
+    weights = np.fft.ifft(np.fft.fft(box) ** 3).real[:, : reach + 1].round(12)
+    blur(trace, weights, weights, Border.EDGE)

@@ -12,11 +12,16 @@ from torch import Tensor
 
 from filmstrip._errors import ArgumentError
 
-Kind = Literal["pil", "tensor", "tv_tensor"]
+Kind = Literal["pil", "tensor", "tv_tensor", "array"]  # an array has its channels last
 JUST_UNDER_256 = 255.999  # 1.0 times this truncates to 255, and every byte gets an equal share
 LUMA = (0.299, 0.587, 0.114)
 MASK_TYPE = "torchvision.Mask"
-_TYPES = {"pil": "PIL.Image", "tensor": "torch.Tensor", "tv_tensor": "torchvision.Image"}
+_TYPES = {
+    "pil": "PIL.Image",
+    "tensor": "torch.Tensor",
+    "tv_tensor": "torchvision.Image",
+    "array": "numpy.ndarray",
+}
 
 
 class UnplannableError(ArgumentError):
@@ -42,13 +47,16 @@ class Form:
     kind: Kind = "pil"
     dtype: torch.dtype = torch.uint8
     channels: int = 3
+    box_format: str = "XYXY"  # one of targets.BOX_FORMATS
 
     @property
     def type_name(self) -> str:
         return _TYPES[self.kind]
 
     def wrap(self, pixels: Tensor) -> Any:
-        """Turns CHW pixels into the object that torchvision would hold."""
+        """Turns one sample's pixels into the object that torchvision would hold."""
+        if self.kind == "array":
+            return pixels.numpy()
         if self.kind == "pil":
             return Image.fromarray(pixels.permute(1, 2, 0).squeeze(2).contiguous().numpy())
         if self.kind == "tv_tensor":

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from filmstrip import _core
 from filmstrip._plan import Plan
 from filmstrip.transforms._steps.operations import Border
-from filmstrip.transforms._tracing.matrices import Floats, Integers, Rows, bounds
+from filmstrip.transforms._tracing.matrices import Flags, Floats, Integers, Rows, bounds
 
 
 @dataclass(frozen=True)
@@ -30,11 +28,35 @@ class Move:
 
 @dataclass(frozen=True)
 class Sieve:
-    """Drops the boxes of some samples that are, at this point, too small."""
+    """Drops the boxes of some samples that, at this point, fall short of any of these."""
 
     rows: Rows
-    side: float
-    area: float
+    sides: tuple[float, float] = (0, 0)
+    area: float = 0
+    share: float = 0  # of its area, that clipping has left since the last sieve
+    window: Integers | None = None  # a box for each sample, which must hold its centre
+
+    def passes(self, boxes: Floats, shares: Floats, samples: Integers) -> Flags:
+        sides, centres = boxes[:, 2:] - boxes[:, :2], (boxes[:, 2:] + boxes[:, :2]) / 2
+        passed: Flags = (sides >= self.sides).all(axis=1) & (sides.prod(axis=1) >= self.area)
+        if self.window is not None:
+            window = self.window[samples]
+            passed &= ((window[:, :2] < centres) & (centres < window[:, 2:])).all(axis=1)
+        return passed & (shares >= self.share)
+
+
+def _by_centre(boxes: Floats) -> Floats:
+    return np.hstack([(boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]])
+
+
+# Each takes XYXY boxes and their image's (width, height, width, height).
+BOX_FORMATS: dict[str, Callable[[Floats, Integers], Floats]] = {
+    "XYXY": lambda boxes, _: boxes,
+    "XYWH": lambda boxes, _: np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]),
+    "CXCYWH": lambda boxes, _: _by_centre(boxes),
+    "relative XYXY": lambda boxes, frame: boxes / frame,
+    "relative CXCYWH": lambda boxes, frame: _by_centre(boxes) / frame,
+}
 
 
 class MapMove(NamedTuple):
@@ -74,7 +96,7 @@ def move_map(values: NDArray[Any], moves: Sequence[MapMove], output: NDArray[Any
 
 def move_boxes(
     boxes: Sequence[NDArray[Any]], path: Sequence[Move | Sieve], sizes: Integers
-) -> tuple[list[Tensor], list[NDArray[np.bool_]]]:
+) -> tuple[list[Floats], list[Flags]]:
     """All the boxes of each sample at the end of `path`, and which of them are still in sight.
 
     Like torchvision, it takes the upright box and clips it after every single transform.
@@ -84,6 +106,7 @@ def move_boxes(
     moved = np.concatenate(boxes, dtype=np.float64).reshape(-1, 4)
     moved = moved.clip(0, np.tile(sizes[owner], 2))
     kept = (moved[:, 2:] - moved[:, :2]).min(axis=1) > 0
+    shares = np.ones(len(moved))
     for stage in path:
         place = np.full(len(boxes), -1)
         place[stage.rows] = np.arange(len(place[stage.rows]))
@@ -92,8 +115,11 @@ def move_boxes(
         if isinstance(stage, Move):
             outline = bounds(np.linalg.inv(stage.matrix)[row], moved[touched])
             moved[touched] = outline.clip(0, np.tile(stage.size[row], 2))
-        sides = moved[touched, 2:] - moved[touched, :2]
-        side, area = (stage.side, stage.area) if isinstance(stage, Sieve) else (1e-4, 0.0)
-        kept[touched] &= (sides.min(axis=1) >= side) & (sides.prod(axis=1) >= area)
-    split = torch.from_numpy(moved.astype(np.float32)).split(counts)
-    return list(split), np.split(kept, np.cumsum(counts)[:-1])
+            sides, whole = (each[:, 2:] - each[:, :2] for each in (moved[touched], outline))
+            kept[touched] &= sides.min(axis=1) >= 1e-4
+            shares[touched] *= sides.prod(axis=1) / np.maximum(whole.prod(axis=1), 1e-12)
+        else:
+            kept[touched] &= stage.passes(moved[touched], shares[touched], row)
+            shares[touched] = 1
+    ends = np.cumsum(counts)[:-1]
+    return np.split(moved, ends), np.split(kept, ends)

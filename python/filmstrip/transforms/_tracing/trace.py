@@ -7,8 +7,9 @@ that one of those can follow. They are queued instead, and round their greys as 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,9 +23,10 @@ from filmstrip.transforms._steps.operations import Border, Grey, Operation, Step
 from filmstrip.transforms._tracing.folding import Backlog, Folder
 from filmstrip.transforms._tracing.form import Form, UnplannableError
 from filmstrip.transforms._tracing.matrices import ALL, Flags, Floats, Integers, Rows, upright
-from filmstrip.transforms._tracing.targets import Move, Sieve
+from filmstrip.transforms._tracing.targets import Move, Sieve, move_boxes
 
 Branch = Callable[["Trace", Draws], None]
+Targets = Mapping[str, Callable[[], Sequence[Any]]]
 _NO_FILL = Fill((0, 0, 0), 0)
 
 
@@ -35,12 +37,25 @@ def _all_equal(sizes: Integers) -> bool:
 class Trace:
     """Every method acts on the samples of the branch in progress, and takes one row for each.
 
-    Given a `form`, the pixels exist already and nothing folds.
+    Given a `form`, the pixels exist already and nothing folds. `targets` names the columns that
+    move with the image, each with a function that reads it for the whole batch.
+
+    Note [Layers]: a transform that blends several changed copies of the image traces the copy
+    numbered `layer`, and sets `weights`. The view is then traced again for each further copy, and
+    the outputs are blended. So only steps that commute with a blend may follow.
     """
 
     def __init__(
-        self, sizes: Integers, form: Form | None = None, must_round: frozenset[int] = frozenset()
+        self,
+        sizes: Integers,
+        form: Form | None = None,
+        must_round: frozenset[int] = frozenset(),
+        targets: Targets | None = None,
+        layer: int = 0,
     ) -> None:
+        self.targets = targets or {}
+        self.layer, self.layers = layer, list[Trace]()
+        self.weights: Floats | None = None  # (samples, layers)
         self.must_round = must_round  # changes of the values that may not fold, counted from 1
         self._changes, self._casts = 0, set[int]()
         self.folder = Folder(sizes)
@@ -65,6 +80,10 @@ class Trace:
         return self._sizes[self._rows].copy()
 
     @property
+    def in_branch(self) -> bool:
+        return not isinstance(self._rows, slice)
+
+    @property
     def uniform(self) -> bool:
         return self._uniform and _all_equal(self._sizes)
 
@@ -86,6 +105,16 @@ class Trace:
                     raise UnplannableError("only some samples would change type or channels")
                 after = after.join(self.folder.history)
         self._rows, self.folder.history = rows, after
+
+    def split(
+        self, chosen: Integers, count: int, work: Callable[[int, Flags, Draws], None], draws: Draws
+    ) -> None:
+        """As `branch`, with one function for all branches: it gets each one's number and samples."""
+
+        def follow(number: int, _: Trace, draws: Draws) -> None:
+            work(number, chosen == number, draws)
+
+        self.branch(chosen, [partial(follow, number) for number in range(count)], draws)
 
     def sometimes(self, probability: float, branch: Branch, draws: Draws) -> None:
         if probability >= 1:
@@ -149,13 +178,24 @@ class Trace:
             self.queue(Operation.RESIZE_DOWN, down, sizes=size, filter=kind)
             self._record(Move(self._rows, matrix, size, Border.EDGE))
 
-    def warp(self, matrix: Floats, size: Integers, kind: Filter, fill: Fill) -> None:
-        if self.folder.can_reveal(fill) and not self.folder.history.blocky:
+    def warp(
+        self,
+        matrix: Floats,
+        size: Integers,
+        kind: Filter,
+        fill: Fill,
+        border: Border = Border.CONSTANT,
+    ) -> None:
+        if (
+            border == Border.CONSTANT
+            and self.folder.can_reveal(fill)
+            and not self.folder.history.blocky
+        ):
             self.folder.reveal(self._rows, fill)
             self._fold(matrix, size)
             self.folder.tilt(self._rows, kind)
         else:
-            self._queue_warp(matrix, size, kind, Border.CONSTANT, fill)
+            self._queue_warp(matrix, size, kind, border, fill)
 
     def recolour(
         self,
@@ -221,8 +261,18 @@ class Trace:
             taken = np.array(operations, np.uint8)[chosen[among]]
             self.steps.append(Step(samples, taken, numbers[among], **settings))
 
-    def sieve(self, side: float, area: float) -> None:
-        self.path.append(Sieve(self._rows, side, area))
+    def sieve(self, **limits: Any) -> None:
+        self.path.append(Sieve(self._rows, **limits))
+
+    def boxes(self) -> list[Floats]:
+        """The boxes that are in sight at this point."""
+        if "boxes" not in self.targets:
+            raise UnplannableError("it needs the dataset's 'boxes' column")
+        samples = np.arange(len(self._sizes))[self._rows]
+        if not len(samples):
+            return []
+        boxes, kept = move_boxes(self.targets["boxes"](), self.path, self.start_sizes)
+        return [boxes[sample][kept[sample]] for sample in samples]
 
     def _may_skip_rounding(self, foldable: bool, rounds: bool = True) -> bool:
         """Whether a change of the values may skip torchvision's rounding, as a folded one does."""

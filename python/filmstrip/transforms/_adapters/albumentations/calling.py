@@ -1,0 +1,79 @@
+"""Calls albumentations' own code on one sample, which comes and goes in torchvision's manner."""
+
+from __future__ import annotations
+
+import random
+import sys
+from copy import copy, deepcopy
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+
+from filmstrip.transforms._adapters.albumentations import boxes
+from filmstrip.transforms._adapters.samples import from_arguments, to_arguments
+
+
+def as_array(image: Any, *target: Any) -> Any:
+    array = (
+        image.permute(1, 2, 0).contiguous().numpy()
+        if torch.is_tensor(image)
+        else np.array(image, copy=None)
+    )
+    return (array, *target) if target else array
+
+
+def _for_opencv(mask: torch.Tensor) -> Any:
+    """It cannot warp int64."""
+    fits = not mask.is_floating_point() and 0 <= mask.min() <= mask.max() <= 255
+    return mask.numpy().astype(np.uint8 if fits else np.float32)
+
+
+class Call:
+    """One step of a pipeline, with boxes as XYXY on both sides; or the `whole` of it."""
+
+    def __init__(self, step: Any, pipeline: Any, *, whole: bool = False) -> None:
+        self.step, self._pipeline, self._whole = step, pipeline, whole
+        self.__name__ = type(step).__name__
+
+    def __call__(self, image: Any, target: Any = None) -> Any:
+        sample = from_arguments(image, target)
+        data = {"image": as_array(image)}
+        if "mask" in sample:
+            data["mask"] = _for_opencv(sample["mask"])
+        if "boxes" in sample:  # each takes its row along, by which its class is found again
+            data["bboxes"] = np.column_stack([sample["boxes"], np.arange(len(sample["boxes"]))])
+        step = self._with_boxes if "boxes" in sample else self._without_boxes
+        # Its own generators would be alike in all workers. The loader has seeded the global one.
+        seed = random.getrandbits(64)
+        step.set_random_state(np.random.default_rng(seed), random.Random(seed))
+        result = step(**data)
+
+        sample["image"] = result["image"]
+        if "mask" in sample:
+            sample["mask"] = torch.as_tensor(result["mask"]).to(sample["mask"].dtype)
+        if "boxes" in sample:
+            moved = torch.from_numpy(np.array(result["bboxes"], np.float32).reshape(-1, 5))
+            sample["boxes"], sample["box_classes"] = (
+                moved[:, :4],
+                sample["box_classes"][moved[:, 4].long()],
+            )
+        outputs = to_arguments(sample)
+        if self._whole:
+            return boxes.Reformat(boxes.format_of(self._pipeline))(*outputs)
+        return outputs if target is not None else outputs[0]
+
+    @cached_property
+    def _without_boxes(self) -> Any:
+        step = copy(self.step)
+        step.processors = {}  # they would ask for boxes and labels
+        return step if self.step.processors and hasattr(step, "transforms") else self.step
+
+    @cached_property
+    def _with_boxes(self) -> Any:
+        """A pipeline changes the steps that it is made of, so it gets a copy."""
+        library = sys.modules["albumentations"]
+        params = copy(boxes.params_of(self._pipeline) or library.BboxParams("pascal_voc"))
+        params.format, params.label_fields, params.clip = "pascal_voc", None, True
+        return library.Compose([deepcopy(self.step)], params)
