@@ -13,6 +13,7 @@ Each entry imports only from the entries below it, and tests/loader/test_structu
     catalog           finds the archive and row behind an index of a Subset or ConcatDataset
     dataset           `Dataset`
     layout            which columns an item has, and whether it is a tuple or a dict
+    shares            one rank's part of any sampler, as Accelerate deals it out
     sampler           `Sampler`
     render            one request to the core: its images, its plan and its columns
     device            where decoding and warping run, and the transfer to the training loop

@@ -1,11 +1,11 @@
-"""Stops Accelerate's `prepare` where the plain loader that it builds would give wrong batches."""
+"""Warns that Accelerate's `prepare` builds a slow loader, or stops it if that would be wrong."""
 
 from __future__ import annotations
 
 import sys
 from typing import Any
 
-from filmstrip._errors import ArgumentError
+from filmstrip._errors import ArgumentError, warn
 
 _LOST_OPTIONS = ("shape", "batch_transform", "dtype", "worker_init_args", "worker_init_kwargs")
 
@@ -36,8 +36,11 @@ def _check(loader: Any) -> None:
     harms = [f"ignore {', '.join(lost)}"] if lost else []
     if loader._schedule.samplers.ranks()[1] > 1:
         harms.append("shard the sampler's share a second time")
+    name = "skip_first_batches" if hasattr(loader, "_is_accelerate_prepared") else "prepare"
+    cure = f"use filmstrip.integrations.accelerate.{name}"
     if harms:
         raise ArgumentError(
-            "Accelerate's prepare would replace this loader by one that would "
-            f"{' and '.join(harms)}: leave it out of prepare, and give it a filmstrip.Sampler"
+            f"Accelerate's {name} would replace this loader by one that would "
+            f"{' and '.join(harms)}: {cure}, or leave it out of prepare and give it a filmstrip.Sampler"
         )
+    warn(f"Accelerate's {name} replaces this loader by one that decodes an image at a time: {cure}")

@@ -226,8 +226,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         """Makes the next pass go on where `state_dict` was taken, with its seed."""
         self.seed, iteration, cursor = checkpoint.load(state_dict, self._run())
         self._namesakes_only = not checkpoint.PLANNER.items() <= state_dict.items()
-        if (shuffle := self._schedule.samplers.find(Shuffle)) is not None:
-            shuffle.seed = self.seed
+        self._schedule.samplers.reseed(self.seed)
         self._schedule.resume(cursor, iteration)
 
     @property

@@ -16,6 +16,7 @@ from filmstrip._loader.catalog import Catalog, archives_within
 from filmstrip._loader.order.sampler_chain import SamplerChain
 from filmstrip._loader.order.schedule import Cursor
 from filmstrip._loader.sampler import SEED_RANGE, Sampler, Shuffle
+from filmstrip._loader.shares import Share
 
 STATE_VERSION = 1
 # Note [Planners]: a transform draws other numbers when it is planned than when it runs in Python.
@@ -64,6 +65,8 @@ def describe(
 
 def _describe_sampler(samplers: SamplerChain) -> str:
     """The settings that fix the global order. Saved states hold these words."""
+    if (share := samplers.find(Share)) is not None:
+        return f"a share of {_describe_sampler(SamplerChain(share.source, None))}"
     if (sampler := samplers.find(DistributedSampler)) is not None:
         settings = f"shuffle={bool(sampler.shuffle)}, seed={sampler.seed}"
         if (buckets := samplers.find(BucketSampler)) is not None:

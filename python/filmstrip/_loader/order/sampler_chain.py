@@ -14,6 +14,7 @@ from torch.utils.data import BatchSampler, DistributedSampler, RandomSampler, Se
 from filmstrip._loader.buckets import BucketSampler
 from filmstrip._loader.concurrency.generators import Seeder, borrowing, get_states
 from filmstrip._loader.sampler import EpochCounter, EpochSampler, Sampler, Shuffle, process_group
+from filmstrip._loader.shares import Share
 
 _STOCK = (Sampler, Shuffle, DistributedSampler, RandomSampler, SequentialSampler)
 _WITHOUT_GLOBAL_DRAWS = {*_STOCK, BatchSampler, list, range, tuple} - {RandomSampler}
@@ -46,6 +47,7 @@ class SamplerChain:
     def is_stock(self) -> bool:
         """Whether the samplers are known ones that hold no image out and heed no feedback."""
         *outer, sampler = self._chain
+        sampler = sampler.source if type(sampler) is Share else sampler
         return type(sampler) in _STOCK and {*map(type, outer)} <= {BatchSampler, BucketSampler}
 
     @property
@@ -81,6 +83,13 @@ class SamplerChain:
         for sampler in (*self._chain, self._counter):
             if hasattr(sampler, "set_epoch"):
                 sampler.set_epoch(epoch)
+
+    def reseed(self, seed: int) -> None:
+        """Passes the loader's seed on to the samplers that go by it."""
+        innermost = self._chain[-1]
+        for sampler in (innermost, getattr(innermost, "source", None)):
+            if isinstance(sampler, Shuffle | Share):
+                sampler.seed = seed
 
     def generator_state(self) -> str | None:
         """The state of the sampler's own generator, if it has one."""

@@ -59,6 +59,13 @@ class Schedule:
         self.samplers.set_generator_state(cursor.generator)
         self._cursor, self._resuming, self._jump, self.iteration = cursor, True, 0, iteration
 
+    def take_over(self, other: Schedule) -> None:
+        """Goes on from where the schedule of other samplers stands."""
+        self.iteration, self._jump = other.iteration, other._jump
+        self.set_epoch(other.samplers.upcoming_epoch())
+        if other._resuming and other._cursor:
+            self.resume(replace(other._cursor), other.iteration)
+
     def start_pass(self, seed: int) -> Pass:
         self._take_jump()
         samplers, epoch, last = self.samplers, self.samplers.upcoming_epoch(), self._cursor

@@ -44,64 +44,16 @@ from filmstrip.transforms._base import Transform
 from filmstrip.transforms._containers import AnyTransform, Lambda, PythonCode, leaves
 
 # Those of Python 3.11 to 3.14. An instruction of a later one is refused until it is listed.
-_PLAIN = frozenset(
-    [
-        "RESUME",
-        "NOP",
-        "EXTENDED_ARG",
-        "PUSH_NULL",
-        "POP_TOP",
-        "POP_ITER",
-        "COPY",
-        "SWAP",
-        "RETURN_VALUE",
-        "RETURN_CONST",
-        "LOAD_CONST",
-        "LOAD_SMALL_INT",
-        "LOAD_GLOBAL",
-        "LOAD_ATTR",
-        "LOAD_METHOD",
-        "LOAD_DEREF",
-        "LOAD_CLOSURE",
-        "STORE_DEREF",
-        "COPY_FREE_VARS",
-        "MAKE_CELL",
-        "MAKE_FUNCTION",
-        "SET_FUNCTION_ATTRIBUTE",
-        "RETURN_GENERATOR",
-        "YIELD_VALUE",
-        "PRECALL",
-        "KW_NAMES",
-        "CALL",
-        "CALL_KW",
-        "CALL_FUNCTION_EX",
-        "CALL_INTRINSIC_1",
-        "GET_ITER",
-        "FOR_ITER",
-        "END_FOR",
-        "RERAISE",
-        "JUMP_BACKWARD",
-        "BUILD_LIST",
-        "BUILD_TUPLE",
-        "BUILD_MAP",
-        "BUILD_CONST_KEY_MAP",
-        "BUILD_SLICE",
-        "BUILD_STRING",
-        "FORMAT_VALUE",
-        "FORMAT_SIMPLE",
-        "LIST_APPEND",
-        "LIST_EXTEND",
-        "LIST_TO_TUPLE",
-        "MAP_ADD",
-        "DICT_MERGE",
-        "DICT_UPDATE",
-        "UNPACK_SEQUENCE",
-        "BINARY_OP",
-        "BINARY_SUBSCR",
-        "BINARY_SLICE",
-        "STORE_SUBSCR",
-    ]
-)
+_PLAIN_NAMES = """
+    RESUME NOP EXTENDED_ARG PUSH_NULL POP_TOP POP_ITER COPY SWAP RETURN_VALUE RETURN_CONST
+    LOAD_CONST LOAD_SMALL_INT LOAD_GLOBAL LOAD_ATTR LOAD_METHOD LOAD_DEREF LOAD_CLOSURE
+    STORE_DEREF COPY_FREE_VARS MAKE_CELL MAKE_FUNCTION SET_FUNCTION_ATTRIBUTE RETURN_GENERATOR
+    YIELD_VALUE PRECALL KW_NAMES CALL CALL_KW CALL_FUNCTION_EX GET_ITER FOR_ITER END_FOR RERAISE
+    JUMP_BACKWARD BUILD_LIST BUILD_TUPLE BUILD_MAP BUILD_CONST_KEY_MAP BUILD_SLICE BUILD_STRING
+    FORMAT_VALUE FORMAT_SIMPLE LIST_APPEND LIST_EXTEND LIST_TO_TUPLE MAP_ADD DICT_MERGE
+    DICT_UPDATE UNPACK_SEQUENCE BINARY_OP BINARY_SUBSCR BINARY_SLICE STORE_SUBSCR
+"""
+_PLAIN = frozenset(_PLAIN_NAMES.split())
 _BUILTINS = (dict, enumerate, len, list, map, range, reversed, tuple, zip)
 _CONSTANTS = (bool, int, float, str, type(None))
 _MOST_CALLS = 1000

@@ -109,7 +109,7 @@ class Trace:
     def split(
         self, chosen: Integers, count: int, work: Callable[[int, Flags, Draws], None], draws: Draws
     ) -> None:
-        """As `branch`, with one function for all branches: it gets each one's number and samples."""
+        """As `branch`, with one function that is given each branch's number and samples."""
 
         def follow(number: int, _: Trace, draws: Draws) -> None:
             work(number, chosen == number, draws)
