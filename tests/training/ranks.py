@@ -139,6 +139,23 @@ def under_accelerate(archive):
             accelerator.prepare(loader)
         except filmstrip.ArgumentError as error:
             notes["refusals"].append(str(error))
+
+    from filmstrip.integrations.accelerate import prepare
+
+    def gathered(**options):
+        loader = prepare(accelerator, loader_of(data, 5, seed=None, **options))
+        return [
+            [i for batch in loader for i in accelerator.gather_for_metrics(batch[1]).tolist()]
+            for _ in range(2)
+        ]
+
+    torch.manual_seed(dist.get_rank())
+    notes["gathered"] = {
+        "in order": gathered(),
+        "shuffle": gathered(shuffle=True),
+        "Sampler": gathered(sampler=Sampler(data)),
+        "random": gathered(sampler=torch.utils.data.SubsetRandomSampler(range(24))),
+    }
     return notes
 
 

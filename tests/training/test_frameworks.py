@@ -138,3 +138,13 @@ def test_accelerates_prepare_is_refused_where_it_would_give_wrong_batches(noted)
     harms = ["shard the sampler's share a second time", "ignore batch_transform", "ignore shape"]
     for refusals in noted("accelerate", "refusals"):
         assert all(harm in refusal for harm, refusal in zip(harms, refusals, strict=True))
+
+
+def test_our_prepare_shares_any_order_out_and_gathers_it_whole(noted, archive):
+    first, second = noted("accelerate", "gathered")
+    assert first == second
+    assert first.pop("in order") == [list(range(24))] * 2
+    assert first["Sampler"][0] == list(Sampler(indexed(archive)))
+    for one, other in first.values():
+        assert one != other
+        assert sorted(one) == sorted(other) == list(range(24))

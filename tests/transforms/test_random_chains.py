@@ -13,12 +13,16 @@ def fixed(random, low, high):
     return (random.uniform(low, high),) * 2
 
 
+def turn_hue(random):
+    return v2.ColorJitter(hue=fixed(random, -0.5, 0.5))
+
+
 # Each makes a transform with fixed parameters, so that the two sides need not share their draws.
 MAKERS = [
     lambda r: v2.ColorJitter(brightness=fixed(r, 0.6, 1.3)),
     lambda r: v2.ColorJitter(contrast=fixed(r, 0.5, 1.3)),
     lambda r: v2.ColorJitter(saturation=fixed(r, 0.2, 1.5)),
-    lambda r: v2.ColorJitter(hue=fixed(r, -0.5, 0.5)),
+    turn_hue,
     lambda r: v2.Grayscale(3),
     lambda r: v2.RandomInvert(1),
     lambda r: v2.RandomAutocontrast(1),
@@ -39,9 +43,9 @@ FIRSTS = [
 ]
 
 
-def chain(seed, *conversions):
+def chain(seed, *conversions, among=MAKERS):
     random = np.random.default_rng(seed)
-    makers = [MAKERS[each] for each in random.integers(len(MAKERS), size=random.integers(2, 6))]
+    makers = [among[each] for each in random.integers(len(among), size=random.integers(2, 6))]
     first = FIRSTS[seed % len(FIRSTS)](random)
     return v2.Compose([first, *conversions, *(make(random) for make in makers)])
 
@@ -56,7 +60,9 @@ def test_on_floats(scenes, seed):
 
 @pytest.mark.parametrize("seed", range(60, 120))
 def test_on_pil_images(scenes, seed):
-    transform = v2.Compose([chain(seed), v2.PILToTensor()])
+    # PIL has only 256 hues, which alone takes up the whole allowance of a chain.
+    makers = [make for make in MAKERS if make is not turn_hue]
+    transform = v2.Compose([chain(seed, among=makers), v2.PILToTensor()])
     images, _ = scenes.batch(transform)
     for row, image in zip(ALIKE, images, strict=True):
         expected = as_tensor(transform(scenes.images[row]))

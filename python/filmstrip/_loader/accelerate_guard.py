@@ -41,6 +41,7 @@ def _check(loader: Any) -> None:
     if harms:
         raise ArgumentError(
             f"Accelerate's {name} would replace this loader by one that would "
-            f"{' and '.join(harms)}: {cure}, or leave it out of prepare and give it a filmstrip.Sampler"
+            f"{' and '.join(harms)}: {cure}, or leave it out of prepare and give it a "
+            "filmstrip.Sampler"
         )
     warn(f"Accelerate's {name} replaces this loader by one that decodes an image at a time: {cure}")

@@ -44,10 +44,10 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         self._batch_transform, self._loader_options = batch_transform, dict(loader_options or {})
         self._evaluation_loaders: dict[str, tuple[object, DataLoader]] = {}
 
-    def get_resumed_dataloader(self, dataloader: Any, *args: Any, **kwargs: Any) -> Any:
+    def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
         if isinstance(dataloader, PreparedLoader):
-            return skip_first_batches(dataloader, *args, *kwargs.values())
-        return super().get_resumed_dataloader(dataloader, *args, **kwargs)
+            return skip_first_batches(dataloader, num_batches)
+        return super().get_resumed_dataloader(dataloader, num_batches)
 
     def _get_dataloader(
         self,
