@@ -33,13 +33,42 @@ py::bytes splice(const hevc::TileFormat& format, const std::vector<py::bytes>& t
   return {reinterpret_cast<const char*>(strip.data()), strip.size()};
 }
 
+constexpr size_t kWorthReleasing = 1 << 20;  // bytes, for which the GIL is given up
+
+py::array_t<uint32_t> crc32c_of_pieces(const py::buffer& data, const Array<uint64_t>& starts,
+                                       const Array<uint64_t>& lengths) {
+  if (starts.size() != lengths.size()) throw std::logic_error("each piece needs a length");
+  const Borrowed borrowed(data);
+  const ByteSpan bytes = borrowed.span();
+  const size_t count = starts.size();
+  py::array_t<uint32_t> crcs(count);
+  uint32_t* const to = crcs.mutable_data();
+  {
+    const WithoutGil released;
+    for (size_t i = 0; i < count; ++i) {
+      const uint64_t start = starts.data()[i], length = lengths.data()[i];
+      if (start > bytes.size() || length > bytes.size() - start) {
+        throw std::logic_error("a piece lies outside the data");
+      }
+      to[i] = crc32c({bytes.data() + start, length});
+    }
+  }
+  return crcs;
+}
+
 }  // namespace
 
 void bind_tiles(py::module_& module) {
   module.def(
       "crc32c",
-      [](const py::buffer& data, uint32_t crc) { return crc32c(Borrowed(data).span(), crc); },
+      [](const py::buffer& data, uint32_t crc) {
+        const Borrowed bytes(data);
+        std::optional<WithoutGil> released;
+        if (bytes.span().size() > kWorthReleasing) released.emplace();
+        return crc32c(bytes.span(), crc);
+      },
       "data"_a, "crc"_a = 0);
+  module.def("crc32c_of_pieces", crc32c_of_pieces, "data"_a, "starts"_a, "lengths"_a);
 
   module.def(
       "retry_delay",

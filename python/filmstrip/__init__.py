@@ -16,6 +16,7 @@ from filmstrip._errors import (
 if TYPE_CHECKING:
     from filmstrip import operations, recipes, transforms
     from filmstrip._builder.building import build
+    from filmstrip._builder.editing import edit
     from filmstrip._builder.extracting import extract
     from filmstrip._builder.merging import merge
     from filmstrip._loader.buckets import BucketSampler
@@ -40,6 +41,7 @@ __all__ = [
     "Prefetcher",
     "Sampler",
     "build",
+    "edit",
     "extract",
     "merge",
     "operations",
@@ -56,6 +58,7 @@ _HOMES = {
     "Prefetcher": "_loader.prefetcher",
     "Sampler": "_loader.sampler",
     "build": "_builder.building",
+    "edit": "_builder.editing",
     "extract": "_builder.extracting",
     "merge": "_builder.merging",
 }

@@ -33,7 +33,7 @@ GEOMETRY = {
     "padded centre": A.CenterCrop(65, 101, pad_if_needed=True, fill=(9, 99, 199), fill_mask=7),
     "resize": A.Resize(50, 70),
     "longest": A.LongestMaxSize(77),
-    "smallest": A.SmallestMaxSize(max_size_hw=(40, None), interpolation=2),
+    "smallest": A.SmallestMaxSize(max_size_hw=(40, None), interpolation=2, mask_interpolation=6),
     "pad": A.PadIfNeeded(101, 99, position="bottom_left", fill=50, fill_mask=9),
     "pad to multiple": A.PadIfNeeded(None, None, 32, 20, border_mode=1),
     "flips": A.Sequential([A.HorizontalFlip(p=1), A.VerticalFlip(p=1)], p=1),

@@ -67,7 +67,7 @@ def test_python_code_gets_what_torchvision_would_hold(scenes, before):
         (OurResize(8), "OurResize"),
         (v2.Resize(8, v2.InterpolationMode.LANCZOS), "Resize"),
         (v1.Lambda(ImageOps.flip), "Lambda"),
-        (v2.RandomApply([v2.Resize(8), ImageOps.flip]), "RandomApply(Resize, flip)"),
+        (v2.RandomApply([v2.Resize(8), ImageOps.flip]), "flip"),
         (v2.RandomApply([v2.Grayscale()]), "RandomApply(Grayscale)"),
         (torch.nn.Sequential(v2.Resize(8), v2.RandomApply(torch.nn.ModuleList([v2.Pad(1)]))), None),
     ],

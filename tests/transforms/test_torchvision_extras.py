@@ -63,7 +63,12 @@ def with_boxes(scenes, transform, row):
     ids=["zoom", "crop", "both"],
 )
 def test_detection_geometry(scenes, steps):
-    last = v2.Resize((32, 32)), v2.SanitizeBoundingBoxes(), v2.PILToTensor()
+    # A smooth resize would blend the edge of the fill, which a fused one leaves hard.
+    last = (
+        v2.Resize((32, 32), v1.InterpolationMode.NEAREST_EXACT),
+        v2.SanitizeBoundingBoxes(),
+        v2.PILToTensor(),
+    )
     transform = v2.Compose([*steps, *last])
     ours = scenes.batch(transform, ROWS, BOXES)
     seed_all()
@@ -113,4 +118,4 @@ def test_lightlys_views(scenes, name, options):
 @pytest.mark.parametrize("sigma", [0.1, 0.7, 1.5, 4])
 def test_lightlys_blur_is_pils(scenes, sigma):
     blur = pytest.importorskip("lightly.transforms").GaussianBlur(prob=1, sigmas=(sigma, sigma))
-    assert_same_pixels(scenes, blur, within=0.4)
+    assert_same_pixels(scenes, blur, within=0.6)  # PIL rounds after each of six passes

@@ -9,11 +9,13 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from filmstrip import _core
@@ -58,7 +60,8 @@ class Archive:
             self._blobs = _retrying(ipc.locate_blobs, self.fileno(), self.size, len(blobs))
         self._columns: dict[str, pa.ChunkedArray] = {}
         self._arrays: dict[str, NDArray[Any]] = {}
-        self._offsets: dict[str, NDArray[np.uint64]] = {}
+        self._extents: dict[str, tuple[NDArray[np.int64], NDArray[np.int64]]] = {}
+        self._longest: dict[str, int] = {}
         self._tiles: dict[str, _core.TileSource] = {}
 
     def __len__(self) -> int:
@@ -113,6 +116,16 @@ class Archive:
         if name not in self._columns:
             self._columns[name] = pa.chunked_array([batch[name] for batch in self.scan([name])])
         return self._columns[name]
+
+    def cell(self, name: str, row: int) -> Any:
+        return self.column(name)[row].as_py()
+
+    def longest_inner_list(self, name: str) -> int:
+        """Of a column of lists of lists."""
+        if name not in self._longest:
+            lengths = pc.list_value_length(pc.list_flatten(self.column(name)))
+            self._longest[name] = pc.max(lengths).as_py() or 0
+        return self._longest[name]
 
     def array(self, name: str) -> NDArray[Any]:
         """A column of numbers without nulls, as one read-only array."""
@@ -176,23 +189,42 @@ class Archive:
 
     def blob(self, name: str, row: int) -> bytes:
         """One image's bytes in a blob column that is checked whole, such as its mask's PNG."""
-        column = self.columns[name]
-        length, crc = (int(self.array(column.part(part))[row]) for part in ("length", "crc"))
-        offset = int(self._offsets_of(name)[row])
+        offset, length = (int(each[row]) for each in self.extents(name))
+        crc = int(self.array(self.columns[name].part("crc"))[row])
         with self.reading():
             data: bytes = _retrying(os.pread, self.fileno(), length, offset)
         if _core.crc32c(data) != crc:
             raise self.damaged_image(row, f"its {name} fails its checksum")
         return data
 
-    def _offsets_of(self, name: str) -> NDArray[np.uint64]:
-        if name not in self._offsets:
-            part, place = self.columns[name].part("length"), self._blob_names.index(name)
+    def extents(self, name: str) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Where in the file each row of a blob column starts, and its length."""
+        if name not in self._extents:
+            column, place = self.columns[name], self._blob_names.index(name)
             with self.reading():
-                lengths = [batch[part].to_numpy() for batch in self.scan([part])]
-                pairs = zip(self._blobs, lengths, strict=True)
-                self._offsets[name] = np.concatenate([_starts(b[place], n) for b, n in pairs])
-        return self._offsets[name]
+                lengths = [_row_lengths(batch[0]) for batch in self.scan([column.fields[1].name])]
+                starts = [_starts(b[place], n) for b, n in zip(self._blobs, lengths, strict=True)]
+            self._extents[name] = (
+                np.concatenate(starts).view(np.int64),
+                np.concatenate(lengths, dtype=np.int64),
+            )
+        return self._extents[name]
+
+    def read_blobs(self, offsets: NDArray[np.int64], lengths: NDArray[np.int64]) -> pa.Array:
+        """These extents as a column, unchecked. Neighbours are read at once."""
+        bounds = np.concatenate([[0], np.cumsum(lengths)])
+        data = pa.allocate_buffer(int(bounds[-1]))
+        runs = [0, *(np.flatnonzero(np.diff(offsets) != lengths[:-1]) + 1).tolist(), len(offsets)]
+        with self.reading():
+            for first, last in pairwise(runs):
+                part, offset = memoryview(data)[bounds[first] : bounds[last]], int(offsets[first])
+                while part:
+                    if not (count := _retrying(os.preadv, self.fileno(), [part], offset)):
+                        raise ValueError("it ends before its images do")
+                    part, offset = part[count:], offset + count
+        return pa.Array.from_buffers(
+            pa.large_binary(), len(offsets), [None, pa.py_buffer(bounds), data]
+        )
 
     def _open(self) -> pa.NativeFile:
         if self.path.is_dir():
@@ -267,6 +299,16 @@ def _retrying(read: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
 def _native_format(tile_format: TileFormat) -> _core.TileFormat:
     """Archives of equal formats get one object, so they can share strips and decoders."""
     return _core.TileFormat(tile_format.parameter_sets, tile_format.filler)
+
+
+def _row_lengths(lengths: pa.Array) -> NDArray[Any]:
+    """Of a column that has a length for each row, or for each of its tiles."""
+    if not pa.types.is_list(lengths.type):
+        return np.asarray(lengths)
+    bounds = lengths.offsets.to_numpy()
+    return np.asarray(
+        np.add.reduceat(lengths.flatten().to_numpy(), bounds[:-1] - bounds[0], dtype=np.uint32)
+    )
 
 
 def _starts(blob: range, lengths: NDArray[np.unsignedinteger]) -> NDArray[np.uint64]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,34 +11,41 @@ import pyarrow as pa
 from filmstrip._archive.kinds import IMAGE, TILES, Column, blob_names, further_images
 from filmstrip._archive.reader import Archive
 from filmstrip._archive.seal import seal_holds
-from filmstrip._core import crc32c
+from filmstrip._core import crc32c_of_pieces
 from filmstrip._errors import ArchiveError
 
 
-def damaged_images(
-    archive: Archive, batch: pa.RecordBatch, first_row: int
-) -> Iterator[ArchiveError]:
-    """Checks the blobs that a record batch has, with their indexes. It starts at `first_row`."""
+def damaged_images(archive: Archive, batch: pa.RecordBatch, rows: Any) -> Iterator[ArchiveError]:
+    """Checks the blobs that a record batch has, with their indexes. `rows` numbers its rows."""
     causes: dict[int, str] = {}
     for name in blob_names(archive.columns):
         if name in batch.schema.names:
-            causes = dict(_damaged_rows(archive.columns[name], batch)) | causes
-    return (archive.damaged_image(first_row + row, causes[row]) for row in sorted(causes))
+            column = archive.columns[name]
+            piece = f"a tile of its {name}" if column.kind is IMAGE else f"its {name}"
+            cause = f"{'a tile' if name == TILES else piece} fails its checksum"
+            causes = dict.fromkeys(_damaged_rows(column, batch), cause) | causes
+    return (archive.damaged_image(int(rows[row]), causes[row]) for row in sorted(causes))
 
 
-def _damaged_rows(column: Column, batch: pa.RecordBatch) -> Iterator[tuple[int, str]]:
+def _damaged_rows(column: Column, batch: pa.RecordBatch) -> list[int]:
+    blob, lengths, crcs = (batch[field.name] for field in column.fields[:3])
+    counts = np.ones(len(blob), np.int64)
     if column.kind is IMAGE:
-        lengths, crcs = (batch[column.part(p)].to_pylist() for p in ("tile_lengths", "tile_crcs"))
-        piece = "a tile" if column.name == TILES else f"a tile of its {column.name}"
-    else:
-        lengths, crcs = ([[n] for n in batch[column.part(p)].tolist()] for p in ("length", "crc"))
-        piece = f"its {column.name}"
-    for row, blob in enumerate(batch[column.name]):
-        data = memoryview(blob.as_py() or b"")
-        ends = np.cumsum(lengths[row] or [], dtype=np.int64).tolist()
-        found = [crc32c(data[start:end]) for start, end in zip([0, *ends], ends, strict=False)]
-        if found != crcs[row] or ends[-1:] != [len(data)]:
-            yield row, f"{piece} fails its checksum"
+        counts, lengths, crcs = np.diff(lengths.offsets), lengths.flatten(), crcs.flatten()
+    if len(lengths) != len(crcs) or lengths.null_count or crcs.null_count:
+        return list(range(len(blob)))
+    bounds = np.frombuffer(blob.buffers()[1], np.int64, len(blob) + 1, blob.offset * 8)
+    owners, totals = (
+        np.repeat(np.arange(len(blob)), counts),
+        np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)]),
+    )
+    first = np.concatenate([[0], np.cumsum(counts)])
+    starts = totals[:-1] + (bounds - totals[first])[owners]
+    damaged = (np.diff(totals[first]) != np.diff(bounds)) | (counts == 0)
+    whole = ~damaged[owners]
+    found = crc32c_of_pieces(blob.buffers()[2], starts[whole], np.diff(totals)[whole])
+    damaged[owners[whole][found != crcs.to_numpy()[whole]]] = True
+    return list(np.flatnonzero(damaged).tolist())
 
 
 def find_damage(
@@ -79,5 +87,5 @@ def _all_damaged_images(archive: Archive) -> Iterator[ArchiveError]:
     row = 0
     blobs = (archive.columns[name] for name in blob_names(archive.columns))
     for batch in archive.scan([field.name for column in blobs for field in column.fields]):
-        yield from damaged_images(archive, batch, row)
+        yield from damaged_images(archive, batch, range(row, len(archive)))
         row += batch.num_rows

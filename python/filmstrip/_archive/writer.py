@@ -72,24 +72,43 @@ def _survey(fields: Sequence[pa.Field], rows: Rows) -> Contents:
     return Contents(images, tiles, {name: total.hexdigest() for name, total in checksums.items()})
 
 
+def rows_that_fill(sizes: NDArray[Any], size: int = 0, count: int = 0) -> int:
+    """How many rows with blobs of these sizes go into a record batch that holds so much already."""
+    totals = size + np.cumsum(sizes[: _BATCH_ROWS - count])
+    return min(int(np.searchsorted(totals, _BATCH_BYTES)) + 1, len(totals))
+
+
+def _joined(arrays: list[pa.Array]) -> pa.Array:
+    """A copy has no stray bytes in its buffers. Nor has a blob column that fills its own."""
+    first = arrays[0]
+    if (
+        len(arrays) == 1
+        and first.type == pa.large_binary()
+        and not (first.offset or first.null_count)
+    ):
+        _, bounds, data = first.buffers()
+        if bounds.size == 8 * (len(first) + 1) and data.size == _row_bytes(first).sum():
+            return first
+    return pa.concat_arrays(arrays)
+
+
 def _regroup(
     batches: Iterable[pa.RecordBatch], schema: pa.Schema, blobs: Sequence[str]
 ) -> Iterator[pa.RecordBatch]:
     """Closes a record batch after the row that fills it."""
 
     def join(pieces: list[pa.RecordBatch]) -> pa.RecordBatch:
-        columns = [pa.concat_arrays([p[f.name].cast(f.type) for p in pieces]) for f in schema]
+        columns = [_joined([p[f.name].cast(f.type) for p in pieces]) for f in schema]
         return pa.record_batch(columns, schema=schema)
 
     pieces: list[pa.RecordBatch] = []
     size = count = 0
     for batch in batches:
         while batch.num_rows:
-            sizes = size + np.cumsum(sum(_row_bytes(batch[name]) for name in blobs))
-            take = min(int(np.searchsorted(sizes, _BATCH_BYTES)) + 1, _BATCH_ROWS - count)
-            pieces.append(batch.slice(0, take))
-            taken = pieces[-1].num_rows
-            size, count, batch = int(sizes[taken - 1]), count + taken, batch.slice(taken)
+            sizes = np.sum([_row_bytes(batch[name]) for name in blobs], axis=0)
+            taken = rows_that_fill(sizes, size, count)
+            pieces.append(batch.slice(0, taken))
+            size, count, batch = size + int(sizes[:taken].sum()), count + taken, batch.slice(taken)
             if size >= _BATCH_BYTES or count == _BATCH_ROWS:
                 yield join(pieces)
                 pieces, size, count = [], 0, 0
@@ -113,4 +132,7 @@ class _ChecksumSink:
 
     def write(self, data: bytes) -> int:
         self.crc = crc32c(data, self.crc)
-        return self._file.write(data)
+        written = self._file.write(data)
+        if written > _BATCH_BYTES // 2:  # it starts the disk's work now, and not at the final sync
+            os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        return written

@@ -13,8 +13,7 @@ from typing import Any, Literal
 import numpy as np
 
 from filmstrip._archive import Archive, Header
-from filmstrip._archive.format import IMAGE_FIELDS
-from filmstrip._archive.kinds import IMPLIED
+from filmstrip._archive.kinds import IMAGE, KINDS, Column
 from filmstrip._archive.locate import Location
 from filmstrip._builder.annotations.coco import Coco
 from filmstrip._builder.annotations.colors import read_colors
@@ -23,8 +22,9 @@ from filmstrip._builder.classes import read_classes
 from filmstrip._builder.collecting import Collector
 from filmstrip._builder.content import as_path
 from filmstrip._builder.encoding import encoder_for
-from filmstrip._builder.items import Colors, Notes, Source
+from filmstrip._builder.items import Notes
 from filmstrip._builder.jobs import Layout, count_if_few, make_jobs
+from filmstrip._builder.kinds import further_columns
 from filmstrip._builder.labels import Labels
 from filmstrip._builder.parts import Share
 from filmstrip._builder.progress import metered
@@ -63,6 +63,8 @@ def build(
     mask_suffix: str | None = None,
     mask_colors: Mapping[tuple[int, int, int], int] | Location | None = None,
     coco: Location | Sequence[Location] | None = None,
+    image_columns: Sequence[str] | None = None,
+    mask_columns: Sequence[str] | None = None,
     on_error: Literal["raise", "skip"] = "raise",
     part: str | None = None,
     scheduler: str | None = None,
@@ -76,7 +78,7 @@ def build(
             archive, or any dataset or iterable of images, `(image, label)` pairs or dicts.
         archive: The file to write.
         size: The short side that larger images are shrunk to; 0 keeps the full resolution. The
-            default is 256, or 0 with masks or boxes.
+            default is 256, or 0 with masks, boxes or further images.
         qp: H.265's quantiser, from 10 to 51. Lower is larger and more faithful.
         workers: Processes to encode with. The default is one for each CPU.
         effort: `"fast"` builds quicker, for a larger archive.
@@ -95,7 +97,9 @@ def build(
         image_suffix: What to take off an image's stem before its mask is looked for.
         mask_suffix: What a mask's stem has at its end, and the image's has not.
         mask_colors: The id of each `(r, g, b)` in the masks; or a CSV file with those columns.
-        coco: COCO annotation files, for boxes, their classes and captions.
+        coco: COCO annotation files, for boxes, instance masks, keypoints and captions.
+        image_columns: The columns, keys or fields that hold further images of each sample.
+        mask_columns: Those that hold further maps, such as depths, which are stored without loss.
         on_error: `"skip"` leaves out images that are unreadable or have a faulty annotation, and
             lists them in the summary.
         part: `"I/N"` builds only the I-th of N equal parts, counting from 1.
@@ -114,6 +118,7 @@ def build(
     )
     check_encoding(encoding)
     mask_folder = MaskFolder.of(masks, image_suffix, mask_suffix)
+    further = further_columns(image_columns, mask_columns)
     staging = Staging(archive, force)
 
     notes, skips = Notes(), on_error == "skip"
@@ -121,7 +126,11 @@ def build(
     colors = None if mask_colors is None else read_colors(mask_colors, encoding, notes)
     reads_text = bool(classes and classes.is_text) or isinstance(mask_colors, str | os.PathLike)
     folder = None if root is None else as_path("root", root)
-    options = SourceOptions(path_column, label_column, folder, split, encoding, reads_text)
+    pictures = tuple(column.name for column in further if column.kind is IMAGE) or None
+    maps = tuple(column.name for column in further if column.kind is not IMAGE) or None
+    options = SourceOptions(
+        path_column, label_column, folder, split, encoding, reads_text, pictures, maps
+    )
     with ExitStack() as claim, ExitStack() as open_files:
         images = open_source(source, options, open_files)
         if coco:
@@ -136,9 +145,16 @@ def build(
         claim.enter_context(staging.claimed())
         collector = Collector(staging, images.title, skips, notes + images.notes)
         items = survey.items(rows, collector.notes)
-        if size is None and (survey.has_masks or survey.has_boxes):
+        columns = _columns(survey, further)
+        if size is None and columns:
             settings = replace(settings, size=0)
-        layout = _layout(settings, images, survey, colors)
+        if colors is not None and not (survey.has_masks or maps):
+            raise ArgumentError(
+                f"mask_colors needs masks, and {images.title} has none: see --masks"
+            )
+        layout = Layout(
+            settings, encoder_for(settings).tile_format, columns, images.column_types, colors
+        )
         jobs, total = make_jobs(layout, items), survey.count if rows is None else len(rows)
         if total is None:
             jobs, total = count_if_few(jobs)
@@ -146,7 +162,7 @@ def build(
             open_runner(workers, scheduler, total) as runner,
             metered("Encoding", total, progress) as meter,
         ):
-            collector.run(jobs, runner, meter)
+            collector.run(layout, jobs, runner, meter)
         open_files.close()
         if not collector.images:
             raise _nothing_stored(images.title, collector)
@@ -159,18 +175,15 @@ def build(
         if share is not None:
             recorded |= share.settings(images.title, survey.digest, recorded)
         names, ids = labels.resolve()
-        header = Header(layout.tile_format, names, recorded)
+        header = Header(layout.tile_format, names, recorded, collector.forms.declared)
         with metered("Writing", None, progress):
             staging.finish(header, collector.schema, lambda columns: collector.rows(columns, ids))
     return _summarise(staging.archive, settings, collector, started)
 
 
-def _layout(settings: Settings, source: Source, survey: Survey, colors: Colors | None) -> Layout:
-    if colors is not None and not survey.has_masks:
-        raise ArgumentError(f"mask_colors needs masks, and {source.title} has none: see --masks")
-    names = ["boxes", "box_classes"] * survey.has_boxes + ["mask"] * survey.has_masks
-    fields = (*IMAGE_FIELDS, *(field for name in names for field in IMPLIED[name].fields))
-    return Layout(settings, encoder_for(settings).tile_format, fields, source.column_types, colors)
+def _columns(survey: Survey, further: Sequence[Column]) -> tuple[Column, ...]:
+    names = [*survey.box_columns, *["mask"] * survey.has_masks]
+    return tuple(dict.fromkeys([*(Column(name, KINDS[name]) for name in names), *further]))
 
 
 def _nothing_stored(title: str, collector: Collector) -> BuildError:

@@ -11,7 +11,8 @@ import pyarrow as pa
 from filmstrip._builder.chunks import Chunk, unpack_chunk
 from filmstrip._builder.columns import ListLengths, conform, unify
 from filmstrip._builder.items import Label, Notes, printable, unreadable
-from filmstrip._builder.jobs import Job
+from filmstrip._builder.jobs import Job, Layout
+from filmstrip._builder.kinds import Forms
 from filmstrip._builder.pixels.depth import check_brightness
 from filmstrip._builder.progress import Meter
 from filmstrip._builder.runners import Result, Runner
@@ -33,7 +34,8 @@ class Collector:
         self.skipped: list[tuple[str, str]] = []
         self.sample = Sample()
 
-    def run(self, jobs: Iterable[Job], runner: Runner, meter: Meter) -> None:
+    def run(self, layout: Layout, jobs: Iterable[Job], runner: Runner, meter: Meter) -> None:
+        self.forms = Forms(layout.columns)
         waiting: deque[tuple[Job, str, Chunk | Result]] = deque()
         for job in jobs:
             key = job.key()
@@ -68,7 +70,7 @@ class Collector:
         if stored := [item for at, item in enumerate(job.items) if at not in failures]:
             self.sample.offer(self.images, stored[0])
             self._keys.append(key)
-            self._schema = unify([self._schema, chunk.rows.schema])
+            self._schema = unify([self._schema, self.forms.see(chunk.rows)])
             self._lengths.see(chunk.rows)
         self.images += len(stored)
         self.resumed += len(stored) * resumed
@@ -80,7 +82,8 @@ class Collector:
     @property
     def schema(self) -> pa.Schema:
         label = self._schema.get_field_index("label")
-        return self._lengths.fixed(self._schema).set(label, pa.field("label", pa.int64()))
+        own = {field.name for column in self.forms.declared for field in column.fields}
+        return self._lengths.fixed(self._schema, own).set(label, pa.field("label", pa.int64()))
 
     def rows(self, names: Sequence[str], ids: Mapping[Label, int]) -> Iterator[pa.RecordBatch]:
         schema = self.schema

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -71,10 +71,11 @@ class ListLengths:
         before = found if self._lengths is None else self._lengths
         self._lengths = {name: n for name, n in before.items() if n and found.get(name) == n}
 
-    def fixed(self, schema: pa.Schema) -> pa.Schema:
+    def fixed(self, schema: pa.Schema, but_for: Collection[str] = ()) -> pa.Schema:
         for name, length in (self._lengths or {}).items():
-            kind = pa.list_(schema.field(name).type.value_type, length)
-            schema = schema.set(schema.get_field_index(name), pa.field(name, kind))
+            if name not in but_for:
+                kind = pa.list_(schema.field(name).type.value_type, length)
+                schema = schema.set(schema.get_field_index(name), pa.field(name, kind))
         return schema
 
 

@@ -8,19 +8,18 @@ import threading
 from typing import Any
 
 import pyarrow as pa
-from PIL import Image
 
-from filmstrip._builder.annotations.masks import encode_mask, size_mismatch
+from filmstrip._archive.format import IMAGE_FIELDS
+from filmstrip._archive.kinds import IMPLIED, TILES
 from filmstrip._builder.chunks import Report, pack_chunk
 from filmstrip._builder.columns import stored_name, to_arrays
 from filmstrip._builder.content import UnreadableError, byte_count, fetched
-from filmstrip._builder.items import Boxes, Item, Notes, printable
+from filmstrip._builder.items import Item, Notes, printable
 from filmstrip._builder.jobs import Job, Layout
-from filmstrip._builder.pixels.pictures import Picture, load_picture
+from filmstrip._builder.kinds import ENCODERS, FORM, Sample, tile_fields
+from filmstrip._builder.pixels.pictures import load_picture
 from filmstrip._builder.settings import Settings
-from filmstrip._builder.tiling import cut_tiles, should_transpose
 from filmstrip._builder.x265 import TileEncoder
-from filmstrip._core import crc32c
 from filmstrip._errors import BuildError
 
 # By process and thread. A forked child would free other threads' `threading.local` values, and hang
@@ -53,15 +52,15 @@ def encode_job(job: Job) -> bytes:
         except MemoryError:  # no fault of the image's, and so never a reason to skip it
             raise BuildError(f"there is not enough memory to decode {item.name}") from None
         columns.append(item.columns)
-        report.source_bytes += byte_count(item.content)
+        report.source_bytes += sum(map(byte_count, (item.content, *item.further.values())))
         report.notes.update(notes)
     return pack_chunk(_to_batch(job.layout, rows, columns), report)
 
 
 def _to_batch(layout: Layout, rows: list[dict[str, Any]], columns: list[Any]) -> pa.RecordBatch:
+    fields = (*IMAGE_FIELDS, *(field for column in layout.columns for field in column.fields))
     # Labels stay as JSON text until the whole source has been seen, and their ids are known.
-    own = {f.name: pa.string() if f.name == "label" else f.type for f in layout.fields}
-    arrays = to_arrays(rows, own)
+    arrays = to_arrays(rows, {f.name: pa.string() if f.name == "label" else f.type for f in fields})
     for name, array in to_arrays(columns, layout.column_types).items():
         if arrays.setdefault(stored_name(name), array) is not array:
             raise BuildError(f"two columns would be stored as {stored_name(name)!r}: rename one")
@@ -69,36 +68,14 @@ def _to_batch(layout: Layout, rows: list[dict[str, Any]], columns: list[Any]) ->
 
 
 def _encode_item(item: Item, layout: Layout, encoder: TileEncoder, notes: Notes) -> dict[str, Any]:
-    settings = layout.settings
-    picture = load_picture(fetched(item.content), settings, notes)
+    picture = load_picture(fetched(item.content), layout.settings, notes)
     row: dict[str, Any] = {"name": printable(item.name), "label": json.dumps(item.label)}
-    row["width"], row["height"] = picture.image.size
     row["source_width"], row["source_height"] = picture.source_size
     notes["shrunk"] += picture.image.size != picture.source_size
     notes["without a label"] += item.label is None
-    if item.mask is not None:
-        png = encode_mask(fetched(item.mask), picture, layout.mask_colors, item.segments, notes)
-        row.update(mask=png, mask_length=len(png), mask_crc=crc32c(png))
-    if any(field.name == "boxes" for field in layout.fields):
-        boxes = item.boxes or Boxes()
-        row.update(boxes=_scaled(boxes, picture), box_classes=boxes.classes)
-
-    image, tile_size = picture.image, (settings.tile_width, settings.tile_height)
-    row["transposed"] = should_transpose(image.size, tile_size)
-    if row["transposed"]:
-        image = image.transpose(Image.Transpose.TRANSPOSE)
-    tiles = [encoder.encode(tile) for tile in cut_tiles(image, *tile_size)]
-    row["tiles"] = b"".join(tiles)
-    row["tile_lengths"], row["tile_crcs"] = list(map(len, tiles)), list(map(crc32c, tiles))
-    return row
-
-
-def _scaled(boxes: Boxes, picture: Picture) -> list[list[float]]:
-    if boxes.image_size is not None and boxes.image_size != picture.source_size:
-        mismatch = size_mismatch(boxes.image_size, picture.source_size)
-        raise UnreadableError(f"its COCO entry: {mismatch}")
-    width, height = (1, 1) if boxes.relative else picture.source_size
-    x, y = picture.image.width / width, picture.image.height / height
-    return [
-        [left * x, top * y, right * x, bottom * y] for left, top, right, bottom in boxes.corners
-    ]
+    sample = Sample(item, picture, layout, encoder, notes)
+    for column in layout.columns:
+        names = *(field.name for field in column.fields), column.part(FORM)
+        row.update(zip(names, ENCODERS[column.kind](sample, column.name), strict=False))
+    names = tuple(field.name for field in IMPLIED[TILES].fields)
+    return row | dict(zip(names, tile_fields(picture.image, encoder), strict=True))

@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import errno
 import io
+import json
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
+import numpy as np
 from PIL import Image
 
 from filmstrip._archive import Archive
 from filmstrip._archive.decode import decode_image
+from filmstrip._archive.kinds import TILES, Motion
 from filmstrip._archive.locate import Location, locate
+from filmstrip._archive.maps import PackedMasks, encode_png
+from filmstrip._archive.values import read_value
 from filmstrip._builder.content import as_path
 from filmstrip._builder.progress import metered
 from filmstrip._builder.sources.names import image_stem
@@ -38,6 +43,8 @@ def extract(
 ) -> int:
     """Writes each image under its stored name, inside its class's folder. Returns their number.
 
+    Further images, maps, instance masks and keypoints go beside it, as in `1.depth.png`.
+
     Args:
         archive: A path, glob or URL.
         folder: A new or empty folder. Nothing is written outside it, whatever the names.
@@ -46,7 +53,6 @@ def extract(
         progress: Whether to show progress on standard error.
     """
     check_choice("format", format, _FORMATS)
-    suffix, options = _FORMATS[format]
     sources = [Archive(path) for path in locate(archive)]
     if masks is not None and any("mask" not in source.schema.names for source in sources):
         raise ArgumentError(f"{archive} has no masks to extract")
@@ -58,15 +64,44 @@ def extract(
         with metered("Extracting", total, progress) as meter:
             images = ((source, *image) for source in sources for image in _stems(source))
             for number, (source, row, stem) in enumerate(images):
-                file = io.BytesIO()
-                Image.fromarray(decode_image(source, row)).save(file, format, **options)
-                stem = _write(target, stem, suffix, number, file.getvalue())
+                stem = _write(
+                    target, stem, _FORMATS[format][0], number, _picture(source, row, TILES, format)
+                )
                 if mask_target is not None:
                     _write(mask_target, stem, ".png", number, source.blob("mask", row))
+                for ending, data in _further_files(source, row, format):
+                    _write(target, stem, ending, number, data)
                 meter.advance(1)
     except OSError as error:
         raise BuildError(f"cannot write {error.filename or target}: {error.strerror}") from error
     return total
+
+
+def _picture(archive: Archive, row: int, column: str, format: str) -> bytes:
+    file = io.BytesIO()
+    Image.fromarray(decode_image(archive, row, column)).save(file, format, **_FORMATS[format][1])
+    return file.getvalue()
+
+
+def _further_files(archive: Archive, row: int, format: str) -> Iterator[tuple[str, bytes]]:
+    """Each with the ending of its name. Boxes come too if anything else of their objects does."""
+    newer = [column for column in archive.header.columns if column.kind.version > 1]
+    names = [column.name for column in newer]
+    names += ["boxes", "box_classes"] * any(column.kind.per_box for column in newer)
+    for name in names:
+        motion, start = archive.columns[name].kind.motion, f".{_safe(name)}"
+        if motion is Motion.PIXELS:
+            yield start + _FORMATS[format][0], _picture(archive, row, name, format)
+            continue
+        values = read_value(archive, name, row)
+        values = values.unpack() if isinstance(values, PackedMasks) else values
+        if motion is Motion.GRID and values.dtype.kind == "u":
+            yield f"{start}.png", encode_png(values)
+        elif archive.columns[name].kind.is_blob:
+            np.save(file := io.BytesIO(), values)
+            yield f"{start}.npy", file.getvalue()
+        else:
+            yield f"{start}.json", json.dumps(values.tolist()).encode()
 
 
 def _make_empty(folders: list[Path]) -> None:

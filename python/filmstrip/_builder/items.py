@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
 
+from filmstrip._archive.maps import PackedMasks
 from filmstrip._builder.content import Content, Fetch
 from filmstrip._errors import BuildError
 
@@ -28,11 +29,39 @@ Corners = tuple[float, float, float, float]
 
 
 @dataclass(frozen=True)
+class Outlines:
+    """A segmentation of COCO's for each box, as JSON: polygons or run lengths."""
+
+    texts: tuple[bytes, ...]
+
+
+@dataclass(frozen=True)
 class Boxes:
+    """A sample's objects. What an object may lack is None for all of them."""
+
     corners: tuple[Corners, ...] = ()  # XYXY, in the source's pixels
     classes: tuple[int, ...] = ()
     image_size: tuple[int, int] | None = None  # what the annotations take the image's size to be
     relative: bool = False  # the corners are fractions of the image's sides instead
+    areas: tuple[float, ...] | None = None
+    keypoints: tuple[tuple[float, ...], ...] | None = None  # x, y and visibility, end to end
+    masks: Outlines | PackedMasks | None = None
+    crowds: int | None = None  # how many of the objects, at the end, are crowd regions
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that it fills."""
+        optional = {
+            "area": self.areas,
+            "crowds": self.crowds,
+            "keypoints": self.keypoints,
+            "instance_masks": self.masks,
+        }
+        return [
+            "boxes",
+            "box_classes",
+            *(name for name, each in optional.items() if each is not None),
+        ]
 
 
 @dataclass(frozen=True)
@@ -44,6 +73,16 @@ class Item:
     mask: Content | Fetch | None = None
     boxes: Boxes | None = None
     segments: Colors | None = None  # of a panoptic mask
+    further: Mapping[str, Content | Fetch] = field(default_factory=dict)  # images and maps
+
+    def with_contents(self, change: Callable[[Any], Any]) -> Item:
+        mask = None if self.mask is None else change(self.mask)
+        further = {name: change(content) for name, content in self.further.items()}
+        return replace(self, content=change(self.content), mask=mask, further=further)
+
+    @property
+    def contents(self) -> list[Content | Fetch | None]:
+        return [self.content, self.mask, *self.further.values()]
 
 
 @dataclass(frozen=True)

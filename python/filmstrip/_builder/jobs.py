@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from PIL import Image
 
 from filmstrip._archive import TileFormat
+from filmstrip._archive.kinds import Column
 from filmstrip._builder.content import BenzinaSample, Raster, Span, byte_count, fetched
 from filmstrip._builder.items import Colors, Item
 from filmstrip._builder.settings import Settings
@@ -28,7 +30,7 @@ class Layout:
 
     settings: Settings
     tile_format: TileFormat
-    fields: tuple[pa.Field, ...]  # the archive's own columns
+    columns: tuple[Column, ...]  # those of a kind, beside the first image
     column_types: Mapping[str, pa.DataType]
     mask_colors: Colors | None
 
@@ -42,13 +44,17 @@ class Job:
         """Changes with anything that the job's result depends on."""
         digest = hashlib.sha256(repr(self.layout).encode())
         for item in self.items:
-            brief = replace(item, content=_brief(item.content), mask=_brief(item.mask))
-            digest.update(ascii(brief).encode())
+            arrays = [
+                *item.columns.values(),
+                *getattr(item.boxes and item.boxes.masks, "planes", ()),
+            ]
+            hashes = [_brief(Raster(each)) for each in arrays if isinstance(each, np.ndarray)]
+            digest.update(ascii((item.with_contents(_brief), hashes)).encode())
         return digest.hexdigest()[:32]
 
     def check_unchanged(self) -> None:
         """After the job has run: a worker cannot tell that it read another file's bytes."""
-        contents = (each for item in self.items for each in (item.content, item.mask))
+        contents = (each for item in self.items for each in item.contents)
         spans = (each.span if isinstance(each, BenzinaSample) else each for each in contents)
         for span in {span.path: span for span in spans if isinstance(span, Span)}.values():
             span.check_unchanged()
@@ -71,9 +77,8 @@ def make_jobs(layout: Layout, items: Iterable[Item]) -> Iterator[Job]:
     group: list[Item] = []
     number = size = 0
     for item in items:
-        content, mask = fetched(item.content), None if item.mask is None else fetched(item.mask)
-        group.append(replace(item, content=content, mask=mask))
-        size += byte_count(content) + byte_count(mask)
+        group.append(item.with_contents(fetched))
+        size += sum(map(byte_count, group[-1].contents))
         if len(group) >= min(2 + number // 8, _MAX_JOB_ITEMS) or size >= _MAX_JOB_BYTES:
             yield Job(layout, tuple(group))
             group, size, number = [], 0, number + 1

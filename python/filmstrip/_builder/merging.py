@@ -14,9 +14,9 @@ import pyarrow as pa
 from filmstrip._archive import Archive, Header
 from filmstrip._archive.locate import Location, locate
 from filmstrip._archive.verify import damaged_images
-from filmstrip._builder.classes import repeated_name
+from filmstrip._builder.classes import read_classes, repeated_name
 from filmstrip._builder.columns import conform, unify
-from filmstrip._builder.items import NO_LABEL
+from filmstrip._builder.items import NO_LABEL, Notes
 from filmstrip._builder.parts import PART_SETTINGS, Part, Share, check_parts
 from filmstrip._builder.progress import Meter, metered
 from filmstrip._builder.staging import Staging
@@ -27,6 +27,7 @@ def merge(
     sources: Location | Iterable[Location],
     archive: Location,
     *,
+    classes_from: Location | Sequence[str] | None = None,
     force: bool = False,
     progress: bool = True,
 ) -> int:
@@ -35,6 +36,8 @@ def merge(
     Args:
         sources: Paths, globs or URLs. All must have the same tile format and columns.
         archive: The file to write.
+        classes_from: An archive, or a list of names as in `build`, whose class ids stay as they
+            are. Other classes follow them, in sorted order.
         force: Whether to replace an existing archive.
         progress: Whether to show progress on standard error.
     """
@@ -53,14 +56,16 @@ def merge(
         headers.append(first.header if same else other.header)
         fingerprints.append(other.fingerprint)
         schema, total = unify([schema, other.schema]), total + len(other)
-    header = replace(first.header, classes=_classes(headers), settings=_settings(headers))
+    header = replace(
+        first.header, classes=_classes(headers, classes_from), settings=_settings(headers)
+    )
     parts = [
         Part(path, fingerprint, Share.parse(each.settings["part"]), each.settings.get("part_of"))
         for path, fingerprint, each in zip(paths, fingerprints, headers, strict=True)
         if "part" in each.settings
     ]
     is_one_build = check_parts(parts) and len(parts) == len(paths)
-    _check_classes(paths, headers, header.classes, warns=not is_one_build)
+    _check_classes(paths, headers, header.classes, warns=not is_one_build and classes_from is None)
 
     with staging.claimed(), metered("Merging", total, progress) as meter:
 
@@ -102,9 +107,12 @@ def _check_compatible(first: Archive, other: Archive) -> None:
             raise refuse(f"the labels of {unnamed.path} have no class names to match")
 
 
-def _classes(headers: Sequence[Header]) -> tuple[str, ...]:
-    """One archive's classes if they hold all the others'; else all names, sorted."""
+def _classes(headers: Sequence[Header], classes_from: object) -> tuple[str, ...]:
+    """By default, one archive's classes if they hold all the others'; else all names, sorted."""
     names = {name for header in headers for name in header.classes}
+    if classes_from is not None:
+        first = read_classes(classes_from, None, Notes()).names
+        return (*first, *sorted(names - set(first)))
     whole = (header.classes for header in headers if len(set(header.classes)) == len(names))
     return next(whole, tuple(sorted(names)))
 
@@ -152,7 +160,7 @@ def _relabelled(
     for batch in source.scan(names):
         if "tiles" in names:
             # The merged archive gets a new seal, which must not vouch for old damage.
-            if damage := next(damaged_images(source, batch, row), None):
+            if damage := next(damaged_images(source, batch, range(row, len(source))), None):
                 raise damage
             meter.advance(batch.num_rows)
         if source.header.classes not in (classes, ()):

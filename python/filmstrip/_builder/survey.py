@@ -28,7 +28,8 @@ class Survey:
     def __init__(self, source: Source, labels: Labels, skips: bool, progress: bool) -> None:
         self._source, self._labels = source, labels
         self._marks = array("I")
-        self.has_masks = self.has_boxes = False
+        self.has_masks = False
+        self.box_columns: dict[str, None] = {}
         if not source.once:
             self._list(skips, progress)
         self.count = source.length if source.once else len(self._marks)
@@ -39,7 +40,7 @@ class Survey:
         return hashlib.sha256(f"{self.count}".encode() + self._marks.tobytes()).hexdigest()
 
     def items(self, rows: range | None, notes: Notes) -> Iterator[Item]:
-        """`has_masks` and `has_boxes` hold once this has returned."""
+        """`has_masks` and `box_columns` hold once this has returned."""
         items = self._checked(self._select(rows, notes), notes)
         if not self._source.once:
             marks = self._marks if rows is None else self._marks[rows.start : rows.stop]
@@ -69,7 +70,7 @@ class Survey:
 
     def _see(self, item: Item) -> None:
         self.has_masks |= item.mask is not None
-        self.has_boxes |= item.boxes is not None
+        self.box_columns |= dict.fromkeys(item.boxes.columns if item.boxes else ())
 
     def _select(self, rows: range | None, notes: Notes) -> Iterator[Item]:
         if rows is None:
@@ -100,10 +101,12 @@ class Survey:
             return item
         if self.has_masks and item.mask is None:
             return replace(item, content=Missing(_NO_MASK))
-        late_mask = item.mask is not None and not self.has_masks
-        if late_mask or (item.boxes and item.boxes.corners and not self.has_boxes):
+        keys = ["a mask"] * (item.mask is not None and not self.has_masks)
+        if item.boxes and item.boxes.corners:
+            keys += [name for name in item.boxes.columns if name not in self.box_columns]
+        if keys:
             raise BuildError(
-                f"{item.name} of {self._source.title} has {'a mask' if late_mask else 'boxes'}, "
+                f"{item.name} of {self._source.title} has {keys[0]}, "
                 "and the first sample has no such key: give all samples the same keys"
             )
         return item

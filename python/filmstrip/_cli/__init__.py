@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import filmstrip
-from filmstrip._cli import bench, build, doctor, extract, info, merge, preview, verify
+from filmstrip._cli import bench, build, doctor, edit, extract, info, merge, preview, verify
 from filmstrip._errors import escaped
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -16,6 +16,7 @@ app.command()(build.build)
 app.command()(info.info)
 app.command()(verify.verify)
 app.command()(merge.merge)
+app.command()(edit.edit)
 app.command()(extract.extract)
 app.command()(preview.preview)
 app.command()(bench.bench)

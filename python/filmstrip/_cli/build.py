@@ -28,6 +28,10 @@ def _option(panel: str, text: str, metavar: str | None = None) -> Any:
     return Option(help=text, rich_help_panel=panel, metavar=metavar)
 
 
+def _names(given: list[str] | None) -> list[str]:
+    return [name.strip() for text in given or () for name in text.split(",")]
+
+
 def build(
     source: Annotated[
         list[str],
@@ -44,7 +48,7 @@ def build(
         _option(
             "Pixels",
             "Shrink the short side to this; 0 keeps the full resolution. "
-            "Default: 256, or 0 with masks or boxes.",
+            "Default: 256, or 0 with masks, boxes or further images.",
         ),
     ] = None,
     qp: Annotated[int, _option("Pixels", "10 to 51; lower is larger and more faithful.")] = 22,
@@ -92,6 +96,14 @@ def build(
         list[Path] | None,
         _option("Annotations", "COCO boxes, segments or captions; may be repeated.", "FILE"),
     ] = None,
+    image_columns: Annotated[
+        list[str] | None,
+        _option("Annotations", "Columns of further images; repeat it, or use commas.", "NAME"),
+    ] = None,
+    mask_columns: Annotated[
+        list[str] | None,
+        _option("Annotations", "Columns of further lossless maps, such as depths.", "NAME"),
+    ] = None,
     on_error: Annotated[
         OnError, _option("Source", "skip leaves out, and lists, faulty images and annotations.")
     ] = OnError.stop,
@@ -130,6 +142,8 @@ def build(
         mask_suffix=mask_suffix,
         mask_colors=mask_colors,
         coco=coco,
+        image_columns=_names(image_columns),
+        mask_columns=_names(mask_columns),
         on_error=on_error.value,
         part=part,
         scheduler=scheduler,

@@ -31,7 +31,7 @@ def _facts(path: Path) -> dict[str, Any]:
 
     from filmstrip._archive import Archive
     from filmstrip._archive.format import VERSION_KEY
-    from filmstrip._archive.kinds import bookkeeping
+    from filmstrip._archive.kinds import TILES, bookkeeping
 
     archive = Archive(path)
     header, labels = archive.header, archive.array("label")
@@ -59,6 +59,7 @@ def _facts(path: Path) -> dict[str, Any]:
             for f in archive.schema
             if f.name not in bookkeeping(archive.columns)
         },
+        "kinds": {name: str(column) for name, column in archive.columns.items() if name != TILES},
         "settings": dict(header.settings),
     }
 
@@ -72,6 +73,10 @@ def _text(facts: dict[str, Any]) -> str:
         more = ", ..." if len(names) > _NAMES_SHOWN else ""
         return f"{len(names):,}: {', '.join(names[:_NAMES_SHOWN])}{more}" if names else "none"
 
+    def with_kind(name: str) -> str:
+        kind = facts["kinds"].get(name, name)
+        return name if kind == name else f"{name} ({kind})"
+
     settings = dict(facts["settings"])
     box_classes = [name for name in settings.pop("box_classes", ()) if name]
     unlabelled = f", {facts['unlabelled']:,} without a label" if facts["unlabelled"] else ""
@@ -83,7 +88,7 @@ def _text(facts: dict[str, Any]) -> str:
         "width": spread(facts["width"]),
         "height": spread(facts["height"]),
         "tiles": "{tiles:,} of {tile_width}x{tile_height}".format(**facts),
-        "columns": ", ".join(facts["columns"]),
+        "columns": ", ".join(map(with_kind, facts["columns"])),
         "built with": ", ".join(f"{name} {value}" for name, value in settings.items()),
         "format": f"version {facts['format_version']}",
     }

@@ -13,6 +13,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from filmstrip import DataLoader, Dataset, recipes
 from filmstrip._archive import Archive
+from filmstrip._archive.kinds import TILES, Motion
 from filmstrip._errors import ArgumentError
 from filmstrip.transforms._arguments import IGNORE
 
@@ -49,15 +50,40 @@ def _picture(view: View, box_names: Sequence[str]) -> Image.Image:
     image.thumbnail((_SIDE, _SIDE))
     if "mask" in view:
         image = _tinted(image, view["mask"].numpy())
+    if len(view.get("instance_masks", ())):
+        masks = view["instance_masks"].numpy()
+        image = _tinted(image, np.where(masks.any(axis=0), masks.argmax(axis=0), IGNORE))
+    draw, scale = ImageDraw.Draw(image), image.width / pixels.shape[1]
+    for number, points in enumerate(view.get("keypoints", ())):
+        for point in points[points[:, 2] > 0, :2].numpy():
+            draw.circle((point * scale).tolist(), 2, _colour(number), "black")
     if "boxes" in view:
-        draw = ImageDraw.Draw(image)
-        boxes = view["boxes"].numpy() * (image.width / pixels.shape[1])
+        boxes = view["boxes"].numpy() * scale
         for box, class_id in zip(boxes.tolist(), view["box_classes"].tolist(), strict=True):
             name = box_names[class_id] if 0 <= class_id < len(box_names) else str(class_id)
             draw.rectangle(box, outline=_colour(class_id), width=2)
             corner = (box[0] + 3, box[1] + 2)
             draw.text(corner, name, _colour(class_id), _FONT, stroke_width=1, stroke_fill="black")
     return image
+
+
+def _shaded(values: NDArray[Any]) -> Image.Image:
+    """A map in greys, from its lowest value to its highest."""
+    known = values[np.isfinite(values)]
+    shades = np.interp(values, (known.min(), known.max()), (0, 255)) if known.size else values
+    image = Image.fromarray(np.nan_to_num(shades).astype(np.uint8))
+    image.thumbnail((_SIDE, _SIDE))
+    return image
+
+
+def _pictures(view: View, archive: Archive) -> Iterator[Image.Image]:
+    """The image under its annotations, and then each further image and map."""
+    yield _picture(view, archive.header.settings.get("box_classes", ()))
+    for column in archive.header.columns:
+        if column.kind.motion is Motion.PIXELS:
+            yield _picture({"image": view[column.name]}, ())
+        elif column.kind.motion is Motion.GRID:
+            yield _shaded(view[column.name].numpy())
 
 
 def _fitted(text: str, width: int) -> str:
@@ -86,19 +112,18 @@ def _card(pictures: list[Image.Image], captions: list[str]) -> Image.Image:
 
 def _cards(path: Path, recipe: str | None, count: int, seed: int) -> Iterator[Image.Image]:
     archive = Archive(path)
-    targets = [name for name in ("mask", "boxes", "box_classes") if name in archive.schema.names]
+    targets = [name for name in archive.columns if name not in (TILES, "crowds")]
     transform = getattr(recipes, recipe)() if recipe else None
     data = Dataset(path, transform, columns=("label", "name", *targets))
     rows = np.sort(np.random.default_rng(seed).choice(len(data), min(count, len(data)), False))
-    box_names = archive.header.settings.get("box_classes", ())
     loader = DataLoader(data, batch_size=1, sampler=rows.tolist(), seed=seed, device="cpu")
     for row, (images, (label,), (name,), *columns) in zip(rows, loader, strict=True):
         batches = [images, *columns]
         views = zip(*batches, strict=True) if isinstance(images, list) else [batches]
-        pictures = [
-            _picture({k: v[0] for k, v in zip(["image", *targets], view, strict=True)}, box_names)
-            for view in views
-        ]
+        samples = (
+            {k: v[0] for k, v in zip(["image", *targets], view, strict=True)} for view in views
+        )
+        pictures = [picture for sample in samples for picture in _pictures(sample, archive)]
         title = data.classes[label] if 0 <= label < len(data.classes) else ""
         yield _card(pictures, [f"{row}: {title}" if title else str(row), name])
 

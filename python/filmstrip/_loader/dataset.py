@@ -28,7 +28,7 @@ from filmstrip._loader.concurrency import generators
 from filmstrip._loader.concurrency.entry import entry_point
 from filmstrip._loader.layout import Columns, Layout
 from filmstrip._loader.render.cast import Cast
-from filmstrip._loader.render.columns import moving
+from filmstrip._loader.render.columns import Moving, columns_of
 from filmstrip._loader.render.images import Images, Integers
 from filmstrip._loader.render.request import Renderer
 from filmstrip._native import threadless_pipeline
@@ -74,7 +74,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
         self.target_transform = target_transform
         columns = (columns,) if isinstance(columns, str) else columns
         self.columns = dict(columns) if isinstance(columns, Mapping) else tuple(columns)
-        names = self._layout.columns
+        names, moving = self._layout.columns, self._layout.moving
 
         first = self._archives[0]
         self.filename = self.root = str(first.path)
@@ -82,6 +82,10 @@ class Dataset(torch.utils.data.Dataset[Any]):
         self.class_to_idx = {name: number for number, name in enumerate(self.classes)}
         for archive in self._archives:
             _check_columns(archive, names)
+            if Moving.of(names, archive) != moving:
+                raise ArchiveError(
+                    f"{archive.path} and {first.path} hold different kinds or sizes in the columns {names}"
+                )
             if archive.header.classes != first.header.classes:
                 raise ArchiveError(
                     f"{archive.path} and {first.path} have different classes, so their labels "
@@ -107,7 +111,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
         archive = image.archive_of(0)
         image = Images([archive], np.zeros(1, np.int64), image.rows, image.indices)
         layout = self._layout
-        renderer = Renderer(self._program(), layout.columns)
+        renderer = Renderer(self._program(), layout.columns, layout.moving)
         (request,) = renderer.requests(image, np.zeros(1, np.int64), global_draws(), Cast())
         pixels = [torch.empty(s.stored_shape, dtype=s.dtype, device="cpu") for s in request.specs]
         request.push(threadless_pipeline(archive), pixels)
@@ -173,7 +177,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
 
     @property
     def _layout(self) -> Layout:
-        return Layout.of(self.columns)
+        return Layout.of(self.columns, self._archives[0])
 
     def _guarded(self, name: str, entries: list[Any]) -> list[Any]:
         return entries if _subclass_reads(type(self), name) else _ReadOnlyList(name, entries)
@@ -186,7 +190,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
 
     def _program(self) -> Program:
         """The transform, compiled again if it was replaced or edited."""
-        transform, how = self.transform, (list(moving(self._layout.columns)), namesakes_only.get())
+        transform, how = self.transform, (list(self._layout.moving.targets), namesakes_only.get())
         text = repr((translated(transform, *how), how))
         if not self._compiled or self._compiled[0] is not transform or self._compiled[1] != text:
             self._compiled = (transform, text, Program(transform, *how))
@@ -250,7 +254,7 @@ def checked_indices(indices: Any, length: int) -> Integers:
 
 def _check_columns(archive: Archive, columns: Sequence[str]) -> None:
     stored = (name for name in archive.schema.names if name not in bookkeeping(archive.columns))
-    known = [*stored, *COMPUTED_COLUMNS]
+    known = dict.fromkeys([*stored, *columns_of(archive), *COMPUTED_COLUMNS])
     for name in columns:
         if name not in known:
             raise ArgumentError(f"{archive.path} has no column {name!r}, only: {', '.join(known)}")

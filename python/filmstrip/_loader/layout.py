@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from filmstrip._archive import Archive
 from filmstrip._errors import ArgumentError
+from filmstrip._loader.render.columns import Moving
 
 Columns = Sequence[str] | Mapping[Any, str]
 
@@ -23,16 +25,17 @@ class Layout:
     columns: tuple[str, ...] = ()
     keys: tuple[Hashable, ...] = ()
     order: tuple[Hashable, ...] = ()
+    moving: Moving = field(default_factory=Moving)
 
     @classmethod
-    def of(cls, columns: Columns) -> Layout:
+    def of(cls, columns: Columns, archive: Archive) -> Layout:
         """Reads a dataset's `columns`."""
         if not isinstance(columns, Mapping):
             if "image" in columns:
                 raise ArgumentError(
                     "'image' is always an item's first entry: leave it out of columns"
                 )
-            return cls(tuple(columns))
+            return cls(tuple(columns), moving=Moving.of(columns, archive))
         images = [key for key, name in columns.items() if name == "image"]
         if len(images) != 1:
             raise ArgumentError(
@@ -40,7 +43,8 @@ class Layout:
                 f"{{'pixel_values': 'image', 'labels': 'label'}}, not {columns!r:.120}"
             )
         others = {key: name for key, name in columns.items() if name != "image"}
-        return cls(tuple(others.values()), (*images, *others), tuple(columns))
+        names = tuple(others.values())
+        return cls(names, (*images, *others), tuple(columns), Moving.of(names, archive))
 
     def arrange(self, entries: Sequence[Any], form: type = tuple) -> Any:
         """The entries as the user gets them: in a dict, or else in a `form`."""

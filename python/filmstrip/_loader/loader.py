@@ -204,7 +204,9 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         parts = check_integer("num_mini_batches", num_mini_batches, 1, self.batch_size)
 
         def present(feed: Feed, batch: Batch) -> tuple[int, list[Any]]:
-            mini_batches = split(batch.value, len(batch.order), parts, feed.route.entries)
+            mini_batches = split(
+                batch.value, len(batch.order), parts, feed.route.entries, feed.route.layout.moving
+            )
             return self._schedule.iteration, mini_batches
 
         return self._new_pass(present)

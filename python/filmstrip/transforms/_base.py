@@ -11,12 +11,13 @@ import torch
 
 from filmstrip._draws import Draws
 from filmstrip._errors import ArgumentError
-from filmstrip.transforms._adapters.samples import from_arguments, to_arguments
+from filmstrip.transforms._adapters.samples import as_columns, from_arguments, to_arguments
 from filmstrip.transforms._arguments import number
 from filmstrip.transforms._steps.gradients import run_with_gradients
 from filmstrip.transforms._steps.tensors import run_steps
 from filmstrip.transforms._tracing.form import unwrap
-from filmstrip.transforms._tracing.planned import finish_view
+from filmstrip.transforms._tracing.movers import move_columns
+from filmstrip.transforms._tracing.planned import finish_pixels
 from filmstrip.transforms._tracing.trace import Trace
 
 
@@ -44,28 +45,25 @@ class Transform(ABC):
         *leading, _, height, width = pixels.shape
         batch = pixels.reshape(-1, *pixels.shape[-3:]).expand(-1, 3, -1, -1)
         sample = from_arguments(image, target)
-        columns = {key: [value.cpu().numpy()] for key, value in sample.items() if key != "image"}
+        columns = as_columns(sample)
         if columns and leading:
             raise ArgumentError(f"a mask or boxes go with one image, not with {pixels.shape}")
-        if "mask" in columns and columns["mask"][0].shape != (height, width):
-            shape = columns["mask"][0].shape
+        if "mask" in sample and (shape := tuple(sample["mask"].shape)) != (height, width):
             raise ArgumentError(f"a mask must be shaped {(height, width)}, not {shape}")
-        if "boxes" in columns:
-            columns.setdefault("box_classes", [np.zeros(len(sample["boxes"]), np.int64)])
 
-        targets = {name: values.copy for name, values in columns.items()}
+        targets = {name: values.copy for name, (_, values) in columns.items()}
         trace = Trace(np.tile([width, height], (len(batch), 1)), form, targets=targets)
         self._trace(trace, global_draws(len(batch)))
-        view = finish_view(trace, _run(trace, batch), columns)
-        result = {key: view[key][0] for key in sample}
-        result["image"] = trace.form.wrap(view["image"].reshape(*leading, *view["image"].shape[1:]))
+        images, moved = finish_pixels(trace, _run(trace, batch)), move_columns(trace, columns)
+        result = {key: moved[key][0] for key in sample if key != "image"}
+        result["image"] = trace.form.wrap(images.reshape(*leading, *images.shape[1:]))
         if target is None:
             return result["image"]
-        image, *moved = to_arguments(result, trace.form.box_format)
+        image, *rest = to_arguments(result, trace.form.box_format)
         if isinstance(target, Mapping):
-            changes = moved[0] if "boxes" in result else dict(zip(["mask"], moved, strict=False))
+            changes = rest[0] if "boxes" in result else dict(zip(["mask"], rest, strict=False))
             return image, {**target, **changes}
-        return image, moved[0]
+        return image, rest[0]
 
 
 class Sometimes(Transform):

@@ -1,4 +1,4 @@
-"""Reads boxes, their classes and captions from COCO annotation files."""
+"""Reads boxes, instance masks, keypoints and captions from COCO annotation files."""
 
 from __future__ import annotations
 
@@ -6,27 +6,36 @@ import json
 import math
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from filmstrip._builder.annotations.masks import MAX_ID
 from filmstrip._builder.content import Missing
-from filmstrip._builder.items import Boxes, Corners, Item, Notes, Source
+from filmstrip._builder.items import Boxes, Corners, Item, Notes, Outlines, Source
 from filmstrip._errors import BuildError
 
 _MAX_CATEGORY_ID = 1_000_000  # names are kept in a list, indexed by id
 
 
+class _Object(NamedTuple):
+    corners: Corners
+    category: int
+    area: float
+    keypoints: tuple[float, ...]
+    outline: bytes  # empty if it has none
+
+
 @dataclass
 class _Annotations:
+    id: object
     size: tuple[int, int] | None
-    corners: list[Corners] = field(default_factory=list)
-    classes: list[int] = field(default_factory=list)
+    objects: list[_Object] = field(default_factory=list)
+    crowds: list[_Object] = field(default_factory=list)
     captions: list[str] = field(default_factory=list)
-    crowds: int = 0
     segments: dict[int, int] | None = None
     fault: str | None = None
 
@@ -39,9 +48,12 @@ class Coco:
         self._images: dict[str, _Annotations] = {}
         self._categories: dict[int, str] = {}
         self._strays: list[Item] = []  # annotations of no image
+        self._earlier: dict[object, int] = {}  # the places of earlier files' objects
+        self._current: dict[object, int] = {}
         for path in paths:
+            self._earlier, self._current = self._earlier | self._current, {}
             try:
-                self._add(json.loads(_read(path), object_hook=_without_outlines), path)
+                self._add(json.loads(_read(path), object_hook=_with_packed_outline), path)
             except OSError as error:
                 raise BuildError(f"cannot read {path}: {error.strerror}") from error
             except KeyError as error:
@@ -50,15 +62,25 @@ class Coco:
                 raise BuildError(f"{path} is not in COCO's format: {error}") from error
         self._has_captions = any(image.captions for image in self._images.values())
         self._has_boxes = bool(self._categories) or not self._has_captions
+        objects = [
+            each for image in self._images.values() for each in (*image.objects, *image.crowds)
+        ]
+        self._has_outlines = any(each.outline for each in objects)
+        self._has_keypoints = any(each.keypoints for each in objects)
+        self._ids_are_numbers = all(
+            type(image.id) is int and abs(image.id) < 2**63 for image in self._images.values()
+        )
 
     def annotate(self, source: Source) -> Source:
         types = {"captions": pa.list_(pa.string())} if self._has_captions else {}
+        types["image_id"] = pa.int64() if self._ids_are_numbers else pa.string()
         ids = range(max(self._categories, default=-1) + 1)
         names = tuple(self._categories.get(number, "") for number in ids)
         return replace(
             source,
             items=lambda notes: self._items(source, notes),
-            column_types={**source.column_types, **types},
+            column_types={**source.column_types, **types}
+            | {name: kind for name, kind in source.column_types.items() if name == "image_id"},
             length=None,
             item_at=None,
             box_classes=names if self._has_boxes else source.box_classes,
@@ -79,20 +101,38 @@ class Coco:
                     "give the folder that its file names start from as the source"
                 )
             image = self._images[name]
-            notes["crowd regions, left out of the boxes"] += image.crowds
-            boxes = Boxes(tuple(image.corners), tuple(image.classes), image.size)
+            notes["crowd regions, left out of the boxes"] += len(image.crowds)
+            boxes = self._boxes(image, source, notes)
+            columns = {
+                "image_id": image.id if self._ids_are_numbers else str(image.id),
+                **item.columns,
+            }
             captions = {"captions": image.captions} if self._has_captions else {}
             yield replace(
                 item,
                 content=item.content if image.fault is None else Missing(image.fault),
                 boxes=boxes if self._has_boxes else item.boxes,
-                columns={**item.columns, **captions},
+                columns=columns | captions,
                 segments=image.segments,
             )
         yield from self._strays
         for name in self._images:
             if name not in matched:
                 yield Item(name, Missing(f"{self._title} lists it, but it is not in the source"))
+
+    def _boxes(self, image: _Annotations, source: Source, notes: Notes) -> Boxes:
+        objects = [*image.objects, *image.crowds]
+        corners, classes, areas, keypoints, outlines = (
+            zip(*objects, strict=True) if objects else [()] * 5
+        )
+        boxes = Boxes(corners, classes, image.size, areas=areas, crowds=len(image.crowds))
+        if source.column_types.keys() & {"area", "crowds"}:  # a table's own columns come first
+            count = len(image.objects)
+            boxes, outlines = Boxes(corners[:count], classes[:count], image.size), outlines[:count]
+        if self._has_outlines:
+            notes["objects without a segmentation, whose masks are empty"] += outlines.count(b"")
+            boxes = replace(boxes, masks=Outlines(tuple(each or b"[]" for each in outlines)))
+        return replace(boxes, keypoints=keypoints) if self._has_keypoints else boxes
 
     def _add(self, document: dict[str, Any], path: Path) -> None:
         for category in document.get("categories", ()):
@@ -108,7 +148,7 @@ class Coco:
             size = (int(image["width"]), int(image["height"])) if known else None
             if image["id"] in by_id:
                 raise ValueError(f"two images have the id {image['id']!r}")
-            by_id[image["id"]] = self._images.setdefault(name, _Annotations(size))
+            by_id[image["id"]] = self._images.setdefault(name, _Annotations(image["id"], size))
         for at, annotation in enumerate(document.get("annotations", ())):
             image = None
             try:
@@ -132,19 +172,48 @@ class Coco:
                     image.segments[int(segment["id"])] = category
         if "caption" in annotation:
             image.captions.append(str(annotation["caption"]))
-        if "bbox" not in annotation:
-            return
-        if annotation.get("iscrowd"):
-            image.crowds += 1
-            return
+        if "bbox" in annotation and annotation.get("iscrowd"):
+            with suppress(
+                KeyError, TypeError, ValueError
+            ):  # it is no box, so it may lack what one needs
+                crowd = self._object(annotation)
+                image.crowds += [crowd] * (crowd[:2] not in [each[:2] for each in image.crowds])
+        elif "bbox" in annotation:
+            new = self._object(annotation)
+            # COCO's files of instances and of keypoints describe the same people.
+            if (twin := self._twin(image, new, annotation.get("id"))) is None:
+                image.objects.append(new)
+            else:
+                old = image.objects[twin]
+                image.objects[twin] = old._replace(
+                    keypoints=old.keypoints or new.keypoints, outline=old.outline or new.outline
+                )
+
+    def _twin(self, image: _Annotations, new: _Object, number: object) -> int | None:
+        """The place of the same object, if an earlier file has given it under the same id."""
+        key = (id(image), str(number), new.corners, new.category)
+        if (place := self._earlier.get(key)) is None and number is not None:
+            self._current[key] = len(image.objects)
+        return place
+
+    def _object(self, annotation: dict[str, Any]) -> _Object:
         box = [float(value) for value in annotation["bbox"]]
         if len(box) != 4 or not all(map(math.isfinite, box)) or min(box[2:]) < 0:
             raise ValueError(f"the bbox {annotation['bbox']} is not [x, y, width, height]")
         if (category := int(annotation["category_id"])) not in self._categories:
             raise ValueError(f"no category has the id {category}")
+        points = tuple(map(float, annotation.get("keypoints") or ()))
+        if len(points) % 3 or not all(map(math.isfinite, points)):
+            raise ValueError("its keypoints are not triples of x, y and visibility")
         x, y, width, height = box
-        image.corners.append((x, y, x + width, y + height))
-        image.classes.append(category)
+        area = float(width * height if annotation.get("area") is None else annotation["area"])
+        return _Object(
+            (x, y, x + width, y + height),
+            category,
+            area,
+            points,
+            annotation.get("segmentation") or b"",
+        )
 
 
 def _read(path: Path) -> bytes:
@@ -156,9 +225,10 @@ def _read(path: Path) -> bytes:
         return file.read()
 
 
-def _without_outlines(entry: dict[str, Any]) -> dict[str, Any]:
-    """They are most of a COCO file, and would take gigabytes as Python lists."""
-    entry.pop("segmentation", None)
+def _with_packed_outline(entry: dict[str, Any]) -> dict[str, Any]:
+    """Outlines are most of a COCO file, and would take gigabytes as Python lists."""
+    if entry.get("segmentation"):
+        entry["segmentation"] = json.dumps(entry["segmentation"], separators=(",", ":")).encode()
     return entry
 
 

@@ -1,49 +1,82 @@
-"""Takes the mask and boxes that a Python sample, a Parquet row or a tar's sample brings along."""
+"""Takes the further images, maps and boxes that a sample or a table's row brings along."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from filmstrip._archive.maps import PackedMasks
 from filmstrip._builder.content import Content, Fetch, Missing, UnreadableError
 from filmstrip._builder.items import NO_LABEL, Boxes, Item
 from filmstrip._builder.pixels.arrays import copy_pixels
 from filmstrip._builder.sources.names import is_image_name
 
 OWN_COLUMNS = ("mask", "boxes", "box_classes")
+BESIDE_BOXES = ("instance_masks", "keypoints")
+
+_NO_IMAGE = "is no image"
 
 _Find = Callable[[str], Content | Fetch]
 """Gives the file at a path."""
 
 
 def with_own_annotations(item: Item, find: _Find) -> Item:
-    """Moves them out of the item's columns."""
+    """Moves its mask and boxes out of the item's columns."""
     columns = dict(item.columns)
     try:
-        mask, boxes = _take_mask(columns, find), take_boxes(columns)
+        mask, boxes = item.mask or _take_mask(columns, find), take_boxes(columns)
     except UnreadableError as error:
         return Item(item.name, Missing(str(error)))
     return replace(item, columns=columns, mask=mask, boxes=boxes)
 
 
+def with_further(item: Item, found: Mapping[str, Content | Fetch | None]) -> Item:
+    """Gives an item the contents of its `image_columns` and `mask_columns`."""
+    further = {}
+    for name, content in found.items():
+        if content is None or isinstance(content, Missing):
+            cause = f"its {name}: {content.reason}" if content else f"it has no {name}"
+            return item if isinstance(item.content, Missing) else Item(item.name, Missing(cause))
+        further[name] = content
+    mask = further.pop("mask", item.mask)
+    return replace(item, mask=mask, further=further)
+
+
+def take_further(item: Item, images: Sequence[str], maps: Sequence[str], find: _Find) -> Item:
+    """Moves them out of the item's columns."""
+    if not (images or maps):
+        return item
+    columns = dict(item.columns)
+    found = {
+        name: _content(columns.pop(name, None), find, name in maps) for name in (*images, *maps)
+    }
+    return with_further(replace(item, columns=columns), found)
+
+
+def _content(value: Any, find: _Find, as_ids: bool) -> Content | Fetch | None:
+    if isinstance(value, Mapping) and "bytes" in value:  # Hugging Face's, undecoded
+        value = value["bytes"] or value.get("path")
+    if isinstance(value, str | os.PathLike):
+        return find(os.fsdecode(value))
+    if isinstance(value, bytes | bytearray | memoryview):
+        return bytes(value)
+    if isinstance(value, Image.Image) or getattr(value, "ndim", 0) >= 2 or _is_grid(value):
+        return copy_pixels(value, as_ids=as_ids)
+    return None if value is None else Missing(f"{value!r:.60} {_NO_IMAGE}")
+
+
 def _take_mask(record: dict[str, Any], find: _Find) -> Content | Fetch | None:
     """Removes it from the record. A `mask` that is no image, such as a flag, stays a column."""
     value = record.get("mask")
-    if isinstance(value, Mapping) and "bytes" in value:  # Hugging Face's, undecoded
-        value = value["bytes"] or value.get("path")
-    mask: Content | Fetch
-    if isinstance(value, str | os.PathLike) and is_image_name(os.fsdecode(value)):
-        mask = find(os.fsdecode(value))
-    elif isinstance(value, bytes | bytearray | memoryview):
-        mask = bytes(value)
-    elif isinstance(value, Image.Image) or getattr(value, "ndim", 0) >= 2 or _is_grid(value):
-        mask = copy_pixels(value, as_ids=True)
-    else:
+    if isinstance(value, str | os.PathLike) and not is_image_name(os.fsdecode(value)):
+        return None
+    mask = _content(value, find, as_ids=True)
+    if mask is None or (isinstance(mask, Missing) and mask.reason.endswith(_NO_IMAGE)):
         return None
     del record["mask"]
     return mask
@@ -83,7 +116,37 @@ def take_boxes(record: dict[str, Any]) -> Boxes | None:
         raise UnreadableError(
             f"its boxes {corners.tolist()!r:.80} are not left, top, right, bottom"
         )
-    return Boxes(tuple(map(tuple, corners.tolist())), tuple(map(int, ids)))
+    points, masks = _take_keypoints(record, len(ids)), _take_instance_masks(record, len(ids))
+    return Boxes(
+        tuple(map(tuple, corners.tolist())), tuple(map(int, ids)), keypoints=points, masks=masks
+    )
+
+
+def _take_keypoints(record: dict[str, Any], count: int) -> tuple[tuple[float, ...], ...] | None:
+    """Those that are not shaped (boxes, points, 3) are of the user's own form, and stay a column."""
+    try:
+        points = np.array(_plain(record["keypoints"]), float)
+    except (KeyError, TypeError, ValueError):
+        return None
+    if points.shape[::2] != (count, 3) and (count or points.shape != (0,)):
+        return None
+    del record["keypoints"]
+    return tuple(tuple(each.ravel().tolist()) for each in points)
+
+
+def _take_instance_masks(record: dict[str, Any], count: int) -> PackedMasks | None:
+    if "instance_masks" not in record:
+        return None
+    given = record.pop("instance_masks")
+    try:
+        masks = np.asarray([] if given is None else given)
+    except ValueError:
+        masks = np.empty(())
+    if masks.shape[:1] != (count,) or (count and masks.ndim != 3):
+        raise UnreadableError(
+            f"its instance_masks are shaped {masks.shape}, and not ({count}, height, width)"
+        )
+    return PackedMasks.of(masks, count, (masks.shape[2], masks.shape[1]) if count else (0, 0))
 
 
 def _plain(value: Any) -> Any:

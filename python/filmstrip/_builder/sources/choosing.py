@@ -26,7 +26,7 @@ from filmstrip._builder.sources.trees import DiskTree
 from filmstrip._builder.sources.yolo import open_yolo
 from filmstrip._errors import ArgumentError, BuildError
 
-_COLUMNS = ("path_column", "label_column")
+_COLUMNS = ("path_column", "label_column", "image_columns", "mask_columns")
 _OPTIONS = {
     "images": (),
     "benzina": ("split",),

@@ -17,8 +17,8 @@ from filmstrip._errors import BuildError
 _MAX_WORDS_IN_A_LABEL = 4  # more may be a caption
 
 
-def open_delimited(text: TextFile, folder: Folder, options: SourceOptions) -> Source:
-    table, options = _find_table(text, folder, options)
+def guess_columns(table: Table) -> tuple[dict[str, int], list[TypeGuess]]:
+    """The place of each column, and what the cells in each place could be."""
     guesses = [TypeGuess(decimal_comma=table.delimiter == ";") for _ in table.header]
     for _, cells in table.rows():
         if not isinstance(cells, Missing):
@@ -27,10 +27,18 @@ def open_delimited(text: TextFile, folder: Folder, options: SourceOptions) -> So
     places: dict[str, int] = {}
     for at, (name, guess) in enumerate(zip(table.header, guesses, strict=True)):
         if name in places:
-            raise BuildError(f"{text.title} has two columns named {name!r}")
+            raise BuildError(f"{table.text.title} has two columns named {name!r}")
         if (name and table.has_header) or not guess.is_blank:
             places[name or f"column_{at + 1}"] = at
-    kinds = {name: guesses[at].best for name, at in places.items()}
+    return places, guesses
+
+
+def open_delimited(text: TextFile, folder: Folder, options: SourceOptions) -> Source:
+    table, options = _find_table(text, folder, options)
+    places, guesses = guess_columns(table)
+    kinds = {
+        name: TEXT if name in options.further else guesses[at].best for name, at in places.items()
+    }
     examples = {name: kinds[name].parse(guesses[at].first_value) for name, at in places.items()}
 
     notes = Notes()
@@ -51,15 +59,18 @@ def open_delimited(text: TextFile, folder: Folder, options: SourceOptions) -> So
                 yield Item(where, cells)
                 continue
             name, content = folder.find(cells[places[columns.image]], where)
-            label = columns.label and _label(kinds[columns.label], cells[places[columns.label]])
+            label = columns.label and parse_label(
+                kinds[columns.label], cells[places[columns.label]]
+            )
             values = {column: kinds[column].parse(cells[places[column]]) for column in others}
-            yield labelled_item(name, content, label, values, where)
+            item = labelled_item(name, content, label, values, where)
+            yield options.take_further(item, folder.finder(where))
 
-    types = {name: kinds[name].arrow for name in others}
+    types = {name: kinds[name].arrow for name in others if name not in options.further}
     return Source(text.title, items, None, types, lacks_labels=not columns.label, notes=notes)
 
 
-def _label(kind: CellType, cell: str) -> object:
+def parse_label(kind: CellType, cell: str) -> object:
     return kind.parse(cell) if kind.arrow in ("int64", "double") else TEXT.parse(cell)
 
 

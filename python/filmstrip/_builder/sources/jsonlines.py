@@ -33,9 +33,10 @@ def open_json_lines(text: TextFile, folder: Folder, options: SourceOptions) -> S
             else:
                 name, content = folder.find(record.get(columns.image), where)
                 label = columns.label and record.get(columns.label)
-                yield labelled_item(name, content, label, columns.rest(record), where)
+                item = labelled_item(name, content, label, columns.rest(record), where)
+                yield options.take_further(item, folder.finder(where))
 
-    types = {field.name: field.type for field in schema}
+    types = {field.name: field.type for field in schema if field.name not in options.further}
     return Source(text.title, items, None, types, lacks_labels=not columns.label)
 
 

@@ -28,6 +28,7 @@ from filmstrip._errors import BuildError
 
 _MASK_FOLDERS = ("masks", "mask", "labels", "label", "annotations", "segmentationclass", "gt")
 _SHARD_RECORDS = ("_stats.json", ".parquet")  # what img2dataset writes beside each shard
+_FURTHER = ("image_columns", "mask_columns")
 _TABLES_SHOWN = 3
 _ROWS_TO_TRY = 100
 
@@ -42,7 +43,7 @@ def open_tree(
     if top.yolo is not None:
         source = open_yolo(tree, top.yolo, options)
         return _as_stored(source, tree, posixpath.dirname(top.yolo))
-    options.allow_only(tree.root, "path_column", "label_column", "encoding")
+    options.allow_only(tree.root, "path_column", "label_column", "encoding", *_FURTHER)
     notes = Notes()
     if top.manifest is not None:
         try:
@@ -92,8 +93,10 @@ def _finds_images(source: Source) -> bool:
 def _by_names(
     tree: Tree, top: Top, options: SourceOptions, wrappers: Wrappers, own_class: str | None
 ) -> Source:
-    fields = _fields(tree, top.folder)
-    if not fields and (top.inside or any(map(is_image_name, tree.contents(top.folder)[1]))):
+    fields = _fields(tree, top.folder, options)
+    if not (fields or options.further) and (
+        top.inside or any(map(is_image_name, tree.contents(top.folder)[1]))
+    ):
         is_zip = isinstance(tree, PackedTree) and tree.kind == "zip"
         options.allow_only(tree.root, *["encoding"] * is_zip)
     reader = SampleReader(tree, options, has_own_labels="cls" in fields)
@@ -120,7 +123,7 @@ def _by_names(
                 yield from samples(folder, files, name if has_classes else own_class, notes)
 
     def samples(folder: str, files: list[str], label: str | None, notes: Notes) -> Iterator[Item]:
-        for sample in group_samples(files, notes, options.path_column, is_shard):
+        for sample in group_samples(files, notes, options, is_shard):
             name = posixpath.join(folder, sample.image)[start:]
             yield reader.item(name, folder, sample, label, notes)
 
@@ -132,12 +135,13 @@ def _by_names(
     return source if own_class is None else _inside_folder(source, own_class)
 
 
-def _fields(tree: Tree, top: str) -> set[str]:
+def _fields(tree: Tree, top: str, options: SourceOptions) -> set[str]:
     """The kinds of file that stand beside its images."""
     found: set[str] = set()
     for _, files in tree.walk(top):
         if any(map(is_companion, files)):
-            found.update(*(sample.fields for sample in group_samples(files, Notes(), None, True)))
+            samples = group_samples(files, Notes(), replace(options, path_column=None), True)
+            found.update(*(sample.fields for sample in samples))
     return found
 
 
@@ -179,7 +183,11 @@ def _remarks(tree: Tree, top: Top, is_labelled: bool) -> Notes:
     if top.folder:
         notes[f"folder around all the images, {top.folder}, not taken for a class"] = 1
     files = tree.contents(top.folder)[1]
-    used = {name for s in group_samples(files, Notes(), None, True) for name in s.fields.values()}
+    used = {
+        name
+        for s in group_samples(files, Notes(), SourceOptions(), True)
+        for name in s.fields.values()
+    }
     unused = [*top.beside, *(name for name in files if name not in used)]
     tables = [name for name in unused if is_manifest_name(name) or name.endswith(".json")]
     if tables:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sized
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from PIL import Image
 
 from filmstrip._builder.annotations.samples import with_own_annotations
@@ -74,6 +75,8 @@ def _to_item(sample: object, name: str | None, index: int, options: SourceOption
     where, label, columns = f"sample {index}", None, {}
     if isinstance(sample, Mapping):
         record = {str(key): value for key, value in sample.items()}
+        # Only the first sample's lack of a column is taken for a wrong name.
+        record = dict.fromkeys(options.further if index else ()) | record
         keys = options.choose_columns(record, where)
         image, label = record[keys.image], keys.label and record[keys.label]
         columns = keys.rest(record)
@@ -96,11 +99,16 @@ def _to_item(sample: object, name: str | None, index: int, options: SourceOption
         name, content = name or os.fsdecode(image), find(os.fsdecode(image))
     else:
         content = _to_content(image, where)
-    item = with_own_annotations(
-        labelled_item(name or str(index), content, label, columns, where), find
-    )
-    values = {key: v.tolist() if hasattr(v, "tolist") else v for key, v in item.columns.items()}
-    return replace(item, columns=values)
+    item = labelled_item(name or str(index), content, label, columns, where)
+    item = with_own_annotations(options.take_further(item, find), find)
+    return replace(item, columns={key: _storable(value) for key, value in item.columns.items()})
+
+
+def _storable(value: Any) -> Any:
+    """A vector of float32 stays an array, and so keeps its type."""
+    plain = value.tolist() if hasattr(value, "tolist") else value
+    is_narrow = getattr(value, "ndim", 0) == 1 and str(value.dtype).endswith("float32")
+    return np.array(plain, np.float32) if is_narrow else plain
 
 
 def _to_content(image: Any, where: str) -> Content:

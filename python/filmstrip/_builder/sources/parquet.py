@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from filmstrip._builder.annotations.samples import OWN_COLUMNS, with_own_annotations
+from filmstrip._builder.annotations.samples import BESIDE_BOXES, OWN_COLUMNS, with_own_annotations
 from filmstrip._builder.columns import storable, unify
 from filmstrip._builder.content import UnreadableError, required_file
 from filmstrip._builder.items import Item, Notes, Source
@@ -32,13 +33,23 @@ def open_parquet(title: str, paths: Sequence[Path], options: SourceOptions) -> S
         with _opened(path) as file:
             schemas.append(file.schema_arrow)
     schema = unify(pa.schema([(f.name, storable(f.type)) for f in each]) for each in schemas)
-    embedded = [field.name for field in schema if _holds_bytes(field.type) and field.name != "mask"]
+    embedded = [
+        field.name
+        for field in schema
+        if _holds_bytes(field.type) and field.name not in ("mask", *options.further)
+    ]
     image = options.find_image_column(embedded)
     if image is None and options.find_image_column(schema.names) is None and len(embedded) == 1:
         image = options.path_column or embedded[0]
-    chosen = SourceOptions(image or options.path_column, options.label_column)
+    chosen = replace(options, path_column=image or options.path_column)
     columns = chosen.choose_columns({f.name: _example(f.type) for f in schema}, title)
-    types = columns.rest({f.name: f.type for f in schema if not _may_be_annotation(f)})
+    types = columns.rest(
+        {
+            f.name: f.type
+            for f in schema
+            if not (_may_be_annotation(f, "boxes" in schema.names) or f.name in options.further)
+        }
+    )
     classes = {_class_names(each, columns.label) for each in schemas}
     if len(classes) > 1:
         raise BuildError(f"the files of {title} name the classes of {columns.label!r} differently")
@@ -48,7 +59,7 @@ def open_parquet(title: str, paths: Sequence[Path], options: SourceOptions) -> S
             with _opened(path) as file:
                 if columns.image not in file.schema_arrow.names:
                     raise BuildError(f"{path} has no column {columns.image!r}")
-                yield from _items(file, path, columns, options.root or path.parent)
+                yield from _items(file, path, columns, options)
 
     return Source(title, items, classes.pop(), types, lacks_labels=not columns.label)
 
@@ -70,8 +81,10 @@ def _example(kind: pa.DataType) -> object:
     return 0 if pa.types.is_integer(kind) else "" if kind in _TEXT else None
 
 
-def _may_be_annotation(field: pa.Field) -> bool:
-    return field.name in OWN_COLUMNS and not pa.types.is_primitive(field.type)
+def _may_be_annotation(field: pa.Field, has_boxes: bool) -> bool:
+    return field.name in (*OWN_COLUMNS, *BESIDE_BOXES * has_boxes) and not pa.types.is_primitive(
+        field.type
+    )
 
 
 def _holds_bytes(kind: pa.DataType) -> bool:
@@ -88,20 +101,26 @@ def _class_names(schema: pa.Schema, label: str | None) -> tuple[str, ...] | None
         return None
 
 
-def _items(file: pq.ParquetFile, path: Path, columns: Columns, root: Path) -> Iterator[Item]:
+def _items(
+    file: pq.ParquetFile, path: Path, columns: Columns, options: SourceOptions
+) -> Iterator[Item]:
     """Leaves the images' bytes unread until they are asked for."""
+    root = options.root or path.parent
     image, folder = columns.image, Folder(DiskTree(root))
     kind = storable(file.schema_arrow.field(image).type)
     embedded = _holds_bytes(kind)
     light = [name for name in file.schema_arrow.names if name != image or not embedded]
     if pa.types.is_struct(kind) and kind.get_field_index("path") >= 0:
         light.append(f"{image}.path")
-    rows_at_once = _IMAGES_AT_ONCE if "mask" in light else _ROWS_AT_ONCE
+    rows_at_once = (
+        _IMAGES_AT_ONCE
+        if {"mask", "instance_masks", *options.further} & {*light}
+        else _ROWS_AT_ONCE
+    )
     records = _values(file, light, rows_at_once) if light else None
     images = _Cursor(_values(file, [image], _IMAGES_AT_ONCE), image, root)
 
-    def find_mask(written: str) -> File:
-        return folder.find(written, str(path))[1]
+    find = folder.finder(str(path))
 
     for row in range(file.metadata.num_rows):
         record, where = next(records) if records else {}, f"row {row} of {path}"
@@ -113,7 +132,7 @@ def _items(file: pq.ParquetFile, path: Path, columns: Columns, root: Path) -> It
             name, content = folder.find(record.get(image), where)
         label = columns.label and record.get(columns.label)
         item = labelled_item(name, content, label, columns.rest(record), where)
-        yield with_own_annotations(item, find_mask)
+        yield with_own_annotations(options.take_further(item, find), find)
 
 
 def _values(file: pq.ParquetFile, columns: list[str], rows: int) -> Iterator[dict[str, Any]]:

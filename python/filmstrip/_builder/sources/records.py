@@ -6,11 +6,12 @@ import math
 import posixpath
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from filmstrip._builder.annotations.samples import take_further
 from filmstrip._builder.content import Content, Fetch, Missing, UnreadableError
 from filmstrip._builder.items import MAX_NAME_BYTES, Item, Label
 from filmstrip._builder.sources.names import is_image_name
@@ -51,6 +52,15 @@ class SourceOptions:
     split: str | None = None
     encoding: str | None = None
     reads_other_text: bool = False  # such as a list of classes, which gives `encoding` a use
+    image_columns: tuple[str, ...] | None = None
+    mask_columns: tuple[str, ...] | None = None
+
+    @property
+    def further(self) -> tuple[str, ...]:
+        return (*(self.image_columns or ()), *(self.mask_columns or ()))
+
+    def take_further(self, item: Item, find: Callable[[str], Content | Fetch]) -> Item:
+        return take_further(item, self.image_columns or (), self.mask_columns or (), find)
 
     def allow_only(self, title: str, *names: str) -> None:
         allowed = {*names, "reads_other_text", *["encoding"] * self.reads_other_text}
@@ -60,7 +70,8 @@ class SourceOptions:
                 raise ArgumentError(f"--{flag} ({name}=) has no meaning for {title}")
 
     def find_image_column(self, names: Iterable[str]) -> str | None:
-        return find_column(names, self.path_column, _IMAGE_COLUMNS)
+        others = (name for name in names if name not in self.further)
+        return find_column(others, self.path_column, _IMAGE_COLUMNS)
 
     def no_image_column(self, names: Iterable[str], title: str) -> NoImageColumnError:
         return NoImageColumnError(
@@ -70,6 +81,10 @@ class SourceOptions:
 
     def choose_columns(self, examples: Mapping[str, object], title: str) -> Columns:
         """From each column's name, and a value of it."""
+        for name in self.further:
+            if name not in examples:
+                raise BuildError(f"{title} has no column {name!r}. It has {_some(examples)}")
+        examples = {name: value for name, value in examples.items() if name not in self.further}
         if (image := self.find_image_column(examples)) is None:
             raise self.no_image_column(examples, title)
         if label := find_column(examples, self.label_column, _LABEL_COLUMNS):
@@ -141,6 +156,9 @@ class Folder:
 
     def has(self, written: str) -> bool:
         return not isinstance(self.find(written, "")[1], Missing)
+
+    def finder(self, where: str) -> Callable[[str], File]:
+        return lambda written: self.find(written, where)[1]
 
     def find(self, written: object, where: str) -> tuple[str, File]:
         """The name and content of a path, which may lack its suffix or come from another system."""

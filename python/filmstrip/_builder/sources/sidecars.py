@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
-from filmstrip._builder.annotations.samples import take_boxes
+from filmstrip._builder.annotations.samples import take_boxes, with_further
 from filmstrip._builder.content import Missing, Span, UnreadableError, byte_count, fetched
 from filmstrip._builder.items import Item, Notes
 from filmstrip._builder.sources.names import (
@@ -39,6 +39,7 @@ class Sample:
 
     image: str
     fields: dict[str, str]  # such as {"cls": "1.cls", "meta.json": "1.meta.json"}
+    further: dict[str, str]  # such as {"depth": "1.depth.png"}
 
 
 def is_companion(name: str) -> bool:
@@ -58,9 +59,30 @@ def _beginnings(name: str) -> Iterator[str]:
 
 
 def group_samples(
+    files: Sequence[str], notes: Notes, options: SourceOptions, one_image_each: bool
+) -> Iterator[Sample]:
+    """With `one_image_each`, 1.depth.png belongs to the sample of 1.jpg, and is passed over.
+
+    That is, unless the options name `depth` or `depth.png` as a further image or a map.
+    """
+    further: dict[str, dict[str, str]] = defaultdict(dict)
+    for column in options.further:
+        for name in files:
+            if is_image_name(name) or name.endswith(".npy"):
+                for ending in (name, name.rpartition(".")[0]):
+                    if ending.endswith(f".{column}"):
+                        further[ending.removesuffix(f".{column}")][column] = name
+    taken = {name for fields in further.values() for name in fields.values()}
+    others = [name for name in files if name not in taken]
+    for sample in _group(others, notes, options.path_column, one_image_each):
+        key = next((start for start in _beginnings(sample.image) if start in further), "")
+        yield replace(sample, further=further.pop(key)) if key else sample
+    notes["further images or maps without a first image, passed over"] += len(further)
+
+
+def _group(
     files: Sequence[str], notes: Notes, chosen_field: str | None, one_image_each: bool
 ) -> Iterator[Sample]:
-    """With `one_image_each`, 1.depth.png belongs to the sample of 1.jpg, and is passed over."""
     companions = _companions(files)
     taken = {name for fields in companions.values() for name in fields.values()}
     owners, members = {}, defaultdict(list)
@@ -76,11 +98,11 @@ def group_samples(
     for name, key in owners.items():
         if key and name in mains[key]:
             notes["images that share a sample's files: see --path-column"] += len(mains[key]) > 1
-            yield Sample(name, companions[key])
+            yield Sample(name, companions[key], {})
         elif key and (one_image_each or chosen_field):
             notes["further images of a WebDataset sample, passed over"] += 1
         else:
-            yield Sample(name, {})
+            yield Sample(name, {}, {})
 
 
 def _companions(files: Sequence[str]) -> dict[str, dict[str, str]]:
@@ -147,9 +169,17 @@ class SampleReader:
 
     def __init__(self, tree: Tree, options: SourceOptions, has_own_labels: bool) -> None:
         self._tree, self._encoding = tree, options.encoding or "utf-8"
+        self._further = options.further
         self.label_field = options.label_column or ("cls" if has_own_labels else None)
 
     def item(self, name: str, folder: str, sample: Sample, label: str | None, notes: Notes) -> Item:
+        item = self._item(name, folder, sample, label, notes)
+        files = {c: self._tree.file(posixpath.join(folder, n)) for c, n in sample.further.items()}
+        return with_further(item, dict.fromkeys(self._further) | files) if self._further else item
+
+    def _item(
+        self, name: str, folder: str, sample: Sample, label: str | None, notes: Notes
+    ) -> Item:
         item = Item(name, self._tree.file(posixpath.join(folder, sample.image)), label)
         if not sample.fields and not self.label_field:
             return item

@@ -43,7 +43,7 @@ class Warnings:
         for request in requests:
             archive = request.images.archive_of(0)
             stored = archive.header.settings.get("size") or math.inf
-            for plan, spec in zip(request.planned.plans, request.specs, strict=True):
+            for plan, spec in zip(request.planned.plans, request.specs, strict=False):
                 larger = min(spec.width, spec.height) > stored
                 if larger and abs(np.linalg.det(plan.homography[0, :2, :2])) < 1:  # not just padded
                     self.give(

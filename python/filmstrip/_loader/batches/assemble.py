@@ -73,7 +73,12 @@ def rendered_batch(route: Route, rendering: Rendering, targets: Any = None) -> B
             entries = [
                 stack(samples)
                 if moving_target and at == 1
-                else join(names[at], samples, numeric=isinstance(values[names[at]], Tensor))
+                else join(
+                    names[at],
+                    samples,
+                    route.layout.moving,
+                    numeric=isinstance(values[names[at]], Tensor),
+                )
                 for at, samples in enumerate(columns)
             ]
     if route.has_stored_target_code:
@@ -110,8 +115,8 @@ def _call_collate_fn(seed_with: Seeder, route: Route, rendering: Rendering, targ
     if route.options.shape is None:
         return collate_fn([route.layout.arrange(item) for item in items])
     # Benzina's gets the targets alone, and returns the batch's further entries.
-    pixels, rest = rendering.pixels, collate_fn([tuple(item[1:]) for item in items])
-    images = pixels[0] if len(pixels) == 1 else stack([item[0] for item in items])
+    requests, rest = rendering.requests, collate_fn([tuple(item[1:]) for item in items])
+    images = requests[0].pixels[0] if len(requests) == 1 else stack([item[0] for item in items])
     several = isinstance(rest, Iterable) and not isinstance(rest, Mapping | str)
     return (images, *rest) if several else (images, rest)
 

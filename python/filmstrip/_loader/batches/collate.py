@@ -13,7 +13,7 @@ from torch.utils.data import default_collate
 
 from filmstrip._errors import ArgumentError
 from filmstrip._loader.device.transfer import rebuild
-from filmstrip._loader.render.columns import kind_of
+from filmstrip._loader.render.columns import Moving
 
 
 def stack(samples: Sequence[Any]) -> Any:
@@ -39,12 +39,12 @@ def _as_tensor(image: Image.Image) -> Tensor:
     return torch.tensor(np.atleast_3d(np.asarray(image))).permute(2, 0, 1)
 
 
-def join(name: str, samples: Sequence[Any], numeric: bool) -> Any:
+def join(name: str, samples: Sequence[Any], moving: Moving, numeric: bool) -> Any:
     """One column of a batch, in the form that it has when no sample is handled alone."""
-    if kind_of(name).ragged:
+    if moving.ragged(name):
         multi_view = isinstance(samples[0], list)
         return list(map(list, zip(*samples, strict=True))) if multi_view else list(samples)
-    return stack(samples) if numeric or kind_of(name).per_view else list(samples)
+    return stack(samples) if numeric or moving.per_view(name) else list(samples)
 
 
 def _is_batch(value: Any, count: int) -> bool:
@@ -59,23 +59,23 @@ def _is_batch(value: Any, count: int) -> bool:
     return alike or all(_is_batch(each, count) for each in value)
 
 
-def _part(value: Any, rows: slice, count: int, column: str = "") -> Any:
+def _part(value: Any, rows: slice, count: int, moving: Moving, column: str = "") -> Any:
     """Some samples of a column. What the user's code made has no name, and goes by shape."""
     if isinstance(value, Tensor | np.ndarray):
         return value[rows] if _is_batch(value, count) else value
     if type(value) in (list, tuple):
-        if kind_of(column).ragged:
+        if moving.ragged(column):
             of_samples = not isinstance(value[0], list)
-        elif column and not kind_of(column).per_view:
+        elif column and not moving.per_view(column):
             of_samples = True
         else:
             of_samples = len(value) == count and not all(_is_batch(each, count) for each in value)
         if of_samples:
             return value[rows]
-    return rebuild(value, lambda each: _part(each, rows, count, column))
+    return rebuild(value, lambda each: _part(each, rows, count, moving, column))
 
 
-def split(batch: Any, count: int, parts: int, columns: Sequence[str]) -> list[Any]:
+def split(batch: Any, count: int, parts: int, columns: Sequence[str], moving: Moving) -> list[Any]:
     """A batch of `count` samples as at most `parts` batches, as equal as they can be.
 
     `columns` names the batch's entries, where that is known.
@@ -87,8 +87,8 @@ def split(batch: Any, count: int, parts: int, columns: Sequence[str]) -> list[An
 
     def part(rows: slice) -> Any:
         if not columns:
-            return _part(batch, rows, count)
+            return _part(batch, rows, count, moving)
         names = iter(columns)
-        return rebuild(batch, lambda value: _part(value, rows, count, next(names)))
+        return rebuild(batch, lambda value: _part(value, rows, count, moving, next(names)))
 
     return [part(rows) for rows in map(slice, bounds, bounds[1:])]

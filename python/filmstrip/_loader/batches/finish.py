@@ -77,7 +77,11 @@ def _find_images(route: Route, value: Any) -> list[Tensor]:
     def form(each: Tensor) -> object:
         return each.ndim if only_first else (each.ndim, each.dtype, each.shape[-3:-2])
 
-    map_leaves(first if only_first else value, note)
+    if only_first:
+        further = {column.name for column in route.layout.moving.images}
+        entries = zip(route.entries, value.values() if keys else value, strict=True)
+        value = [first, *(entry for name, entry in entries if name in further)]
+    map_leaves(value, note)
     # Masks and other maps differ from the largest tensor in dimensions, type or channels.
     largest = form(max(found, key=Tensor.numel)) if found else None
     return [each for each in found if form(each) == largest]

@@ -62,7 +62,7 @@ class Rendering:
 
     @property
     def pixels(self) -> list[Any]:
-        return [request.values["image"] for request in self.requests]
+        return [each for request in self.requests for each in request.pixels]
 
     def finish(self, timeout: float = math.inf) -> None:
         """After a TimeoutError it can be called again."""
@@ -80,7 +80,7 @@ class Rendering:
     def cancel(self) -> None:
         self._cancelled = True
         for request in self.requests:
-            request.ticket.cancel()
+            request.cancel()
 
     def _push(self, requests: list[Request]) -> list[Request]:
         specs = [spec for request in requests for spec in request.specs]

@@ -18,7 +18,6 @@ from filmstrip._loader.order.orders import Order
 from filmstrip._loader.order.sampler_chain import SamplerChain
 from filmstrip._loader.render.benzina import SHAPE_REMINDER, BenzinaProgram
 from filmstrip._loader.render.cast import Cast
-from filmstrip._loader.render.columns import kind_of, moving
 from filmstrip._loader.render.images import Images, Integers
 from filmstrip._loader.render.request import Renderer
 from filmstrip.transforms._program import Program
@@ -112,8 +111,8 @@ def choose_route(options: Options, catalog: Catalog | None, samplers: SamplerCha
     renderers = compile_renderers(options)
     programs = [renderer.program for renderer in renderers]
     has_target_code = any(renderer.target_transform is not None for renderer in renderers)
-    columns = () if catalog is None else catalog.layout.columns
-    stored = has_target_code and not kind_of(columns[0]).per_view
+    layout = Layout() if catalog is None else catalog.layout
+    stored = has_target_code and not layout.moving.per_view(layout.columns[0])
 
     pixels, why, workers = Pixels.BATCHED, "", WorkerJob.TARGETS if stored else WorkerJob.NOTHING
     advice = ""
@@ -171,14 +170,15 @@ def compile_renderers(options: Options) -> dict[Renderer, list[int]]:
     renderers = {}
     for members in alike.values():
         part = parts[members[0]]
+        layout = part._layout
         program = benzina or Program(
-            part.transform, list(moving(part._layout.columns)), options.namesakes_only
+            part.transform, list(layout.moving.targets), options.namesakes_only
         )
         if options.dtype == torch.uint8 and program.normalises:
             raise ArgumentError(
                 "dtype=torch.uint8 cannot hold the result of Normalize, or of a bias or norm"
             )
-        renderers[Renderer(program, part._layout.columns, part.target_transform)] = members
+        renderers[Renderer(program, layout.columns, layout.moving, part.target_transform)] = members
     return renderers
 
 
@@ -200,4 +200,4 @@ def _benzina_program(options: Options, parts: Sequence[Any]) -> BenzinaProgram |
             "with shape, a collate_fn gets tuples of targets: give columns as a tuple, not a dict"
         )
     dtype = None if options.batch_transform else options.dtype  # which comes after that
-    return BenzinaProgram(options.shape, dtype, layout.columns, options.operations)
+    return BenzinaProgram(options.shape, dtype, list(layout.moving.targets), options.operations)

@@ -61,11 +61,15 @@ def get_states() -> tuple[Any, ...]:
     return random.getstate(), np.random.get_state(), torch.get_rng_state().numpy()
 
 
+def set_states(states: tuple[Any, ...]) -> None:
+    random.setstate(states[0])
+    np.random.set_state(states[1])
+    torch.set_rng_state(torch.from_numpy(states[2]))
+
+
 def _seed(seed: int | tuple[Any, ...]) -> None:
     if isinstance(seed, tuple):
-        random.setstate(seed[0])
-        np.random.set_state(seed[1])
-        torch.set_rng_state(torch.from_numpy(seed[2]))
+        set_states(seed)
     else:
         random.seed(seed)
         np.random.seed(divmod(seed, 2**32))

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from filmstrip import operations
 from filmstrip._draws import Draws
 from filmstrip._errors import ArgumentError, check_integer
-from filmstrip._loader.render.columns import moving
 from filmstrip._loader.render.images import Integers
 from filmstrip._plan import Plan
 from filmstrip.transforms._tracing.planned import Planned
@@ -41,17 +40,15 @@ class BenzinaProgram:
         self,
         shape: Any,
         dtype: torch.dtype | None,
-        columns: Sequence[str],
+        moved: Sequence[str],
         given: Mapping[str, Any],
     ) -> None:
         sides = (shape, shape) if isinstance(shape, Integral) else shape
         if not isinstance(sides, Sequence) or len(sides) != 2:
             raise ArgumentError(f"shape must be an int or (height, width), not {shape!r}")
         height, width = (check_integer("each side of shape", side, 1) for side in sides)
-        if moved := moving(columns).keys() & columns:
-            raise ArgumentError(
-                f"the column {min(moved)!r} needs the dataset's transform, not shape"
-            )
+        if moved:
+            raise ArgumentError(f"the column {moved[0]!r} needs the dataset's transform, not shape")
         self._size = (width, height)
         self._dtype = dtype or torch.float32
         self._operations = {name: _operation(name, given.get(name)) for name in CONSTANT_FORMS}

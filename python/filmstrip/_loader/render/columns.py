@@ -1,19 +1,18 @@
-"""The kinds of column: how each is read, whether it follows the transform, and how it collates."""
+"""What a dataset's columns are to the loader: which follow the transform, and how they collate."""
 
 from __future__ import annotations
 
-import io
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
-from PIL.PngImagePlugin import PngImageFile
 from torch import Tensor
 
 from filmstrip._archive import Archive
+from filmstrip._archive.kinds import BOX_CLASSES, CROWDS, TILES, Column, Motion
+from filmstrip._archive.values import IS_CROWD, read_value
 
 Values = dict[str, Any]
 """A batch, or one sample, by column. The pixels are under "image"."""
@@ -21,54 +20,50 @@ Values = dict[str, Any]
 _PYTHON_SCALARS = (torch.int64, torch.float64, torch.bool)
 
 
+def columns_of(archive: Archive) -> dict[str, Column]:
+    """Those of a kind that a dataset can ask for, under the names that it asks by."""
+    columns = {
+        name: each
+        for name, each in archive.columns.items()
+        if name != TILES and each.kind is not CROWDS
+    }
+    if "crowds" in archive.columns and IS_CROWD not in archive.schema.names:
+        columns[IS_CROWD] = Column(IS_CROWD, BOX_CLASSES)
+    return columns
+
+
 @dataclass(frozen=True)
-class Kind:
-    """The defaults are those of a column that is delivered as it is stored.
+class Moving:
+    """The columns that the transform must move. All others are delivered as they are stored."""
 
-    Attributes:
-        per_view: it depends on the transform, so under MultiView it is a list of views.
-        read: gives one image's stored value, if the transform moves it with the pixels.
-        moves_with: the columns that must be moved together with it.
-        ragged: the samples' lengths differ, so a batch is a list of them.
-    """
+    columns: tuple[Column, ...] = ()
 
-    per_view: bool = False
-    read: Callable[[Archive, int], NDArray[Any]] | None = None
-    moves_with: tuple[str, ...] = ()
-    ragged: bool = False
+    @classmethod
+    def of(cls, names: Sequence[str], archive: Archive) -> Moving:
+        known = columns_of(archive)
+        wanted = [name for name in names if name in known]
+        wanted += ["boxes", "box_classes"] * any(known[name].kind.per_box for name in wanted)
+        return cls(tuple(known[name] for name in dict.fromkeys(wanted)))
 
+    @cached_property
+    def images(self) -> list[Column]:
+        """The further ones, which the core makes."""
+        return [each for each in self.columns if each.kind.motion is Motion.PIXELS]
 
-def _mask(archive: Archive, row: int) -> NDArray[Any]:
-    # The plugin is named because `Image.open` refuses large images as bombs.
-    return np.asarray(PngImageFile(io.BytesIO(archive.blob("mask", row))))
+    @cached_property
+    def targets(self) -> dict[str, Motion]:
+        return {each.name: each.kind.motion for each in self.columns if each not in self.images}
 
+    def per_view(self, name: str) -> bool:
+        """It depends on the transform, so under MultiView it is a list of views."""
+        return name in ("image", "homography") or any(each.name == name for each in self.columns)
 
-def _boxes(archive: Archive, row: int) -> NDArray[np.float32]:
-    return np.array(archive.column("boxes")[row].as_py(), np.float32).reshape(-1, 4)
+    def ragged(self, name: str) -> bool:
+        """The samples' lengths differ, so a batch is a list of them."""
+        return any(each.name == name and each.kind.per_box for each in self.columns)
 
-
-def _box_classes(archive: Archive, row: int) -> NDArray[np.int64]:
-    return np.array(archive.column("box_classes")[row].as_py(), np.int64)
-
-
-_STORED = Kind()
-_KINDS = {
-    "image": Kind(per_view=True),
-    "homography": Kind(per_view=True),
-    "mask": Kind(per_view=True, read=_mask),
-    "boxes": Kind(per_view=True, read=_boxes, moves_with=("box_classes",), ragged=True),
-    "box_classes": Kind(per_view=True, read=_box_classes, moves_with=("boxes",), ragged=True),
-}
-
-
-def kind_of(name: str) -> Kind:
-    return _KINDS.get(name, _STORED)
-
-
-def moving(names: Sequence[str]) -> dict[str, Callable[[Archive, int], NDArray[Any]]]:
-    """The columns that the transform must move in order to deliver these, with their readers."""
-    needed = (each for name in names for each in (name, *kind_of(name).moves_with))
-    return {name: read for name in needed if (read := kind_of(name).read)}
+    def read(self, name: str, archive: Archive, row: int) -> Any:
+        return read_value(archive, name, row, IS_CROWD in self.targets and self.ragged(name))
 
 
 def entry(column: Tensor | Sequence[Any], sample: int) -> Any:
@@ -78,11 +73,11 @@ def entry(column: Tensor | Sequence[Any], sample: int) -> Any:
     return column[sample]
 
 
-def sample_of(values: Values, sample: int) -> Values:
+def sample_of(values: Values, sample: int, moving: Moving) -> Values:
     multi_view = isinstance(values["image"], list)
     return {
         name: [view[sample] for view in column]
-        if multi_view and kind_of(name).per_view
+        if multi_view and moving.per_view(name)
         else entry(column, sample)
         for name, column in values.items()
     }

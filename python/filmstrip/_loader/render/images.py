@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from pyarrow import types
 
 from filmstrip._archive import Archive
+from filmstrip._archive.kinds import TILES
 from filmstrip._errors import DamagedImageError
 
 Integers = NDArray[np.int64]
@@ -63,15 +64,18 @@ class Images:
     def damaged(self, sample: int, cause: str) -> DamagedImageError:
         return self.archive_of(sample).damaged_image(int(self.rows[sample]), cause)
 
-    def sizes(self) -> NDArray[np.int32]:
-        return self._gather(lambda archive, rows: archive.sizes[rows])
+    def places(self) -> list[tuple[Archive, int]]:
+        pairs = zip(self.sources.tolist(), self.rows.tolist(), strict=True)
+        return [(self.archives[source], row) for source, row in pairs]
+
+    def sizes(self, column: str = TILES) -> NDArray[np.int32]:
+        return self._gather(lambda archive, rows: archive.tiles_of(column).sizes[rows])
 
     def numbers(self, name: str) -> NDArray[Any]:
         return self._gather(lambda archive, rows: _numbers(archive, name, rows))
 
     def objects(self, name: str) -> list[Any]:
-        places = zip(self.sources.tolist(), self.rows.tolist(), strict=True)
-        return [self.archives[source].column(name)[row].as_py() for source, row in places]
+        return [archive.cell(name, row) for archive, row in self.places()]
 
     def is_numeric(self, name: str) -> bool:
         return name == "index" or all(_is_numeric(archive, name) for archive in self.archives)

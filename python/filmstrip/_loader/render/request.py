@@ -6,28 +6,27 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import Any
 
+import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from filmstrip import _core
-from filmstrip._archive import Archive
+from filmstrip._archive.kinds import Motion
 from filmstrip._draws import Draws
 from filmstrip._errors import DamagedImageError, Error
 from filmstrip._loader.concurrency.threads import one_thread
 from filmstrip._loader.device.slots import Spec
 from filmstrip._loader.render.benzina import BenzinaProgram
 from filmstrip._loader.render.cast import Cast
-from filmstrip._loader.render.columns import Values, kind_of, moving, sample_of
+from filmstrip._loader.render.columns import Moving, Values, sample_of
 from filmstrip._loader.render.images import Images, Integers
+from filmstrip._loader.render.python_rest import finish_sample
+from filmstrip._native import source_numbers
 from filmstrip.transforms._program import Program
 from filmstrip.transforms._tracing.planned import Planned
-
-
-def _read_all(read: Callable[[Archive, int], Any], images: Images) -> list[Any]:
-    return [read(images.archive_of(sample), row) for sample, row in enumerate(images.rows.tolist())]
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +35,7 @@ class Renderer:
 
     program: Program | BenzinaProgram
     columns: tuple[str, ...]
+    moving: Moving
     target_transform: Callable[[Any], Any] | None = None
 
     def requests(
@@ -45,14 +45,16 @@ class Renderer:
         if isinstance(self.program, BenzinaProgram):
             planned = self.program.plan(images.sizes(), draws[places], images.indices)
         else:
-            readers = moving(self.columns).items()
-            targets = {name: partial(_read_all, read, images) for name, read in readers}
+            targets = {name: partial(self._read_all, name, images) for name in self.moving.targets}
             planned = self.program.plan(images.sizes(), draws[places], targets)
         if planned.uniform or len(images) == 1:
             yield Request(self, images, places, planned, cast)
         else:
             for at in range(len(images)):
                 yield from self.requests(images[at : at + 1], places[at : at + 1], draws, cast)
+
+    def _read_all(self, name: str, images: Images) -> list[Any]:
+        return [self.moving.read(name, *place) for place in images.places()]
 
 
 class Request:
@@ -64,9 +66,14 @@ class Request:
         self, renderer: Renderer, images: Images, places: Integers, planned: Planned, cast: Cast
     ) -> None:
         self.renderer, self.images, self.places, self.planned = renderer, images, places, planned
+        moving = self._moving = renderer.moving
         with self._naming_the_sample("transform"):
-            self._outputs = planned.outputs()
-        fused = planned.final and all(cast.fuses_with(output.dtype) for output in self._outputs)
+            self._outputs = {"image": planned.outputs()}
+            for column in moving.images:
+                stored = images.sizes(column.name) / images.sizes()
+                self._outputs[column.name] = planned.outputs(stored, float(column.scale))
+        outputs = [output for each in self._outputs.values() for output in each]
+        fused = planned.final and all(cast.fuses_with(output.dtype) for output in outputs)
         self.specs = [
             Spec(
                 len(images),
@@ -75,42 +82,63 @@ class Request:
                 dtype=(cast.dtype or output.dtype) if fused else output.dtype,
                 channels_last=fused and cast.memory_format == torch.channels_last,
             )
-            for output in self._outputs
+            for output in outputs
         ]
         self._cast = None if fused else cast
-        self._readers = moving(renderer.columns)
-        self._moving: dict[str, list[NDArray[Any]]] = {}
+        self._tickets: dict[str, _core.Ticket] = {}
+        self._pixels: dict[str, list[Tensor]] = {}
+        self._targets: dict[str, tuple[Motion, list[Any]]] = {}
         self._stored = {
-            name: images.column(name) for name in renderer.columns if not kind_of(name).per_view
+            name: images.column(name) for name in renderer.columns if not moving.per_view(name)
         }
 
     @property
     def has_work(self) -> bool:
         """Whether anything is left to compute once the core is done."""
-        return self._cast is not None or bool(self._readers)
+        return self._cast is not None or bool(self._moving.targets)
+
+    @property
+    def pixels(self) -> list[Any]:
+        """Once it is finished: the images, and then the further ones."""
+        return [self.values[name] for name in self._outputs]
 
     def push(self, pipeline: _core.Pipeline, pixels: Sequence[Tensor]) -> None:
         """`pixels` has a tensor for each of `specs`."""
-        views = [
-            (output.plan, *spec.canvas(tensor), output.chains)
-            for output, spec, tensor in zip(self._outputs, self.specs, pixels, strict=True)
-        ]
-        with self._naming_the_sample("warp"):
-            self.ticket = pipeline.push(self.images.sources, self.images.rows, views, pixels)
-        self._pixels = pixels
+        remaining = zip(self.specs, pixels, strict=True)
+        for name, outputs in self._outputs.items():
+            own = list(islice(remaining, len(outputs)))
+            views = [
+                (output.plan, *spec.canvas(tensor), output.chains)
+                for output, (spec, tensor) in zip(outputs, own, strict=True)
+            ]
+            sources, self._pixels[name] = self.images.sources, [tensor for _, tensor in own]
+            if name != "image":
+                sources = np.take(source_numbers(self.images.archives, name), sources)
+            with self._naming_the_sample("warp"):
+                self._tickets[name] = pipeline.push(
+                    sources, self.images.rows, views, self._pixels[name]
+                )
+
+    def cancel(self) -> None:
+        for ticket in list(self._tickets.values()):
+            ticket.cancel()
 
     def pull(self, timeout: float) -> dict[int, DamagedImageError]:
         """Waits for the core. Gives the damaged samples by place: if any, the pixels are void."""
-        with self._naming_the_sample("read"):
-            causes = self.ticket.pull(timeout)
-        if causes is None:
-            raise TimeoutError
-        damage = {sample: self.images.damaged(sample, cause) for sample, cause in causes.items()}
-        for name, read in self._readers.items():
-            values = self._moving[name] = []
-            for sample, row in enumerate(self.images.rows.tolist()):
+        damage: dict[int, DamagedImageError] = {}
+        for name, ticket in self._tickets.items():
+            with self._naming_the_sample("read"):
+                causes = ticket.pull(timeout)
+            if causes is None:
+                raise TimeoutError
+            for sample, cause in causes.items():
+                cause += "" if name == "image" else f", in its {name}"
+                damage.setdefault(sample, self.images.damaged(sample, cause))
+        for name, motion in self._moving.targets.items():
+            self._targets[name] = motion, (values := [])
+            for sample, place in enumerate(self.images.places()):
                 try:
-                    values.append(read(self.images.archive_of(sample), row))
+                    values.append(self._moving.read(name, *place))
                 except DamagedImageError as error:
                     damage.setdefault(sample, error)
         return {int(self.places[sample]): error for sample, error in damage.items()}
@@ -118,21 +146,23 @@ class Request:
     def finish(self) -> None:
         """Gives the pixels their last form, and brings the other columns along."""
         with nullcontext() if self.planned.final else one_thread():
-            values = self.planned.finish(self._pixels, self._moving)
-        images = values["image"]
-        multi_view = isinstance(images, list)
+            values = {name: self.planned.finish(each) for name, each in self._pixels.items()}
+        multi_view = isinstance(values["image"], list)
         if cast := self._cast:
-            values["image"] = list(map(cast, images)) if multi_view else cast(images)
+            values = {
+                name: list(map(cast, each)) if multi_view else cast(each)
+                for name, each in values.items()
+            }
         if "homography" in self.renderer.columns:
             views = [self.images.to_source(view) for view in self.planned.homographies()]
             values["homography"] = views if multi_view else views[0]
-        self.values = values | self._stored
+        self.values = values | self.planned.move(self._targets) | self._stored
 
     def item(self, sample: int, *, per_sample: bool) -> list[Any]:
         """One sample as [image, *columns]. `per_sample` runs the rest of the transform on it."""
-        values, program = sample_of(self.values, sample), self.renderer.program
+        values, program = sample_of(self.values, sample, self._moving), self.renderer.program
         if per_sample and isinstance(program, Program):
-            values |= program.finish_sample({key: values[key] for key in ("image", *self._readers)})
+            values |= finish_sample(program, values, self._moving)
         return self._entries(values, tuple)
 
     def batch(self) -> list[Any]:
@@ -144,7 +174,7 @@ class Request:
         if isinstance(program, BenzinaProgram):
             return [values[name] for name in names]
         return [
-            program.arrange(values[name], tuples) if kind_of(name).per_view else values[name]
+            program.arrange(values[name], tuples) if self._moving.per_view(name) else values[name]
             for name in names
         ]
 

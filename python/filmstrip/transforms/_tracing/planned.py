@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from filmstrip import _core
 from filmstrip._plan import WARP_DTYPES, Plan
 from filmstrip.transforms._tracing.matrices import Floats
-from filmstrip.transforms._tracing.targets import BOX_FORMATS, Move, map_moves, move_boxes, move_map
+from filmstrip.transforms._tracing.movers import Columns, move_columns
+from filmstrip.transforms._tracing.scaling import scaled_plan, scaled_sizes, scaled_steps
+from filmstrip.transforms._tracing.targets import Move
 from filmstrip.transforms._tracing.trace import Trace
-
-Columns = Mapping[str, Sequence[NDArray[Any]]]
 
 
 class Output(NamedTuple):
@@ -30,12 +29,15 @@ class Output(NamedTuple):
     dtype: torch.dtype
 
 
-def _output(trace: Trace) -> Output:
-    plan, dtype, (width, height) = trace.folder.plan, trace.form.dtype, trace.sizes[0].tolist()
-    chains = (
-        _core.Chains(plan.size, plan.dtype == torch.uint8, trace.steps) if trace.steps else None
+def _output(trace: Trace, stored: Floats | None, scale: float) -> Output:
+    plan, steps, size, dtype = trace.folder.plan, trace.steps, trace.sizes[0], trace.form.dtype
+    if stored is not None and (scale != 1 or (stored != 1).any()):
+        steps, size = scaled_steps(steps, plan.size, scale), scaled_sizes(size, scale)
+        plan = scaled_plan(plan, stored, scale)
+    chains = _core.Chains(plan.size, plan.dtype == torch.uint8, steps) if steps else None
+    return Output(
+        plan, chains, int(size[0]), int(size[1]), dtype if dtype in WARP_DTYPES else torch.float32
     )
-    return Output(plan, chains, width, height, dtype if dtype in WARP_DTYPES else torch.float32)
 
 
 def _is_final(trace: Trace) -> bool:
@@ -48,17 +50,12 @@ def _is_final(trace: Trace) -> bool:
     )
 
 
-def finish_view(trace: Trace, images: Tensor, columns: Columns) -> dict[str, Any]:
+def finish_pixels(trace: Trace, images: Tensor) -> Tensor:
     """The core's output has three channels, and is at most float32."""
     form = trace.form
     if form.channels == 1 or form.dtype not in WARP_DTYPES:
         images = images[:, : form.channels].to(form.dtype, copy=True)
-    if form.kind == "array":
-        images = images.permute(0, 2, 3, 1).contiguous()
-    view: dict[str, Any] = {"image": images}
-    for name in columns.keys() & _MOVERS.keys():
-        view |= _MOVERS[name](trace, columns)
-    return view
+    return images.permute(0, 2, 3, 1).contiguous() if form.kind == "array" else images
 
 
 def _blend(weights: Floats, layers: Sequence[Tensor]) -> Tensor:
@@ -67,29 +64,6 @@ def _blend(weights: Floats, layers: Sequence[Tensor]) -> Tensor:
     for share, layer in zip(shares, layers, strict=True):
         total.addcmul_(layer, share.view(-1, 1, 1, 1))
     return (total if layers[0].is_floating_point() else total.round_()).to(layers[0].dtype)
-
-
-def _move_masks(trace: Trace, columns: Columns) -> dict[str, Any]:
-    moves = map_moves(trace.folder.plan, trace.folder.mask_fill, trace.path)
-    masks = np.empty((len(trace), *trace.sizes[0, ::-1]), np.int64)
-    for stored, own_moves, mask in zip(columns["mask"], moves, masks, strict=True):
-        move_map(stored, own_moves, mask)
-    return {"mask": torch.from_numpy(masks)}
-
-
-def _move_boxes(trace: Trace, columns: Columns) -> dict[str, Any]:
-    boxes, kept = move_boxes(columns["boxes"], trace.path, trace.start_sizes)
-    write, frame = BOX_FORMATS[trace.form.box_format], np.tile(trace.sizes[0], 2)
-    boxes = [write(each[keep], frame) for each, keep in zip(boxes, kept, strict=True)]
-    pairs = zip(columns["box_classes"], kept, strict=True)
-    return {
-        "boxes": [torch.from_numpy(each.astype(np.float32)) for each in boxes],
-        "box_classes": [torch.from_numpy(classes[keep]) for classes, keep in pairs],
-    }
-
-
-# How each kind of column follows the geometry. _loader/render/columns.py says how it is read.
-_MOVERS = {"mask": _move_masks, "boxes": _move_boxes}
 
 
 def _homography(trace: Trace) -> Floats:
@@ -119,19 +93,27 @@ class Planned:
         self.per_batch = any(trace.per_batch for trace in traces)
         self.final = all(map(_is_final, traces))
 
-    def outputs(self) -> list[Output]:
-        """One for each plan. An ArgumentError has the `sample` that caused it."""
-        return [_output(trace) for trace in self._layers]
+    def outputs(self, stored: Floats | None = None, scale: float = 1) -> list[Output]:
+        """One for each plan. An ArgumentError has the `sample` that caused it.
 
-    def finish(self, pixels: Sequence[Tensor], columns: Columns) -> dict[str, Any]:
-        """Takes the pixels of `outputs`, and brings masks and boxes along."""
+        For a further image, `stored` has its sides over the first image's, and its outputs are
+        `scale` times as large.
+        """
+        return [_output(trace, stored, scale) for trace in self._layers]
+
+    def finish(self, pixels: Sequence[Tensor]) -> Any:
+        """Takes the pixels of `outputs`. Like `move`, it gives a list if there are several views."""
         views, remaining = [], iter(pixels)
         for trace in self._traces:
             layers = list(islice(remaining, 1 + len(trace.layers)))
             images = layers[0] if trace.weights is None else _blend(trace.weights, layers)
-            views.append(finish_view(trace, images, columns))
+            views.append(finish_pixels(trace, images))
+        return views if self._multi_view else views[0]
+
+    def move(self, columns: Columns) -> dict[str, Any]:
+        views = [move_columns(trace, columns) for trace in self._traces]
         return (
-            {key: [view[key] for view in views] for key in views[0]}
+            {name: [view[name] for view in views] for name in columns}
             if self._multi_view
             else views[0]
         )

@@ -24,6 +24,7 @@ class Move:
     size: Integers  # of the output
     border: Border | None = None  # None if it was folded
     mask_fill: int = 0
+    flips: bool = False
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,10 @@ def map_moves(plan: Plan, fill: Integers, path: Sequence[Move | Sieve]) -> list[
 
 
 def move_map(values: NDArray[Any], moves: Sequence[MapMove], output: NDArray[Any]) -> None:
-    """Each pixel takes the nearest one. `output` is int64, uint8 or float32."""
+    """Each pixel takes the nearest one. `output` is int64, uint8, float32 or float64."""
+    if output.dtype == np.float64:  # only its bits are moved
+        fills = [move._replace(fill=int(np.float64(move.fill).view(np.int64))) for move in moves]
+        return move_map(values.astype(np.float64).view(np.int64), fills, output.view(np.int64))
     widens = output.dtype == np.int64 and values.dtype in (np.uint8, np.uint16)
     values = np.ascontiguousarray(values, None if widens else output.dtype)
     for move in moves:
@@ -92,6 +96,7 @@ def move_map(values: NDArray[Any], moves: Sequence[MapMove], output: NDArray[Any
         visible = move.visible or (0, 0, *values.shape[::-1])
         _core.move_map(values, result, move.matrix, visible, move.border, move.fill)
         values = result
+    return None
 
 
 def move_boxes(
@@ -108,10 +113,7 @@ def move_boxes(
     kept = (moved[:, 2:] - moved[:, :2]).min(axis=1) > 0
     shares = np.ones(len(moved))
     for stage in path:
-        place = np.full(len(boxes), -1)
-        place[stage.rows] = np.arange(len(place[stage.rows]))
-        touched = place[owner] >= 0
-        row = place[owner[touched]]
+        touched, row = _touched(stage, owner, len(boxes))
         if isinstance(stage, Move):
             outline = bounds(np.linalg.inv(stage.matrix)[row], moved[touched])
             moved[touched] = outline.clip(0, np.tile(stage.size[row], 2))
@@ -123,3 +125,37 @@ def move_boxes(
             shares[touched] = 1
     ends = np.cumsum(counts)[:-1]
     return np.split(moved, ends), np.split(kept, ends)
+
+
+def move_points(
+    points: Sequence[NDArray[Any]], path: Sequence[Move | Sieve], sizes: Integers
+) -> list[Floats]:
+    """Each sample's are shaped (..., 3). One that leaves the frame at any step becomes invisible.
+
+    Like torchvision, a flip takes x to width - 1 - x, and all else counts from the image's corner.
+    """
+    counts = [sample.size // 3 for sample in points]
+    owner = np.repeat(np.arange(len(points)), counts)
+    moved = np.concatenate([sample.reshape(-1, 3) for sample in points], dtype=np.float64)
+    moved[((moved[:, :2] < 0) | (moved[:, :2] > sizes[owner])).any(axis=1), 2] = 0
+    for stage in path:
+        if isinstance(stage, Move):
+            touched, row = _touched(stage, owner, len(points))
+            forward = np.linalg.inv(stage.matrix)[row]
+            xy1 = np.einsum("nij,nj->ni", forward[:, :, :2], moved[touched, :2]) + forward[:, :, 2]
+            xy = xy1[:, :2] / xy1[:, 2:]
+            if stage.flips:
+                xy -= forward[:, (0, 1), (0, 1)] < 0
+            else:
+                moved[touched, 2] *= ((xy >= 0) & (xy < stage.size[row])).all(axis=1)
+            moved[touched, :2] = xy
+    parts = np.split(moved, np.cumsum(counts)[:-1])
+    return [part.reshape(sample.shape) for part, sample in zip(parts, points, strict=True)]
+
+
+def _touched(stage: Move | Sieve, owner: Integers, samples: int) -> tuple[Flags, Integers]:
+    """Which objects a stage acts on, and the row of its arrays for each of those."""
+    place = np.full(samples, -1)
+    place[stage.rows] = np.arange(len(place[stage.rows]))
+    touched = place[owner] >= 0
+    return touched, place[owner[touched]]

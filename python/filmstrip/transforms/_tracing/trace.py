@@ -133,6 +133,7 @@ class Trace:
         matrix[:, axis, axis] -= 2 * flipped
         matrix[:, axis, 2] = sizes[:, axis] * flipped
         self._rearrange(matrix, sizes)
+        self.path[-1] = replace(self.path[-1], flips=True)  # type: ignore[call-arg]
 
     def crop(self, origin: Integers, size: Integers) -> None:
         self._rearrange(upright(origin), size)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import random
 import sys
+import warnings
 from copy import copy, deepcopy
 from functools import cached_property
 from typing import Any
@@ -11,8 +12,14 @@ from typing import Any
 import numpy as np
 import torch
 
+from filmstrip._errors import ArgumentError
 from filmstrip.transforms._adapters.albumentations import boxes
-from filmstrip.transforms._adapters.samples import from_arguments, to_arguments
+from filmstrip.transforms._adapters.samples import (
+    Sample,
+    from_arguments,
+    height_and_width,
+    to_arguments,
+)
 
 
 def as_array(image: Any, *target: Any) -> Any:
@@ -30,6 +37,21 @@ def _for_opencv(mask: torch.Tensor) -> Any:
     return mask.numpy().astype(np.uint8 if fits else np.float32)
 
 
+def _objects(sample: Sample, result: dict[str, Any], rows: torch.Tensor) -> Sample:
+    """What goes with the boxes that came from these rows."""
+    objects = {name: sample[name] for name in sample.keys() - {"image", "mask", "boxes"}}
+    if "instance_masks" in objects:
+        none = np.zeros((0, *height_and_width(result["image"])), np.uint8)
+        objects["instance_masks"] = torch.as_tensor(result.get("masks", none))
+    if "keypoints" in objects:
+        points = objects["keypoints"] = objects["keypoints"].clone()
+        moved = torch.as_tensor(np.array(result["keypoints"], np.float32).reshape(-1, 2))
+        if len(moved) != points.numel() // 3:
+            raise ArgumentError("an albumentations step has dropped or mirrored some keypoints")
+        points[..., :2] = moved.view(points[..., :2].shape)
+    return {name: values[rows] for name, values in objects.items()}
+
+
 class Call:
     """One step of a pipeline, with boxes as XYXY on both sides; or the `whole` of it."""
 
@@ -44,6 +66,12 @@ class Call:
             data["mask"] = _for_opencv(sample["mask"])
         if "boxes" in sample:  # each takes its row along, by which its class is found again
             data["bboxes"] = np.column_stack([sample["boxes"], np.arange(len(sample["boxes"]))])
+        if len(sample.get("instance_masks", ())):
+            data["masks"] = sample["instance_masks"].numpy()
+        if "boxes" in sample:
+            data["keypoints"] = (
+                sample.get("keypoints", torch.empty(0, 3))[..., :2].reshape(-1, 2).numpy()
+            )
         step = self._with_boxes if "boxes" in sample else self._without_boxes
         # Its own generators would be alike in all workers. The loader has seeded the global one.
         seed = random.getrandbits(64)
@@ -55,10 +83,7 @@ class Call:
             sample["mask"] = torch.as_tensor(result["mask"]).to(sample["mask"].dtype)
         if "boxes" in sample:
             moved = torch.from_numpy(np.array(result["bboxes"], np.float32).reshape(-1, 5))
-            sample["boxes"], sample["box_classes"] = (
-                moved[:, :4],
-                sample["box_classes"][moved[:, 4].long()],
-            )
+            sample |= _objects(sample, result, moved[:, 4].long()) | {"boxes": moved[:, :4]}
         outputs = to_arguments(sample)
         if self._whole:
             return boxes.Reformat(boxes.format_of(self._pipeline))(*outputs)
@@ -76,4 +101,7 @@ class Call:
         library = sys.modules["albumentations"]
         params = copy(boxes.params_of(self._pipeline) or library.BboxParams("pascal_voc"))
         params.format, params.label_fields, params.clip = "pascal_voc", None, True
-        return library.Compose([deepcopy(self.step)], params)
+        with warnings.catch_warnings(action="ignore"):  # that the step has no use for boxes
+            return library.Compose(
+                [deepcopy(self.step)], params, library.KeypointParams("xy", remove_invisible=False)
+            )
