@@ -18,7 +18,7 @@ _CROWD_FIELDS = {"boxes": "box", "box_classes": "class", "area": "area"}
 
 
 def read_value(archive: Archive, name: str, row: int, with_crowds: bool = False) -> Any:
-    """`with_crowds` puts the crowd regions after the other objects, in each column that has both."""
+    """`with_crowds` adds the crowd regions after the other objects."""
     crowds = archive.cell("crowds", row) if with_crowds else []
     if name == IS_CROWD:
         return np.repeat([0, 1], [len(archive.cell("box_classes", row)), len(crowds)])

@@ -70,7 +70,8 @@ def _scale(size: tuple[int, int], first: tuple[int, int]) -> Fraction:
         larger = Fraction(round(max(ratio, 1 / ratio) * denominator), denominator)
         scale = larger if ratio >= 1 else 1 / larger
         if all(
-            abs(own - scale * side) < max(scale, 1) for own, side in zip(size, first, strict=True)
+            abs(own - scale * side) < max(scale, Fraction(1))
+            for own, side in zip(size, first, strict=True)
         ):
             return scale
     raise UnreadableError(

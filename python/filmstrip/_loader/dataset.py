@@ -84,7 +84,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
             _check_columns(archive, names)
             if Moving.of(names, archive) != moving:
                 raise ArchiveError(
-                    f"{archive.path} and {first.path} hold different kinds or sizes in the columns {names}"
+                    f"{archive.path} and {first.path} differ in the kinds or scales of {names}"
                 )
             if archive.header.classes != first.header.classes:
                 raise ArchiveError(

@@ -40,7 +40,7 @@ class Share(EpochSampler, DistributedSampler[int]):
             getattr(self.source, "set_epoch", int)(epoch)
             return np.fromiter(self.source, np.int64)
 
-        order = (
+        order: NDArray[np.integer] = (
             self.source._order(epoch)
             if isinstance(self.source, EpochSampler)
             else borrowing(listed)

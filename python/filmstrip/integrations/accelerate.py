@@ -85,8 +85,9 @@ def prepare(accelerator: Any, loader: DataLoader) -> DataLoader:
 
 def _share_out(loader: PreparedLoader, accelerator: Any) -> None:
     rank, ranks = accelerator.process_index, accelerator.num_processes
-    source, size = copy.copy(loader.sampler), loader.batch_size
-    if size and type(source) in (Sampler, DistributedSampler) and not source.drop_last:  # type: ignore[union-attr]
+    source: Any = copy.copy(loader.sampler)
+    size = loader.batch_size
+    if size and type(source) in (Sampler, DistributedSampler) and not source.drop_last:
         source = _undivided(source)
     elif loader._schedule.samplers.find(DistributedSampler) is not None:
         return

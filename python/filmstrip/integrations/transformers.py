@@ -80,7 +80,9 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         self, dataset: Any, description: str, batch_size: int, sampler: Any, is_training: bool
     ) -> DataLoader:
         args, collator = self.args, self.data_collator
-        options = {name: getattr(args, f"dataloader_{name}", None) for name in _ARGUMENTS}
+        options: dict[str, Any] = {
+            name: getattr(args, f"dataloader_{name}", None) for name in _ARGUMENTS
+        }
         options["seed"] = args.seed if args.data_seed is None else args.data_seed
         if (
             type(sampler) is RandomSampler

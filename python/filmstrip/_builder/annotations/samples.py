@@ -123,7 +123,7 @@ def take_boxes(record: dict[str, Any]) -> Boxes | None:
 
 
 def _take_keypoints(record: dict[str, Any], count: int) -> tuple[tuple[float, ...], ...] | None:
-    """Those that are not shaped (boxes, points, 3) are of the user's own form, and stay a column."""
+    """Unless they are shaped (boxes, points, 3), they stay a column of the user's own."""
     try:
         points = np.array(_plain(record["keypoints"]), float)
     except (KeyError, TypeError, ValueError):

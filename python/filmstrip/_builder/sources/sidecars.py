@@ -8,6 +8,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -23,7 +24,7 @@ from filmstrip._builder.sources.names import (
 )
 from filmstrip._builder.sources.records import SourceOptions, to_label
 from filmstrip._builder.sources.text import MAX_LINE, note_encoding
-from filmstrip._builder.sources.trees import File, Member, Tree
+from filmstrip._builder.sources.trees import File, Member, PackedTree, Tree
 
 MASK = "mask"
 BOX_FIELDS = ("boxes.json", "box_classes.json")
@@ -174,8 +175,29 @@ class SampleReader:
 
     def item(self, name: str, folder: str, sample: Sample, label: str | None, notes: Notes) -> Item:
         item = self._item(name, folder, sample, label, notes)
-        files = {c: self._tree.file(posixpath.join(folder, n)) for c, n in sample.further.items()}
-        return with_further(item, dict.fromkeys(self._further) | files) if self._further else item
+        if not self._further:
+            return item
+        names = {column: posixpath.join(folder, each) for column, each in sample.further.items()}
+        files = self._in_one_go([posixpath.join(folder, sample.image), *names.values()])
+        if not isinstance(item.content, Missing):
+            item = replace(item, content=files[0])
+        return with_further(
+            item, dict.fromkeys(self._further) | dict(zip(names, files[1:], strict=True))
+        )
+
+    def _in_one_go(self, names: list[str]) -> list[File]:
+        """Going back in a compressed tar starts it over, so the first read takes all in turn."""
+        tree = self._tree
+        if not (isinstance(tree, PackedTree) and tree.kind == "compressed tar"):
+            return list(map(tree.file, names))
+        waiting: dict[str, Any] = {}
+
+        def read(name: str) -> Any:
+            if name not in waiting:
+                waiting.update((n, fetched(tree.file(n))) for n in sorted(names, key=tree.position))
+            return waiting.pop(name)
+
+        return [partial(read, name) for name in names]
 
     def _item(
         self, name: str, folder: str, sample: Sample, label: str | None, notes: Notes

@@ -1,12 +1,13 @@
 """Takes one sample through the part of its transform that runs in Python.
 
-That code is called with one image, and at most one mask and one set of boxes. For each further image
-or map it is called again, with the global generators as they were, so that it draws the same.
+That code is called with one image, and at most one mask and one set of boxes. For each further
+image or map it is called again, with the global generators as they were, so that it draws the same.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -54,12 +55,8 @@ def finish_sample(program: Program, values: Values, moving: Moving) -> Values:
     result |= {name: run(mask=values[name])["mask"] for name in maps}
     for column in moving.images:
         result[column.name] = run(image=values[column.name])["image"]
-        _each_view(
-            lambda *pair, c=column: _check_scale(*pair, c.name, c.scale),
-            views,
-            result["image"],
-            result[column.name],
-        )
+        check = partial(_check_scale, column.name, column.scale)
+        _each_view(check, views, result["image"], result[column.name])
     if objects:
         rows = _each_view(lambda each: torch.arange(len(each)), several, given["boxes"])
         kept = run(box_classes=rows)["box_classes"]
@@ -88,7 +85,7 @@ def _restore_visibility(
     points[..., 2] = seen * ((xy > -1) & (xy < limits)).all(dim=-1)
 
 
-def _check_scale(first: Any, further: Any, name: str, scale: Any) -> None:
+def _check_scale(name: str, scale: Any, first: Any, further: Any) -> None:
     if scale != 1 and (isinstance(first, Image.Image) or hasattr(first, "shape")):
         sides = zip(height_and_width(first), height_and_width(further), strict=True)
         if any(abs(own - side * scale) > max(scale, 1) for side, own in sides):

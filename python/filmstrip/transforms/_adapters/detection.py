@@ -91,7 +91,7 @@ class RandomIoUCrop(Transform):
             padded[: len(each)] = each
         windows, searching = frames(sizes), np.arange(len(sizes))
         for _ in range(_ROUNDS):
-            least = np.array(self.options)[draws.integers(len(self.options))]
+            least: Floats = np.take(self.options, draws.integers(len(self.options)))
             searching, draws, least = searching[least < 1], draws[least < 1], least[least < 1]
             if not len(searching):
                 break

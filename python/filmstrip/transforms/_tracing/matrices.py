@@ -81,7 +81,7 @@ def frames(sizes: Integers) -> Integers:
     return np.concatenate([np.zeros_like(sizes), sizes], axis=1)
 
 
-def bounds(matrix: Floats, boxes: NDArray[np.number]) -> Floats:
+def bounds(matrix: NDArray[np.floating], boxes: NDArray[np.number]) -> Floats:
     """The upright boxes around boxes that went through `matrix`."""
     points = corners(boxes) @ matrix[:, :, :2].transpose(0, 2, 1) + matrix[:, None, :, 2]
     points = points[..., :2] / points[..., 2:]

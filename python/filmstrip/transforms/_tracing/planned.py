@@ -102,7 +102,7 @@ class Planned:
         return [_output(trace, stored, scale) for trace in self._layers]
 
     def finish(self, pixels: Sequence[Tensor]) -> Any:
-        """Takes the pixels of `outputs`. Like `move`, it gives a list if there are several views."""
+        """Takes the pixels of `outputs`. Like `move`, it gives a list for several views."""
         views, remaining = [], iter(pixels)
         for trace in self._traces:
             layers = list(islice(remaining, 1 + len(trace.layers)))

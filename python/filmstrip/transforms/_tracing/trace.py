@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -133,7 +133,7 @@ class Trace:
         matrix[:, axis, axis] -= 2 * flipped
         matrix[:, axis, 2] = sizes[:, axis] * flipped
         self._rearrange(matrix, sizes)
-        self.path[-1] = replace(self.path[-1], flips=True)  # type: ignore[call-arg]
+        self.path[-1] = replace(cast(Move, self.path[-1]), flips=True)
 
     def crop(self, origin: Integers, size: Integers) -> None:
         self._rearrange(upright(origin), size)

@@ -237,7 +237,7 @@ class Affine(_Bordered):
         forward = upright(sizes / 2 + shift) @ shear @ turn @ upright(-sizes / 2 * scale, scale)
         kind = check.filter_of(_FILTERS[self.interpolation or 6])
         trace.warp(
-            np.linalg.inv(forward).round(12),
+            np.asarray(np.linalg.inv(forward).round(12)),
             sizes,
             kind,
             self._fill(trace.form),

@@ -1,0 +1,196 @@
+"""`edit`, and `merge` as a way to append."""
+
+import errno
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import torch
+from pyarrow.feather import read_table
+from typer.testing import CliRunner
+
+import filmstrip
+from filmstrip import ArgumentError, BuildError, Dataset
+from filmstrip._archive import Archive, writer
+from filmstrip._archive.verify import find_damage
+from filmstrip._cli import app
+from support.archives import build, scene, write_annotations
+
+NAMES = ["a.png", "b.png", "007", "é.png"]
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    labels = ["dog", "cat", "eel", "cat"]
+    samples = [
+        {"image": scene(40, 30, n), "name": NAMES[n], "label": labels[n], "note": f"n{n}"}
+        for n in range(4)
+    ]
+    return build(samples, tmp_path_factory.mktemp("edit") / "source.arrow")
+
+
+@pytest.fixture
+def edit(source, tmp_path):
+    def run(original=source, **options):
+        before, path = original.read_bytes(), tmp_path / "edited.arrow"
+        count = filmstrip.edit(original, path, force=True, progress=False, **options)
+        assert (find_damage(Archive(path)), original.read_bytes()) == ([], before)
+        assert count == len(Dataset(path))
+        return path
+
+    return run
+
+
+def test_no_change_gives_the_same_bytes_however_the_batches_are_cut(edit, source, monkeypatch):
+    assert edit().read_bytes() == source.read_bytes()
+    monkeypatch.setattr(writer, "_BATCH_ROWS", 3)
+    assert read_table(edit()).equals(read_table(source))
+
+
+@pytest.mark.parametrize(
+    ("keep", "rows"),
+    [([3, 0, 0, -2], [3, 0, 0, 2]), (torch.tensor([True, False, False, True]), [0, 3])],
+)
+def test_columns_come_first_and_then_keep(edit, source, keep, rows):
+    columns = {
+        "weight": np.arange(4) / 2,
+        "vector": torch.eye(4),
+        "pairs": [[1, 2]] * 4,
+        "name": list("wxyz"),
+    }
+    path = edit(columns=columns, drop=["note"], keep=keep)
+    table = read_table(path)
+    assert table["tiles"].equals(read_table(source)["tiles"].take(rows))
+    assert "note" not in table.column_names
+    data = Dataset(path, columns=list(columns))
+    _, weights, vectors, pairs, names = next(
+        iter(filmstrip.DataLoader(data, batch_size=4, device="cpu"))
+    )
+    assert (weights * 2).tolist() == rows
+    assert vectors.equal(torch.eye(4)[rows])
+    assert (pairs.shape, names) == ((len(rows), 2), ["wxyz"[row] for row in rows])
+
+
+@pytest.mark.parametrize(
+    ("options", "classes", "targets"),
+    [
+        ({"columns": {"label": [2, 2, -1, 0]}}, ["cat", "dog", "eel"], [2, 2, -1, 0]),
+        ({"columns": {"label": ["eel", None, "dog", "eel"]}}, ["cat", "dog", "eel"], [2, -1, 1, 2]),
+        (
+            {"columns": {"label": np.array(["pet", "pet", "fish", "pet"])}},
+            ["fish", "pet"],
+            [1, 1, 0, 1],
+        ),
+        (
+            {"columns": {"label": [4, 0, 0, 1]}, "classes_from": list("vwxyz")},
+            list("vwxyz"),
+            [4, 0, 0, 1],
+        ),
+        (
+            {"classes_from": ["eel", "ant", "dog", "cat"]},
+            ["eel", "ant", "dog", "cat"],
+            [2, 3, 0, 3],
+        ),
+    ],
+)
+def test_labels(edit, options, classes, targets):
+    data = Dataset(edit(**options))
+    assert (data.classes, data.targets) == (classes, targets)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"columns": {"weight": [1]}}, "each of the 4 images"),
+        ({"columns": {"label": [0, 1, 2, 3]}}, "row 3 has the label 3.*classes_from"),
+        ({"columns": {"label": [0.5] * 4}}, "integers or class names"),
+        ({"columns": {"width": [1] * 4}}, "archives use themselves"),
+        ({"columns": {"mixed": [1, "a", 2, 3]}}, "one type"),
+        ({"drop": ["label"]}, "can drop only"),
+        ({"drop": ["note"], "columns": {"note": [1] * 4}}, "also given new values"),
+        ({"keep": [4]}, "index 4"),
+        ({"keep": [True]}, "mask of 4"),
+        ({"keep": []}, "leaves no image"),
+    ],
+)
+def test_what_cannot_be_done_is_refused(edit, tmp_path, options, cause):
+    with pytest.raises(ArgumentError, match=cause):
+        edit(**options)
+    assert not any(tmp_path.iterdir())
+
+
+def test_the_source_is_never_the_target(source):
+    with pytest.raises(BuildError, match="both the source"):
+        filmstrip.edit(source, source, force=True)
+
+
+def test_boxes_go_with_all_that_belongs_to_them(class_folder, edit, tmp_path):
+    path = build(
+        class_folder, tmp_path / "boxes.arrow", **write_annotations(class_folder, tmp_path)
+    )
+    with pytest.raises(ArgumentError, match="box_classes, area, crowds cannot stand"):
+        edit(path, drop=["boxes"])
+    edited = edit(path, drop=["boxes", "box_classes", "area", "crowds"], keep=[5])
+    assert Dataset(edited, columns=["mask"])[0][1].equal(Dataset(path, columns=["mask"])[5][1])
+
+
+def test_the_command_joins_on_names(source, tmp_path):
+    table = "Name;Label;weight\r\né.png;ant;0,5\r\n007;;1\r\nb.png;bee;2\r\na.png;ant;3\r\n"
+    (tmp_path / "new.csv").write_text(table, "utf-8-sig")
+    (tmp_path / "keep.txt").write_text("é.png\n007\nb.png\n")
+    options = ["--columns", tmp_path / "new.csv", "--keep", tmp_path / "keep.txt", "--drop", "note"]
+    result = CliRunner().invoke(app, ["edit", *map(str, [source, tmp_path / "b.arrow", *options])])
+    assert "3 images" in result.output
+    data = Dataset(tmp_path / "b.arrow", columns=("label", "weight"))
+    assert (data.classes, [data[row][1:] for row in range(3)]) == (
+        ["ant", "bee"],
+        [(1, 2), (-1, 1), (0, 0.5)],
+    )
+
+
+@pytest.mark.parametrize(
+    ("names", "cause"),
+    [
+        (NAMES[1:], "lacks names of the archive: 'a.png'"),
+        ([*NAMES, "007"], "more than once: '007'"),
+        ([*NAMES[:3], "x.png"], "the archive has not: 'x.png'; and it lacks: 'é.png'"),
+    ],
+)
+def test_a_join_names_the_keys_that_are_wrong(edit, tmp_path, names, cause):
+    pq.write_table(pa.table({"name": names, "weight": range(len(names))}), tmp_path / "new.parquet")
+    with pytest.raises(BuildError, match=cause):
+        edit(columns=tmp_path / "new.parquet")
+
+
+def test_a_full_disk_leaves_nothing(edit, tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(writer.os, "fsync", full)
+    with pytest.raises(BuildError, match="No space left"):
+        edit()
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.forks
+def test_a_kill_leaves_nothing_that_opens_and_the_next_run_works(edit, source, tmp_path):
+    at_the_seal = "os.pwrite = lambda *_: os.kill(os.getpid(), 9)"
+    code = f"import os, sys, filmstrip; {at_the_seal}; filmstrip.edit(*sys.argv[1:])"
+    assert (
+        subprocess.run([sys.executable, "-c", code, source, tmp_path / "edited.arrow"]).returncode
+        == -signal.SIGKILL
+    )
+    assert not (tmp_path / "edited.arrow").exists()
+    assert [path.name for path in edit().parent.iterdir()] == ["edited.arrow"]
+
+
+def test_merge_appends_and_keeps_the_first_archives_ids(source, tmp_path):
+    more = build([(scene(40, 30), name) for name in ("fox", "ant", "dog")], tmp_path / "more.arrow")
+    filmstrip.merge([source, more], tmp_path / "all.arrow", classes_from=source, progress=False)
+    data = Dataset(tmp_path / "all.arrow")
+    assert data.classes == ["cat", "dog", "eel", "ant", "fox"]
+    assert data.targets == [*Dataset(source).targets, 4, 3, 1]
