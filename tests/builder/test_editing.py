@@ -189,7 +189,10 @@ def test_a_kill_leaves_nothing_that_opens_and_the_next_run_works(edit, source, t
 
 
 def test_merge_appends_and_keeps_the_first_archives_ids(source, tmp_path):
-    more = build([(scene(40, 30), name) for name in ("fox", "ant", "dog")], tmp_path / "more.arrow")
+    more = build(
+        [{"image": scene(40, 30), "label": name, "note": ""} for name in ("fox", "ant", "dog")],
+        tmp_path / "more.arrow",
+    )
     filmstrip.merge([source, more], tmp_path / "all.arrow", classes_from=source, progress=False)
     data = Dataset(tmp_path / "all.arrow")
     assert data.classes == ["cat", "dog", "eel", "ant", "fox"]

@@ -164,7 +164,7 @@ def test_damage_and_the_commands(coco, tmp_path):
     content[Archive(coco[0]).extents("instance_masks")[0][2]] ^= 1
     path.write_bytes(content)
     assert "its instance_masks" in str(find_damage(Archive(path))[0])
-    with pytest.raises(ArchiveError, match="image 2.*its instance_masks"):
+    with pytest.raises(ArchiveError, match=r"image 2.*its instance_masks"):
         batch(path, OBJECTS)
 
     filmstrip.extract(coco[0], tmp_path / "files", progress=False)

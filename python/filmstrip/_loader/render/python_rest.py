@@ -82,7 +82,7 @@ def _restore_visibility(
 ) -> None:
     xy, limits = points[..., :2], torch.tensor(height_and_width(image)[::-1])
     seen = torch.where(points[..., 2].isnan(), before[kept][..., 2], points[..., 2])
-    points[..., 2] = seen * ((xy > -1) & (xy < limits)).all(dim=-1)
+    points[..., 2] = seen * ((xy >= 0) & (xy < limits)).all(dim=-1)
 
 
 def _check_scale(name: str, scale: Any, first: Any, further: Any) -> None:
