@@ -69,7 +69,7 @@ def nvdec_host_work(path):
     for seed in range(200):
         rows = rng.integers(len(archive), size=BATCH)
         (plan,) = program.plan(archive.sizes[rows], Draws.at(seed, range(BATCH))).plans
-        requests.append((np.zeros(BATCH, np.int64), rows, [(plan, 224, 224, 0, False, 0)], None))
+        requests.append(([archive.tiles] * BATCH, rows, [(plan, 224, 224, 0, False, 0)], None))
 
     def run():
         start = time.process_time()

@@ -86,7 +86,7 @@ def warp(archive: Archive, name: str, form: str) -> Turn:
     output = np.ones((len(rows), 3, SIDE, SIDE), np.float32)
     view = (plan, SIDE, SIDE, WARP_DTYPES.index(plan.dtype), False, output.ctypes.data)
     pipeline = open_pipeline([archive], _core.cpu_backend(0, form), batch_size=len(rows))
-    pipeline.push(np.zeros_like(rows), rows, [view], output).pull()
+    pipeline.push([archive.tiles] * len(rows), rows, [view], output).pull()
     return 255 * output, {name: pipeline.stats()["warp_seconds"] / len(rows)}
 
 

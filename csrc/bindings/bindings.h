@@ -15,6 +15,7 @@ namespace filmstrip::bindings {
 
 namespace py = pybind11;
 
+void bind_io(py::module_& module);
 void bind_tiles(py::module_& module);
 void bind_kernels(py::module_& module);
 void bind_pipeline(py::module_& module);
@@ -28,6 +29,23 @@ template <typename T>
 Span<T> span_of(const Array<T>& array) {
   return {array.data(), static_cast<size_t>(array.size())};
 }
+
+// The bytes of any contiguous buffer.
+class Borrowed {
+ public:
+  explicit Borrowed(const py::handle& object, int flags = PyBUF_SIMPLE) {
+    if (PyObject_GetBuffer(object.ptr(), &view_, flags)) throw py::error_already_set();
+  }
+  Borrowed(const Borrowed&) = delete;
+  ~Borrowed() { PyBuffer_Release(&view_); }
+
+  uint8_t* data() const { return static_cast<uint8_t*>(view_.buf); }
+  ByteSpan span() const { return {data(), static_cast<size_t>(view_.len)}; }
+  Bytes copy() const { return {span().begin(), span().end()}; }
+
+ private:
+  Py_buffer view_;
+};
 
 // From (width, height, element, channels_last, address), which start at `first` in the tuple.
 inline Canvas canvas_of(const py::tuple& fields, size_t first = 0) {

@@ -42,6 +42,7 @@ void translate(std::exception_ptr exception) {
 
 PYBIND11_MODULE(_core, module) {
   py::register_local_exception_translator(translate);
+  bind_io(module);
   bind_tiles(module);
   bind_kernels(module);
   bind_pipeline(module);

@@ -12,16 +12,21 @@ using Seconds = std::chrono::duration<double>;
 
 constexpr Seconds kSignalInterval(0.05);
 
-// Python's share of a pipeline. The loader and each unfinished batch hold one, so the threads stop,
-// and the sources are let go, only when the last of them has done.
+// Python's share of a pipeline. The loader and each unfinished batch hold one, so the threads stop
+// only when the last of them has done.
 class Handle {
  public:
-  Handle(py::tuple sources, const Backend& backend, const Pipeline::Options& options)
-      : sources_(std::move(sources)) {
-    std::vector<const TileSource*> tiles;
-    for (const py::handle source : sources_) tiles.push_back(&source.cast<const Source&>().tiles);
+  using Formats = std::vector<std::shared_ptr<hevc::TileFormat>>;
+
+  Handle(Formats formats, const Backend& backend, const Pipeline::Options& options)
+      : formats_(std::move(formats)) {
+    std::vector<const hevc::TileFormat*> borrowed;
+    for (const auto& format : formats_) {
+      format->require_tile_size();
+      borrowed.push_back(format.get());
+    }
     const WithoutGil released;
-    pipeline_ = make_process_local<Pipeline>(std::move(tiles), backend, options);
+    pipeline_ = make_process_local<Pipeline>(std::move(borrowed), backend, options);
   }
 
   ~Handle() {
@@ -37,7 +42,7 @@ class Handle {
   }
 
  private:
-  py::tuple sources_;
+  Formats formats_;
   const pid_t owner_ = getpid();
   std::shared_ptr<Pipeline> pipeline_;
 };
@@ -116,14 +121,24 @@ class PlanReader {
   std::vector<py::array> arrays_;
 };
 
-std::unique_ptr<Ticket> push(const std::shared_ptr<Handle>& handle, const Array<int64_t>& sources,
+std::unique_ptr<Ticket> push(const std::shared_ptr<Handle>& handle, const py::list& sources,
                              const Array<int64_t>& rows, const std::vector<py::tuple>& views,
-                             py::object outputs) {
-  if (sources.size() != rows.size()) throw std::logic_error("each row needs a source");
-  PlanReader reader(rows.size());
+                             py::object outputs,
+                             const std::vector<std::shared_ptr<Piece>>& fetched) {
+  const size_t samples = rows.size();
+  if (sources.size() != samples || (!fetched.empty() && fetched.size() != samples)) {
+    throw std::logic_error("each row needs a source");
+  }
+  std::vector<Request::Image> images;
+  for (size_t i = 0; i < samples; ++i) {
+    const bool same = i > 0 && sources[i].is(sources[i - 1]);
+    images.push_back({same ? images.back().source : &sources[i].cast<const Source&>().tiles,
+                      static_cast<size_t>(rows.data()[i]), fetched.empty() ? nullptr : fetched[i]});
+  }
+  PlanReader reader(samples);
   std::vector<Request::View> plans;
   for (const py::tuple& view : views) plans.push_back(reader.read(view));
-  auto batch = handle->get().push({span_of(sources), span_of(rows), plans});
+  auto batch = handle->get().push({images, plans});
   return std::make_unique<Ticket>(handle, std::move(batch), std::move(outputs));
 }
 
@@ -152,13 +167,13 @@ void bind_pipeline(py::module_& module) {
       .def("cancel", &Ticket::cancel);
 
   py::class_<Handle, std::shared_ptr<Handle>>(module, "Pipeline")
-      .def(py::init([](const py::sequence& sources, const Backend& backend, size_t batch_size,
+      .def(py::init([](Handle::Formats formats, const Backend& backend, size_t batch_bytes,
                        size_t stores, size_t cache_bytes) {
-             return std::make_shared<Handle>(py::tuple(sources), backend,
-                                             Pipeline::Options{batch_size, stores, cache_bytes});
+             return std::make_shared<Handle>(std::move(formats), backend,
+                                             Pipeline::Options{batch_bytes, stores, cache_bytes});
            }),
-           "sources"_a, "backend"_a, "batch_size"_a = 1, "stores"_a = 1, "cache_bytes"_a = 0)
-      .def("push", push, "sources"_a, "rows"_a, "views"_a, "outputs"_a)
+           "formats"_a, "backend"_a, "batch_bytes"_a, "stores"_a, "cache_bytes"_a)
+      .def("push", push, "sources"_a, "rows"_a, "views"_a, "outputs"_a, "fetched"_a = py::list())
       .def("stats", stats)
       .def_property_readonly("usable", &Handle::usable);
 }

@@ -1,4 +1,4 @@
-// A tile source, with the open file and the NumPy arrays that it borrows.
+// A tile source, with the NumPy arrays that it borrows.
 #pragma once
 
 #include "bindings/bindings.h"
@@ -7,14 +7,15 @@
 namespace filmstrip::bindings {
 
 struct Source {
-  Source(py::object file, std::shared_ptr<hevc::TileFormat> format, Array<uint64_t> offsets,
-         Array<int32_t> sizes, Array<bool> transposed, Array<uint32_t> lengths,
+  Source(std::shared_ptr<ByteSource> file, uint32_t number,
+         std::shared_ptr<hevc::TileFormat> format, Array<uint64_t> offsets, Array<int32_t> sizes,
+         Array<bool> transposed, Array<uint32_t> bounds, Array<uint32_t> lengths,
          Array<uint32_t> crcs)
       : sizes(sizes),
-        others(py::make_tuple(file, offsets, transposed, lengths, crcs)),
-        tiles(std::make_unique<FileSource>(file.attr("fileno")().cast<int>()), std::move(format),
-              {span_of(offsets), span_of(sizes), span_of(transposed), span_of(lengths),
-               span_of(crcs)}) {}
+        others(py::make_tuple(offsets, transposed, bounds, lengths, crcs)),
+        tiles(std::move(file), number, std::move(format),
+              {span_of(offsets), span_of(sizes), span_of(transposed), span_of(bounds),
+               span_of(lengths), span_of(crcs)}) {}
 
   Array<int32_t> sizes;
   py::tuple others;

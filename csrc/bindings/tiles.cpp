@@ -8,24 +8,6 @@ namespace {
 
 using namespace py::literals;
 
-// The bytes of any contiguous buffer.
-class Borrowed {
- public:
-  explicit Borrowed(const py::handle& object) {
-    if (PyObject_GetBuffer(object.ptr(), &view_, PyBUF_SIMPLE)) throw py::error_already_set();
-  }
-  Borrowed(const Borrowed&) = delete;
-  ~Borrowed() { PyBuffer_Release(&view_); }
-
-  ByteSpan span() const {
-    return {static_cast<uint8_t*>(view_.buf), static_cast<size_t>(view_.len)};
-  }
-  Bytes copy() const { return {span().begin(), span().end()}; }
-
- private:
-  Py_buffer view_;
-};
-
 py::bytes splice(const hevc::TileFormat& format, const std::vector<py::bytes>& tiles, int rows) {
   hevc::Splicer splicer(format, rows);
   for (const py::bytes& tile : tiles) splicer.add(Borrowed(tile).span());
@@ -56,6 +38,18 @@ py::array_t<uint32_t> crc32c_of_pieces(const py::buffer& data, const Array<uint6
   return crcs;
 }
 
+void check_source(const Source& source) {
+  const WithoutGil released;
+  hevc::Splicer(source.tiles.format(), 0).finish();  // throws unless the filler is a tile
+  for (size_t row = 0; row < source.tiles.images(); ++row) source.tiles.check(row);
+}
+
+std::pair<uint64_t, uint64_t> extent(const Source& source, size_t row) {
+  if (row >= source.tiles.images()) throw std::out_of_range("there is no such image");
+  source.tiles.check(row);
+  return source.tiles.extent(row);
+}
+
 }  // namespace
 
 void bind_tiles(py::module_& module) {
@@ -70,14 +64,6 @@ void bind_tiles(py::module_& module) {
       "data"_a, "crc"_a = 0);
   module.def("crc32c_of_pieces", crc32c_of_pieces, "data"_a, "starts"_a, "lengths"_a);
 
-  module.def(
-      "retry_delay",
-      [](int error, int retries) {
-        const auto delay = retry_delay(error, retries);
-        return delay ? std::optional(delay->count()) : std::nullopt;
-      },
-      "error"_a, "retries"_a);
-
   py::class_<hevc::TileFormat, std::shared_ptr<hevc::TileFormat>>(module, "TileFormat")
       .def(py::init([](const py::bytes& parameter_sets, const py::bytes& filler) {
              return hevc::TileFormat(Borrowed(parameter_sets).copy(), Borrowed(filler).copy());
@@ -86,9 +72,13 @@ void bind_tiles(py::module_& module) {
       .def("splice", splice, "tiles"_a, "rows"_a);
 
   py::class_<Source>(module, "TileSource")
-      .def(py::init<py::object, std::shared_ptr<hevc::TileFormat>, Array<uint64_t>, Array<int32_t>,
-                    Array<bool>, Array<uint32_t>, Array<uint32_t>>(),
-           "file"_a, "format"_a, "offsets"_a, "sizes"_a, "transposed"_a, "lengths"_a, "crcs"_a)
+      .def(py::init<std::shared_ptr<ByteSource>, uint32_t, std::shared_ptr<hevc::TileFormat>,
+                    Array<uint64_t>, Array<int32_t>, Array<bool>, Array<uint32_t>, Array<uint32_t>,
+                    Array<uint32_t>>(),
+           "file"_a, "number"_a, "format"_a, "offsets"_a, "sizes"_a, "transposed"_a, "bounds"_a,
+           "lengths"_a, "crcs"_a)
+      .def("check", check_source)
+      .def("extent", extent, "row"_a)
       .def_readonly("sizes", &Source::sizes);
 }
 

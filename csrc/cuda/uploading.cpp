@@ -20,12 +20,11 @@ class Staging {
       : stream_(stream), pixels_(kTiles * tile_pixels / 2 * 3), placer_(device, stream, kTiles) {}
 
   bool takes(const Tile& tile) const {
-    return placements_.empty() ||
-           (placements_.size() < kTiles && format_ == &tile.source->format());
+    return placements_.empty() || (placements_.size() < kTiles && format_ == tile.format);
   }
 
   void add(const Tile& tile, const hevc::Frame& frame) {
-    format_ = &tile.source->format();
+    format_ = tile.format;
     const Box<int> part = wanted_part(tile.placement);
     const int top = static_cast<int>(placements_.size()) * format_->height();
     place(frame, {surface(), {0, top, part.width(), top + part.height()}, false});

@@ -1,10 +1,12 @@
 #include "io/byte_source.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
+#include <chrono>
 #include <iterator>
 #include <thread>
 
@@ -16,22 +18,30 @@ constexpr int kMayPass[] = {EIO,       ESTALE,     EAGAIN,    ETIMEDOUT,    ENOT
                             ESHUTDOWN, ECONNRESET, EHOSTDOWN, EHOSTUNREACH, ENETUNREACH};
 constexpr double kDelaySeconds[] = {0.01, 0.04, 0.15, 0.6, 2.2};
 
+ReadResult read_file(int descriptor, uint64_t offset, uint8_t* to, size_t length) {
+  while (length > 0) {
+    const ssize_t count = pread(descriptor, to, length, static_cast<off_t>(offset));
+    if (count == 0) return {true, 0};
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) return {false, errno};
+    to += count, offset += count, length -= count;
+  }
+  return {};
+}
+
 }  // namespace
 
-std::optional<std::chrono::duration<double>> retry_delay(int error, int retries) {
-  const bool may_pass = std::count(std::begin(kMayPass), std::end(kMayPass), error) > 0;
-  if (!may_pass || static_cast<size_t>(retries) >= std::size(kDelaySeconds)) return std::nullopt;
-  return std::chrono::duration<double>(kDelaySeconds[retries]);
+ReadResult ByteSource::read(uint64_t offset, uint8_t* to, size_t length) const {
+  ReadResult result = read_once(offset, to, length);
+  for (const double delay : kDelaySeconds) {
+    if (!std::count(std::begin(kMayPass), std::end(kMayPass), result.error)) break;
+    std::this_thread::sleep_for(std::chrono::duration<double>(delay));
+    result = read_once(offset, to, length);
+  }
+  return result;
 }
 
-ReadResult ByteSource::read(uint64_t offset, uint8_t* to, size_t length) const {
-  for (int retries = 0;; ++retries) {
-    const ReadResult result = read_once(offset, to, length);
-    const auto delay = result.error ? retry_delay(result.error, retries) : std::nullopt;
-    if (!delay) return result;
-    std::this_thread::sleep_for(*delay);
-  }
-}
+FileSource::~FileSource() { close(descriptor_); }
 
 void FileSource::expect(uint64_t offset, uint64_t length) const {
   posix_fadvise(descriptor_, static_cast<off_t>(offset), static_cast<off_t>(length),
@@ -39,13 +49,30 @@ void FileSource::expect(uint64_t offset, uint64_t length) const {
 }
 
 ReadResult FileSource::read_once(uint64_t offset, uint8_t* to, size_t length) const {
-  while (length > 0) {
-    const ssize_t count = pread(descriptor_, to, length, static_cast<off_t>(offset));
-    if (count == 0) return {true, 0};
-    if (count < 0 && errno == EINTR) continue;
-    if (count < 0) return {false, errno};
-    to += count, offset += count, length -= count;
+  return read_file(descriptor_, offset, to, length);
+}
+
+void PathSource::expect(uint64_t offset, uint64_t length) const {
+  const int descriptor = open(path_.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor >= 0) FileSource(descriptor).expect(offset, length);
+}
+
+ReadResult PathSource::read_once(uint64_t offset, uint8_t* to, size_t length) const {
+  const int descriptor = open(path_.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return {false, errno};
+  const FileSource closer(descriptor);
+  if (identity_) {
+    struct stat facts;
+    if (fstat(descriptor, &facts)) return {false, errno};
+    const int64_t changed = facts.st_mtim.tv_sec * 1'000'000'000 + facts.st_mtim.tv_nsec;
+    if (Identity(facts.st_size, changed) != identity_) return {false, ESTALE};
   }
+  return read_file(descriptor, offset, to, length);
+}
+
+ReadResult Piece::read_once(uint64_t offset, uint8_t* to, size_t length) const {
+  if (offset > bytes_.size() || length > bytes_.size() - offset) return {true, 0};
+  std::copy_n(bytes_.data() + offset, length, to);
   return {};
 }
 

@@ -1,10 +1,13 @@
 // Where an archive's bytes come from, and what a failed read means.
 #pragma once
 
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string>
+#include <tuple>
+
+#include "base/span.h"
 
 namespace filmstrip {
 
@@ -13,9 +16,6 @@ struct ReadResult {
   bool past_the_end = false;
   int error = 0;  // an errno
 };
-
-// How long to wait after this many earlier retries, or nothing if the read is to be given up.
-std::optional<std::chrono::duration<double>> retry_delay(int error, int retries);
 
 // Safe to use from any thread.
 class ByteSource {
@@ -26,18 +26,20 @@ class ByteSource {
   ReadResult read(uint64_t offset, uint8_t* to, size_t length) const;
 
   // A hint that these bytes will be read soon. It may block.
-  virtual void expect(uint64_t offset, uint64_t length) const = 0;
+  virtual void expect(uint64_t /*offset*/, uint64_t /*length*/) const {}
 
  private:
   virtual ReadResult read_once(uint64_t offset, uint8_t* to, size_t length) const = 0;
 };
 
-// A file is read with pread and never mapped: a mapped file that shrinks kills the process, and
-// network disks serve mappings badly.
+// A file that is held open. It is read with pread and never mapped: a mapped file that shrinks
+// kills the process, and network disks serve mappings badly.
 class FileSource final : public ByteSource {
  public:
-  // The descriptor is borrowed.
+  // Takes the descriptor over.
   explicit FileSource(int descriptor) : descriptor_(descriptor) {}
+  FileSource(const FileSource&) = delete;
+  ~FileSource() override;
 
   void expect(uint64_t offset, uint64_t length) const override;
 
@@ -45,6 +47,37 @@ class FileSource final : public ByteSource {
   ReadResult read_once(uint64_t offset, uint8_t* to, size_t length) const override;
 
   int descriptor_;
+};
+
+// A file that is opened for each read, and so holds no descriptor.
+class PathSource final : public ByteSource {
+ public:
+  using Identity = std::tuple<uint64_t, int64_t>;  // the size, and the time of change in ns
+
+  // With an identity, another file at the path gives ESTALE.
+  PathSource(std::string path, std::optional<Identity> identity)
+      : path_(std::move(path)), identity_(identity) {}
+
+  void expect(uint64_t offset, uint64_t length) const override;
+
+ private:
+  ReadResult read_once(uint64_t offset, uint8_t* to, size_t length) const override;
+
+  std::string path_;
+  std::optional<Identity> identity_;
+};
+
+// Bytes that have been fetched already.
+class Piece final : public ByteSource {
+ public:
+  explicit Piece(Bytes bytes) : bytes_(std::move(bytes)) {}
+
+  ByteSpan bytes() const { return bytes_; }
+
+ private:
+  ReadResult read_once(uint64_t offset, uint8_t* to, size_t length) const override;
+
+  Bytes bytes_;
 };
 
 }  // namespace filmstrip

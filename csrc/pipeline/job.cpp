@@ -20,7 +20,7 @@ Box<int> joint_footprint(const Views& views, size_t sample) {
   return all;
 }
 
-void check(const Request& request, Span<const TileSource*> sources) {
+void check(const Request& request) {
   if (request.views.empty() || request.views.size() > kMaxJobWarps) {
     throw ArgumentError("a batch takes 1 to " + std::to_string(kMaxJobWarps) + " views");
   }
@@ -33,14 +33,13 @@ void check(const Request& request, Span<const TileSource*> sources) {
                           std::to_string(output.height));
     }
   }
-  for (size_t i = 0; i < request.rows.size(); ++i) {
-    const auto source = static_cast<size_t>(request.sources[i]);
-    if (source >= sources.size() ||
-        static_cast<size_t>(request.rows[i]) >= sources[source]->images()) {
+  for (const auto& [source, row, fetched] : request.images) {
+    if (row >= source->images())
       throw std::out_of_range("a sample names an image that does not exist");
-    }
-    sources[source]->prefetch(request.rows[i]);
+    if (!fetched && !source->file()) throw std::logic_error("a streamed image was not fetched");
+    source->prefetch(row);
   }
+  for (const Request::Image& image : request.images) image.source->check(image.row);
 }
 
 Rendition make_rendition(const Request::View& view, size_t sample, const Picture& image) {
@@ -63,13 +62,13 @@ void Job::bind(Memory memory) {
   for (Tile& tile : tiles) tile.placement.picture = samples[tile.sample].picture;
 }
 
-Views make_views(const Request& request, Span<const TileSource*> sources) {
-  check(request, sources);
+Views make_views(const Request& request) {
+  check(request);
   Views views(request.views.size());
   for (size_t view = 0; view < views.size(); ++view) {
-    views[view].reserve(request.rows.size());
-    for (size_t i = 0; i < request.rows.size(); ++i) {
-      const Picture image = sources[request.sources[i]]->picture(request.rows[i]);
+    views[view].reserve(request.images.size());
+    for (size_t i = 0; i < request.images.size(); ++i) {
+      const Picture image = request.images[i].source->picture(request.images[i].row);
       try {
         views[view].push_back(make_rendition(request.views[view], i, image));
       } catch (const ArgumentError& error) {
@@ -80,15 +79,14 @@ Views make_views(const Request& request, Span<const TileSource*> sources) {
   return views;
 }
 
-std::vector<std::shared_ptr<Job>> make_jobs(const Request& request, Views views,
-                                            Span<const TileSource*> sources, size_t store_bytes,
+std::vector<std::shared_ptr<Job>> make_jobs(const Request& request, Views views, size_t store_bytes,
                                             Cache& cache) {
   std::vector<std::shared_ptr<Job>> jobs;
-  for (size_t i = 0; i < request.rows.size(); ++i) {
-    const TileSource& source = *sources[request.sources[i]];
-    const size_t row = request.rows[i];
+  for (size_t i = 0; i < request.images.size(); ++i) {
+    const TileSource& source = *request.images[i].source;
+    const size_t row = request.images[i].row;
     Picture picture = source.picture(row);
-    Cache::Entry* entry = cache.find(request.sources[i], row, picture.bytes());
+    Cache::Entry* entry = cache.find(source.number(), row, picture.bytes());
     // An entry that another sample is filling cannot be waited for: that batch may be cancelled.
     if (entry && entry->state == Cache::State::kFilling) entry = nullptr;
     if (entry) {
@@ -102,13 +100,16 @@ std::vector<std::shared_ptr<Job>> make_jobs(const Request& request, Views views,
         (jobs.back()->samples.size() + 1) * views.size() > kMaxJobWarps) {
       jobs.push_back(std::make_shared<Job>());
       jobs.back()->first_sample = i;
-      jobs.back()->samples.reserve(request.rows.size() - i);
-      jobs.back()->tiles.reserve(kUsualTiles * (request.rows.size() - i));
+      jobs.back()->samples.reserve(request.images.size() - i);
+      jobs.back()->tiles.reserve(kUsualTiles * (request.images.size() - i));
     }
     Job& job = *jobs.back();
     const size_t tiles_before = job.tiles.size();
     const bool hit = entry && entry->state == Cache::State::kReady;
-    if (!hit) source.list_tiles(row, picture, static_cast<uint32_t>(job.samples.size()), job.tiles);
+    if (!hit) {
+      const auto sample = static_cast<uint32_t>(job.samples.size());
+      source.list_tiles(row, request.images[i].fetched.get(), picture, sample, job.tiles);
+    }
     if (entry && !hit) entry->state = Cache::State::kFilling;
     job.samples.push_back(
         {picture, job.store_bytes, hit ? nullptr : entry, job.tiles.size() - tiles_before});
@@ -124,10 +125,11 @@ std::vector<std::shared_ptr<Job>> make_jobs(const Request& request, Views views,
       }
     }
     // Strips cannot mix formats, so archives that are shuffled together would give tiny ones.
-    if (sources.size() > 1) {
-      std::stable_sort(job->tiles.begin(), job->tiles.end(), [](const Tile& a, const Tile& b) {
-        return std::less<>()(&a.source->format(), &b.source->format());
-      });
+    const auto by_format = [](const Tile& a, const Tile& b) {
+      return std::less<>()(a.format, b.format);
+    };
+    if (!std::is_sorted(job->tiles.begin(), job->tiles.end(), by_format)) {
+      std::stable_sort(job->tiles.begin(), job->tiles.end(), by_format);
     }
   }
   return jobs;

@@ -17,13 +17,18 @@ namespace filmstrip {
 
 // What the caller asks for. Borrowed, except that the outputs are written later.
 struct Request {
+  struct Image {
+    const TileSource* source;
+    size_t row;
+    std::shared_ptr<const Piece> fetched;  // its tiles, if the source has no file
+  };
   struct View {
     Plan plan;
     std::shared_ptr<const steps::Chains> chains;  // if there are steps after the warp
     Canvas output;                                // the first sample's; the others follow it
   };
 
-  Span<int64_t> sources, rows;  // which image each sample is
+  Span<Image> images;
   Span<View> views;
 };
 
@@ -41,6 +46,7 @@ struct Batch {
   std::map<size_t, const char*> damage;  // by sample. If there is any, the output is not valid
   std::optional<ReadError> read_error;
   std::vector<std::shared_ptr<const steps::Chains>> chains;  // which hold the jobs' steps
+  std::vector<std::shared_ptr<const ByteSource>> sources;    // which their tiles are read from
 };
 
 // Consecutive samples of a batch whose pictures fit in one store. Mostly that is the whole batch.
@@ -61,6 +67,7 @@ struct Job {
   size_t store_bytes = 0;
 
   Memory store;
+  size_t store_capacity = 0;
   size_t tiles_taken = 0, samples_decoded = 0, samples_warped = 0;
 
   // Lays the pictures out in `memory`.
@@ -68,11 +75,10 @@ struct Job {
 };
 
 // The request's warps and chains, a list for each view. Throws ArgumentError.
-Views make_views(const Request& request, Span<const TileSource*> sources);
+Views make_views(const Request& request);
 
 // Finds each sample's picture in the cache or lists the tiles that it needs.
-std::vector<std::shared_ptr<Job>> make_jobs(const Request& request, Views views,
-                                            Span<const TileSource*> sources, size_t store_bytes,
+std::vector<std::shared_ptr<Job>> make_jobs(const Request& request, Views views, size_t store_bytes,
                                             Cache& cache);
 
 }  // namespace filmstrip

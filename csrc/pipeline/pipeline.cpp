@@ -12,24 +12,14 @@ using Clock = std::chrono::steady_clock;
 // A batch that needs more is cut into several jobs, so memory does not depend on what comes up.
 constexpr size_t kMaxStoreBytes = 128 << 20;
 
-std::vector<const hevc::TileFormat*> formats_of(const std::vector<const TileSource*>& sources) {
-  std::vector<const hevc::TileFormat*> formats;
-  for (const TileSource* source : sources) {
-    if (!std::count(formats.begin(), formats.end(), &source->format())) {
-      formats.push_back(&source->format());
-    }
-  }
-  return formats;
-}
-
 Strip take_strip(Job& job, const Decoder& decoder) {
   Tile* const first = &job.tiles[job.tiles_taken];
-  const hevc::TileFormat& format = first->source->format();
+  const hevc::TileFormat& format = *first->format;
   const Decoder::Appetite appetite = decoder.appetite(format);
   Tile* const limit = first + std::min(appetite.tiles, job.tiles.size() - job.tiles_taken);
   Tile* last = first + 1;
   for (size_t bytes = first->length; last != limit; bytes += last++->length) {
-    if (&last->source->format() != &format || bytes + last->length > appetite.bytes) break;
+    if (last->format != &format || bytes + last->length > appetite.bytes) break;
     if (appetite.one_picture && last->sample != first->sample) break;
   }
   job.tiles_taken += last - first;
@@ -57,26 +47,17 @@ struct Pipeline::Worker {
   const DecoderKind kind;
 };
 
-Pipeline::Pipeline(std::vector<const TileSource*> sources, const Backend& backend,
+Pipeline::Pipeline(std::vector<const hevc::TileFormat*> formats, const Backend& backend,
                    const Options& options)
-    : sources_(std::move(sources)),
-      formats_(formats_of(sources_)),
-      warps_whole_jobs_(backend.warps_whole_jobs) {
-  size_t images = 0, total = 0, largest = 0;
-  for (const TileSource* source : sources_) {
-    images += source->images();
-    total += source->total_picture_bytes();
-    largest = std::max(largest, source->largest_picture_bytes());
-  }
-  if (images == 0 || options.stores == 0)
+    : formats_(std::move(formats)),
+      warps_whole_jobs_(backend.warps_whole_jobs),
+      allocate_(backend.allocate),
+      store_count_(options.stores) {
+  if (formats_.empty() || options.batch_bytes == 0 || options.stores == 0) {
     throw ArgumentError("a pipeline needs images and a store");
-  const size_t usual = total / images * options.batch_size;
-  store_bytes_ = std::max(largest, std::min(usual + usual / 4, kMaxStoreBytes));
-  while (stores_.size() < options.stores) stores_.push_back(backend.allocate(store_bytes_));
-  free_stores_ = stores_;
-  if (const size_t bytes = std::min(options.cache_bytes, total)) {
-    cache_ = Cache(backend.allocate(bytes), bytes);
   }
+  enlarge_stores(std::min(options.batch_bytes, kMaxStoreBytes));
+  if (options.cache_bytes) cache_ = Cache(allocate_(options.cache_bytes), options.cache_bytes);
 
   if (!backend.threaded) {
     caller_ = std::make_unique<Worker>(backend.roles.at(0), formats_);
@@ -106,16 +87,29 @@ void Pipeline::stop() {
 }
 
 std::shared_ptr<Batch> Pipeline::push(const Request& request) {
-  Views views = make_views(request, sources_);
+  Views views = make_views(request);
   auto batch = std::make_shared<Batch>();
-  batch->samples_left = request.rows.size();
+  batch->samples_left = request.images.size();
   for (const Request::View& view : request.views) batch->chains.push_back(view.chains);
+  size_t largest = 0;
+  for (const auto& [source, row, fetched] : request.images) {
+    if (!std::count(formats_.begin(), formats_.end(), &source->format())) {
+      throw std::logic_error("the pipeline was not made for this tile format");
+    }
+    if (fetched) {
+      batch->sources.push_back(fetched);
+    } else if (batch->sources.empty() || batch->sources.back() != source->file()) {
+      batch->sources.push_back(source->file());
+    }
+    largest = std::max(largest, source->picture(row).bytes());
+  }
 
   const Lock lock(mutex_);
   if (failure_) return batch;  // `pull` throws it, in this batch's turn
-  for (auto& job : make_jobs(request, std::move(views), sources_, store_bytes_, cache_)) {
+  if (largest > store_bytes_) enlarge_stores(std::max(largest, 2 * store_bytes_));
+  for (auto& job : make_jobs(request, std::move(views), store_bytes_, cache_)) {
     job->batch = batch;
-    if (read_ahead_) read_ahead_->request(job->tiles);
+    if (read_ahead_) read_ahead_->request(job->tiles, batch);
     waiting_.push_back(std::move(job));
   }
   admit_jobs();
@@ -205,7 +199,7 @@ std::optional<Pipeline::Choice> Pipeline::job_for(const Worker& worker) const {
   const std::optional<Choice> choice = choose_job(worker.kind);
   if (!choice || worker.under_way.empty()) return choice;
   const Job& job = *decoding_[choice->job];
-  const size_t strip = worker.decoder->appetite(job.tiles.back().source->format()).tiles;
+  const size_t strip = worker.decoder->appetite(*job.tiles.back().format).tiles;
   const bool enough = job.tiles.size() - job.tiles_taken > idle_decoders_[worker.kind] * strip;
   return enough ? choice : std::nullopt;
 }
@@ -281,9 +275,18 @@ void Pipeline::run_warps(Worker& worker, Lock& lock) {
 
   job.samples_warped += task.last - task.first;
   if (job.samples_warped == job.samples.size()) {
-    free_stores_.push_back(std::move(job.store));
+    if (job.store_capacity == store_bytes_) free_stores_.push_back(std::move(job.store));
     admit_jobs();
   }
+}
+
+// The smaller stores are not used again. Freeing GPU memory would wait for all the device's work.
+void Pipeline::enlarge_stores(size_t bytes) {
+  std::vector<Memory> larger;
+  while (larger.size() < store_count_) larger.push_back(allocate_(bytes));
+  stores_.insert(stores_.end(), larger.begin(), larger.end());
+  free_stores_ = std::move(larger);
+  store_bytes_ = bytes;
 }
 
 void Pipeline::admit_jobs() {
@@ -291,6 +294,7 @@ void Pipeline::admit_jobs() {
     const std::shared_ptr<Job> job = std::move(waiting_.front());
     waiting_.pop_front();
     job->bind(std::move(free_stores_.back()));
+    job->store_capacity = store_bytes_;
     free_stores_.pop_back();
     if (!job->tiles.empty()) decoding_.push_back(job);
     for (size_t i = 0; i < job->samples.size(); ++i) {

@@ -24,7 +24,7 @@ namespace filmstrip {
 class Pipeline {
  public:
   struct Options {
-    size_t batch_size;   // the usual one, which sizes the stores
+    size_t batch_bytes;  // of the pictures of a usual batch, which sizes the stores
     size_t stores;       // how many jobs can be under way
     size_t cache_bytes;  // 0 for no cache
   };
@@ -34,11 +34,13 @@ class Pipeline {
     double read_seconds = 0, decode_seconds = 0, warp_seconds = 0;  // summed over threads
   };
 
-  // Returns when every decoder is ready. The sources must outlive the pipeline.
-  Pipeline(std::vector<const TileSource*> sources, const Backend& backend, const Options& options);
+  // Returns when every decoder is ready. The formats must outlive the pipeline.
+  Pipeline(std::vector<const hevc::TileFormat*> formats, const Backend& backend,
+           const Options& options);
   ~Pipeline();
 
-  // The outputs must stay allocated until the batch is complete or cancelled.
+  // The images must have those formats. The outputs must stay allocated until the batch is complete
+  // or cancelled.
   std::shared_ptr<Batch> push(const Request& request);
   // Whether the batch is complete. If not, it has waited for about `patience`.
   bool pull(const Batch& batch, std::chrono::duration<double> patience);
@@ -70,18 +72,20 @@ class Pipeline {
   template <typename Work>
   void unlocked(Lock& lock, double& seconds, Work work);
 
+  void enlarge_stores(size_t bytes);
   void admit_jobs();
   void settle(const std::shared_ptr<Job>& job, Strip strip, bool decoded);
   void sample_decoded(const std::shared_ptr<Job>& job, size_t sample);
   void fail(std::exception_ptr failure);
 
-  const std::vector<const TileSource*> sources_;
   const std::vector<const hevc::TileFormat*> formats_;
   const bool warps_whole_jobs_;
-  size_t store_bytes_;
+  const std::function<Memory(size_t)> allocate_;
+  const size_t store_count_;
 
   mutable std::mutex mutex_;
   std::condition_variable work_ready_, progress_;
+  size_t store_bytes_ = 0;
   std::vector<Memory> free_stores_;
   Cache cache_;
   std::deque<std::shared_ptr<Job>> waiting_;   // for a store

@@ -36,7 +36,7 @@ size_t read_tiles(Strip strip, Bytes& buffer) {
     Tile* const end = end_of_run(tile, strip.last);
     // One error spoils the batch, and each further one could take seconds.
     if (!result.error) {
-      result = tile->source->bytes().read(tile->offset, at, run_length(*tile, end[-1]));
+      result = tile->source->read(tile->offset, at, run_length(*tile, end[-1]));
     }
     for (; tile != end; at += tile++->length) {
       tile->bytes = {at, tile->length};
@@ -61,17 +61,17 @@ ReadAhead::~ReadAhead() {
   thread_.join();
 }
 
-void ReadAhead::request(const std::vector<Tile>& tiles) {
+void ReadAhead::request(const std::vector<Tile>& tiles, std::shared_ptr<const void> owner) {
   std::vector<Extent> extents;
   for (auto tile = tiles.begin(); tile != tiles.end();) {
     const auto end = end_of_run(tile, tiles.end());
-    extents.push_back({&tile->source->bytes(), tile->offset, run_length(*tile, end[-1])});
+    extents.push_back({tile->source, tile->offset, run_length(*tile, end[-1])});
     tile = end;
   }
   if (extents.empty()) return;
   const std::lock_guard lock(mutex_);
   if (queue_.size() == kMaxQueuedJobs) queue_.pop_front();
-  queue_.push_back(std::move(extents));
+  queue_.push_back({std::move(extents), std::move(owner)});
   requested_.notify_one();
 }
 
@@ -80,10 +80,10 @@ void ReadAhead::run() {
   for (std::unique_lock lock(mutex_);; lock.lock()) {
     requested_.wait(lock, [&] { return stopping_ || !queue_.empty(); });
     if (stopping_) return;
-    const std::vector<Extent> extents = std::move(queue_.front());
+    const Advice advice = std::move(queue_.front());
     queue_.pop_front();
     lock.unlock();
-    for (const auto& [source, offset, length] : extents) source->expect(offset, length);
+    for (const auto& [source, offset, length] : advice.extents) source->expect(offset, length);
   }
 }
 

@@ -21,8 +21,8 @@ class ReadAhead {
   ReadAhead();
   ~ReadAhead();
 
-  // The tiles' sources must outlive this object.
-  void request(const std::vector<Tile>& tiles);
+  // `owner` keeps the tiles' sources alive.
+  void request(const std::vector<Tile>& tiles, std::shared_ptr<const void> owner);
 
  private:
   struct Extent {
@@ -30,11 +30,16 @@ class ReadAhead {
     uint64_t offset, length;
   };
 
+  struct Advice {
+    std::vector<Extent> extents;
+    std::shared_ptr<const void> owner;
+  };
+
   void run();
 
   std::mutex mutex_;
   std::condition_variable requested_;
-  std::deque<std::vector<Extent>> queue_;
+  std::deque<Advice> queue_;
   bool stopping_ = false;
   std::thread thread_;
 };

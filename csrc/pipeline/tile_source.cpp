@@ -1,9 +1,9 @@
 #include "pipeline/tile_source.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/errors.h"
-#include "hevc/splice.h"
 
 namespace filmstrip {
 namespace {
@@ -21,36 +21,38 @@ struct TileSource::Grid {
   bool transposed;
 };
 
-TileSource::TileSource(std::unique_ptr<const ByteSource> bytes,
+TileSource::TileSource(std::shared_ptr<const ByteSource> file, uint32_t number,
                        std::shared_ptr<const hevc::TileFormat> format, Index index)
-    : bytes_(std::move(bytes)),
-      format_(std::move(format)),
-      index_(index),
-      first_tile_(index.offsets.size()) {
+    : file_(std::move(file)), number_(number), format_(std::move(format)), index_(index) {
   if (index.sizes.size() != 2 * images() || index.transposed.size() != images() ||
-      index.crcs.size() != index.lengths.size() || index.lengths.size() > UINT32_MAX) {
+      index.bounds.size() != images() + 1 || index.crcs.size() != index.lengths.size() ||
+      index.lengths.size() > UINT32_MAX) {
     throw FormatError("the columns of its tile index differ in length");
   }
-  const auto is_side = [](int32_t side) { return side > 0 && side <= kMaxImageSide; };
-  const auto is_length = [](uint32_t length) { return length > 0 && length <= kMaxTileBytes; };
-  if (!std::all_of(index.sizes.begin(), index.sizes.end(), is_side) ||
-      !std::all_of(index.lengths.begin(), index.lengths.end(), is_length)) {
-    throw FormatError("an image or tile has an impossible size");
-  }
   format_->require_tile_size();
-  hevc::Splicer(*format_, 0).finish();  // throws unless the filler is a tile
+}
 
-  size_t tiles = 0;
-  for (size_t row = 0; row < images(); ++row) {
-    first_tile_[row] = static_cast<uint32_t>(tiles);
-    const Grid cells = grid(row);
-    tiles += static_cast<size_t>(cells.columns) * cells.rows;
-    const size_t bytes = picture(row).bytes();
-    largest_picture_bytes_ = std::max(largest_picture_bytes_, bytes);
-    total_picture_bytes_ += bytes;
+void TileSource::check(size_t row) const {
+  const auto is_side = [](int32_t side) { return side > 0 && side <= kMaxImageSide; };
+  if (!is_side(index_.sizes[2 * row]) || !is_side(index_.sizes[2 * row + 1])) {
+    throw FormatError("an image has an impossible size");
   }
-  if (tiles != index.lengths.size())
+  const Grid cells = grid(row);
+  const size_t first = index_.bounds[row], last = index_.bounds[row + 1];
+  if (first + static_cast<size_t>(cells.columns) * cells.rows != last ||
+      last > index_.lengths.size()) {
     throw FormatError("its images' sizes do not match their tiles");
+  }
+  const auto is_length = [](uint32_t length) { return length > 0 && length <= kMaxTileBytes; };
+  if (!std::all_of(index_.lengths.begin() + first, index_.lengths.begin() + last, is_length)) {
+    throw FormatError("a tile has an impossible size");
+  }
+}
+
+std::pair<uint64_t, uint64_t> TileSource::extent(size_t row) const {
+  const uint32_t* const lengths = index_.lengths.data();
+  return {index_.offsets[row], std::accumulate(lengths + index_.bounds[row],
+                                               lengths + index_.bounds[row + 1], uint64_t{0})};
 }
 
 TileSource::Grid TileSource::grid(size_t row) const {
@@ -78,14 +80,15 @@ Picture TileSource::picture(size_t row, Box<int> needed) const {
   return part;
 }
 
-void TileSource::list_tiles(size_t row, const Picture& picture, uint32_t sample,
-                            std::vector<Tile>& tiles) const {
+void TileSource::list_tiles(size_t row, const Piece* fetched, const Picture& picture,
+                            uint32_t sample, std::vector<Tile>& tiles) const {
   const Grid cells = grid(row);
   const Box<int>& region = picture.region;
   const int lines = cells.transposed ? cells.columns : cells.rows;
   const int per_line = cells.transposed ? cells.rows : cells.columns;
-  uint64_t offset = index_.offsets[row];
-  size_t number = first_tile_[row];
+  const ByteSource* const source = fetched ? fetched : file_.get();
+  uint64_t offset = fetched ? 0 : index_.offsets[row];
+  size_t number = index_.bounds[row];
   for (int line = 0; line < lines; ++line) {
     for (int place = 0; place < per_line; ++place, offset += index_.lengths[number++]) {
       const int x = (cells.transposed ? line : place) * cells.tile_width;
@@ -94,8 +97,14 @@ void TileSource::list_tiles(size_t row, const Picture& picture, uint32_t sample,
       const Box<int> box{x, y, std::min(x + cells.tile_width, region.x1),
                          std::min(y + cells.tile_height, region.y1)};
       const Placement placement{picture, box, cells.transposed};
-      tiles.push_back(
-          {this, offset, index_.lengths[number], index_.crcs[number], sample, placement, {}});
+      tiles.push_back({format_.get(),
+                       source,
+                       offset,
+                       index_.lengths[number],
+                       index_.crcs[number],
+                       sample,
+                       placement,
+                       {}});
     }
   }
 }
@@ -103,8 +112,9 @@ void TileSource::list_tiles(size_t row, const Picture& picture, uint32_t sample,
 void TileSource::prefetch(size_t row) const {
   __builtin_prefetch(&index_.offsets[row]);
   __builtin_prefetch(&index_.transposed[row]);
-  __builtin_prefetch(&index_.lengths[first_tile_[row]]);
-  __builtin_prefetch(&index_.crcs[first_tile_[row]]);
+  const size_t first = std::min<size_t>(index_.bounds[row], index_.lengths.size());
+  __builtin_prefetch(index_.lengths.data() + first);
+  __builtin_prefetch(index_.crcs.data() + first);
 }
 
 }  // namespace filmstrip

@@ -1,7 +1,8 @@
-// An archive as the core sees it: its bytes, and an index of the tiles in them.
+// A column of images as the core sees it: an index of its tiles, and the file that they lie in.
 #pragma once
 
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "hevc/tile_format.h"
@@ -10,11 +11,10 @@
 
 namespace filmstrip {
 
-class TileSource;
-
 // One tile on its way from the file to the picture store.
 struct Tile {
-  const TileSource* source;
+  const hevc::TileFormat* format;
+  const ByteSource* source;
   uint64_t offset;
   uint32_t length, crc;
   uint32_t sample;  // in its job
@@ -24,7 +24,7 @@ struct Tile {
   int read_error = 0;            // an errno, if the cause is not the archive
 };
 
-// Immutable, and safe to use from any thread.
+// Immutable, and safe to use from any thread. Making one reads none of the index.
 class TileSource {
  public:
   // Borrowed: the arrays must outlive the source.
@@ -32,28 +32,33 @@ class TileSource {
     Span<uint64_t> offsets;  // of each image's first tile; the others follow it
     Span<int32_t> sizes;     // each image's width and height
     Span<bool> transposed;
+    Span<uint32_t> bounds;         // where each image's tiles start in the next two, and their end
     Span<uint32_t> lengths, crcs;  // of each tile
   };
 
-  // Throws FormatError if the index does not add up.
-  TileSource(std::unique_ptr<const ByteSource> bytes,
+  // A streamed archive has no `file`. Sources with one `number` have the same images.
+  TileSource(std::shared_ptr<const ByteSource> file, uint32_t number,
              std::shared_ptr<const hevc::TileFormat> format, Index index);
-  TileSource(const TileSource&) = delete;
-  TileSource& operator=(const TileSource&) = delete;
 
-  const ByteSource& bytes() const { return *bytes_; }
+  const std::shared_ptr<const ByteSource>& file() const { return file_; }
+  uint32_t number() const { return number_; }
   const hevc::TileFormat& format() const { return *format_; }
   size_t images() const { return index_.offsets.size(); }
-  size_t largest_picture_bytes() const { return largest_picture_bytes_; }
-  size_t total_picture_bytes() const { return total_picture_bytes_; }
+
+  // Throws FormatError unless the image's entries add up. Only then may the methods below be used.
+  void check(size_t row) const;
+
+  // Where in the file an image's tiles start, and their length together.
+  std::pair<uint64_t, uint64_t> extent(size_t row) const;
 
   // An image's picture, with no memory yet: whole, or just the part of its tiles that covers
   // `needed`.
   Picture picture(size_t row) const;
   Picture picture(size_t row, Box<int> needed) const;
 
-  // Appends the tiles that make up one of those pictures, in file order.
-  void list_tiles(size_t row, const Picture& picture, uint32_t sample,
+  // Appends the tiles that make up one of those pictures, in file order. A `fetched` piece holds
+  // the image's extent, and is read in place of the file.
+  void list_tiles(size_t row, const Piece* fetched, const Picture& picture, uint32_t sample,
                   std::vector<Tile>& tiles) const;
 
   // A shuffled batch finds none of its index in the CPU's caches. This lets the misses overlap.
@@ -63,11 +68,10 @@ class TileSource {
   struct Grid;
   Grid grid(size_t row) const;
 
-  std::unique_ptr<const ByteSource> bytes_;
+  std::shared_ptr<const ByteSource> file_;
+  uint32_t number_;
   std::shared_ptr<const hevc::TileFormat> format_;
   Index index_;
-  std::vector<uint32_t> first_tile_;
-  size_t largest_picture_bytes_ = 0, total_picture_bytes_ = 0;
 };
 
 }  // namespace filmstrip

@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike, NDArray
 
 def crc32c(data: Any, crc: int = 0) -> int: ...
 def crc32c_of_pieces(data: Any, starts: ArrayLike, lengths: ArrayLike) -> NDArray[np.uint32]: ...
-def retry_delay(error: int, retries: int) -> float | None: ...
 def cpu_kernels() -> list[str]: ...
 def take_kernels_run() -> set[tuple[str, str]]: ...
 def decode_tiles(
@@ -19,6 +18,23 @@ def decode_tiles(
 def kernel_architectures() -> str: ...
 def kernel_compiler() -> str: ...
 
+class ByteSource:
+    def read_into(self, offset: int, buffer: Any) -> bool:
+        """Whether the bytes exist. An error that may pass is retried, and then an OSError."""
+
+class FileSource(ByteSource):
+    def __init__(self, descriptor: int) -> None: ...
+
+class PathSource(ByteSource):
+    def __init__(self, path: bytes, identity: tuple[int, int] | None = None) -> None: ...
+
+class Piece(ByteSource):
+    def __init__(self, data: Any) -> None: ...
+    def __bytes__(self) -> bytes: ...
+
+def read_pieces(extents: Sequence[tuple[ByteSource, int, int]]) -> list[Piece | None]:
+    """Each extent has an offset and a length. None stands for any that was not read."""
+
 class TileFormat:
     def __init__(self, parameter_sets: bytes, filler: bytes) -> None: ...
     def splice(self, tiles: Sequence[bytes], rows: int) -> bytes: ...
@@ -26,14 +42,18 @@ class TileFormat:
 class TileSource:
     def __init__(
         self,
-        file: Any,
+        file: ByteSource | None,
+        number: int,
         format: TileFormat,
         offsets: NDArray[np.uint64],
         sizes: NDArray[np.int32],
         transposed: NDArray[np.bool_],
+        bounds: NDArray[np.uint32],
         lengths: NDArray[np.uint32],
         crcs: NDArray[np.uint32],
     ) -> None: ...
+    def check(self) -> None: ...
+    def extent(self, row: int) -> tuple[int, int]: ...
     @property
     def sizes(self) -> NDArray[np.int32]: ...
 
@@ -108,22 +128,24 @@ class Ticket:
 class Pipeline:
     def __init__(
         self,
-        sources: Sequence[TileSource],
+        formats: Sequence[TileFormat],
         backend: Backend,
-        batch_size: int = 1,
-        stores: int = 1,
-        cache_bytes: int = 0,
+        batch_bytes: int,
+        stores: int,
+        cache_bytes: int,
     ) -> None: ...
     def push(
         self,
-        sources: ArrayLike,
+        sources: list[TileSource],
         rows: ArrayLike,
         views: Sequence[tuple[Any, *_Canvas] | tuple[Any, *_Canvas, Chains | None]],
         outputs: object,
+        fetched: Sequence[Piece | None] = (),
     ) -> Ticket:
         """A view is a plan, the first sample's output, and any steps that follow the warp.
 
         `outputs` owns the memory at those addresses, and is held until the batch is over.
+        `fetched` has the tiles of each image whose source has no file.
         """
     def stats(self) -> dict[str, float]: ...
     @property

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 _MASK = 2**64 - 1
 _GOLDEN = 0x9E3779B97F4A7C15  # this and the multipliers below are SplitMix64's
+_FEISTEL_ROUNDS = 6
 
 
 def _mix(z: NDArray[Any]) -> NDArray[Any]:
@@ -27,6 +28,24 @@ def hash_integers(*values: int) -> int:
     for value in values:
         state = _mix(state + ((int(value) + _GOLDEN) & _MASK))
     return int(state[0])
+
+
+def permuted(values: NDArray[Any], counts: NDArray[Any], keys: NDArray[np.uint64]) -> NDArray[Any]:
+    """Where a random permutation of `range(count)` sends each value. Its key chooses it.
+
+    It is a Feistel network on enough bits, applied again while the result is too large.
+    """
+    halves = ((np.frexp(np.maximum(counts - 1, 1))[1] + 1) // 2).astype(np.uint64)
+    result, at = values.astype(np.uint64), np.arange(len(values))
+    while len(at):
+        half, key = halves[at], keys[at]
+        mask = (np.uint64(1) << half) - np.uint64(1)
+        left, right = result[at] >> half, result[at] & mask
+        for number in range(_FEISTEL_ROUNDS):
+            left, right = right, left ^ (_mix((right * 8 + number) * _GOLDEN + key) & mask)
+        result[at] = left << half | right
+        at = at[result[at].view(np.int64) >= counts[at]]
+    return result.view(np.int64)
 
 
 class Draws:

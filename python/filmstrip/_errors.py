@@ -10,6 +10,7 @@ from types import FrameType
 
 # What would move a terminal's cursor, break a line or turn the direction of writing.
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_SIZE = re.compile(r"(\d+\.?\d*|\.\d+) *(?:([kmgt])(i?))?b?")
 
 
 class Error(Exception):
@@ -94,3 +95,17 @@ def check_integer(name: str, value: object, minimum: int, maximum: int | None = 
             return number
     span = f"of at least {minimum}" if maximum is None else f"from {minimum} to {maximum}"
     raise ArgumentError(f"{name} must be an integer {span}, not {value!r}")
+
+
+def check_bytes(name: str, value: object) -> int:
+    """A count of bytes, from a number or a text such as "8GB" or "512 MiB"."""
+    if isinstance(value, Integral) and not isinstance(value, bool):
+        count = check_integer(name, value, 0)
+    elif isinstance(value, str) and (match := _SIZE.fullmatch(value.strip().lower())):
+        number, prefix, binary = match.groups()
+        count = int(float(number) * (1024 if binary else 1000) ** " kmgt".index(prefix or " "))
+    else:
+        raise ArgumentError(
+            f"{name} must be a whole number of bytes, or such as '8GB', not {value!r}"
+        )
+    return min(count, sys.maxsize)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import math
 import os
 import threading
 from collections.abc import Sequence
-from weakref import WeakKeyDictionary
 
 from filmstrip import _core
 from filmstrip._archive import Archive
-from filmstrip._archive.kinds import TILES, further_images
+from filmstrip._archive.kinds import IMAGE
 
 _local = threading.local()
 
@@ -32,27 +32,28 @@ def open_pipeline(
     stores: int = 1,
     cache_bytes: int = 0,
 ) -> _core.Pipeline:
-    sources = [archives[number].tiles_of(name) for number, name in _sources(archives)]
-    return _core.Pipeline(sources, backend, batch_size, stores, cache_bytes)
+    """Reads no archive's index: the headers bound the size of the decoded pictures."""
+    formats = list({archive.header.tile_format: archive for archive in archives}.values())
+    total = sum(map(_picture_bytes, archives))
+    usual = total * batch_size // sum(map(len, archives))
+    natives = [archive.native_format for archive in formats]
+    return _core.Pipeline(natives, backend, usual, stores, min(cache_bytes, total))
 
 
-def _sources(archives: Sequence[Archive]) -> list[tuple[int, str]]:
-    """A pipeline's sources: each archive's first images, and then all the further ones."""
-    firsts = [(number, TILES) for number in range(len(archives))]
-    return firsts + [
-        (n, name) for n, a in enumerate(archives) for name in further_images(a.columns)
-    ]
-
-
-def source_numbers(archives: Sequence[Archive], column: str) -> list[int]:
-    """The number that a pipeline of these archives knows each one's image column by."""
-    return [number for number, (_, name) in enumerate(_sources(archives)) if name == column]
+def _picture_bytes(archive: Archive) -> int:
+    tile = archive.header.tile_format
+    scales = (column.scale for column in archive.columns.values() if column.kind is IMAGE)
+    tiles = archive.contents.tiles * sum(math.ceil(scale) ** 2 for scale in scales)
+    return tiles * tile.width * tile.height * 3 // 2
 
 
 def threadless_pipeline(archive: Archive) -> _core.Pipeline:
-    """The calling thread's own decoder for an archive, for single images."""
-    pipelines = vars(_local).setdefault("pipelines", WeakKeyDictionary())
-    pipeline: _core.Pipeline | None = pipelines.get(archive)
+    """The calling thread's own decoder for an archive's format, for single images."""
+    pipelines, key = (
+        vars(_local).setdefault("pipelines", {}),
+        (archive.header.tile_format, cpu_kernel()),
+    )
+    pipeline: _core.Pipeline | None = pipelines.get(key)
     if pipeline is None or not pipeline.usable:
-        pipeline = pipelines[archive] = open_pipeline([archive], cpu_backend(0))
+        pipeline = pipelines[key] = open_pipeline([archive], cpu_backend(0))
     return pipeline

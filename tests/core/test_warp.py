@@ -30,7 +30,7 @@ def render(archive, rows, plan, kernel, channels_last=False, cache_bytes=0, stat
     memory = torch.full((len(rows) * 3 * height * width + 2,), 77, dtype=plan.dtype)
     out = memory[1:-1]
     view = (plan, width, height, WARP_DTYPES.index(plan.dtype), channels_last, out.data_ptr())
-    assert pipeline.push([0] * len(rows), rows, [view], memory).pull() == {}
+    assert pipeline.push([archive.tiles] * len(rows), rows, [view], memory).pull() == {}
     assert memory[0] == memory[-1] == 77
     if stats is not None:
         stats.update(pipeline.stats())

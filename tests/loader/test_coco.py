@@ -5,6 +5,7 @@ import runpy
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import torch
 from pycocotools import mask as rle
@@ -139,7 +140,7 @@ def test_boxes_alone_are_still_format_1(coco, tmp_path):
         tmp_path,
         lambda objects: [each.update(segmentation=[], keypoints=[]) for each in objects],
     )
-    assert Archive(path).schema.metadata[b"filmstrip.version"] == b"1"
+    assert pa.ipc.open_file(path).schema.metadata[b"filmstrip.version"] == b"1"
     assert batch(path, ["iscrowd"])[0][1].tolist() == [0, 1]
 
 

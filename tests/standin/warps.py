@@ -23,22 +23,24 @@ def assert_random_warps_match(folder, kind, rounds):
     with stream.active():
         for number in range(rounds):
             plan = random_plan(archive, rng, kind)
-            exact = _render(on_gpu, plan, stream.empty)
-            expected = _render(reference, plan, lambda shape, dtype: torch.empty(shape))
+            exact = _render(on_gpu, archive, plan, stream.empty)
+            expected = _render(reference, archive, plan, lambda shape, dtype: torch.empty(shape))
             torch.testing.assert_close(exact, expected, atol=0.02, rtol=0)
 
             plan.dtype = WARP_DTYPES[number // 2 % len(WARP_DTYPES)]
             cast = exact.round().clamp(0, 255) if plan.dtype == torch.uint8 else exact
-            assert torch.equal(_render(on_gpu, plan, stream.empty, number % 2), cast.to(plan.dtype))
+            assert torch.equal(
+                _render(on_gpu, archive, plan, stream.empty, number % 2), cast.to(plan.dtype)
+            )
 
 
-def _render(pipeline, plan, empty, channels_last=False):
+def _render(pipeline, archive, plan, empty, channels_last=False):
     """Writes at an odd address, between guard values."""
     count, (width, height) = len(plan), plan.size[0].tolist()
     memory = empty([count * 3 * height * width + 2], plan.dtype).fill_(77)
     start = memory.data_ptr() + plan.dtype.itemsize
     view = (plan, width, height, WARP_DTYPES.index(plan.dtype), channels_last, start)
-    assert pipeline.push([0] * count, range(count), [view], memory).pull() == {}
+    assert pipeline.push([archive.tiles] * count, range(count), [view], memory).pull() == {}
     memory = memory.cpu()
     assert memory[0] == memory[-1] == 77
     if channels_last:

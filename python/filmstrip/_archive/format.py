@@ -8,6 +8,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any
 
 import pyarrow as pa
@@ -94,6 +95,12 @@ def encode_metadata(header: Header, contents: Contents) -> dict[bytes, bytes]:
     }
 
 
+@lru_cache(maxsize=8)
+def _shared(classes: tuple[str, ...]) -> tuple[str, ...]:
+    """The shards of a set hold one copy of its class names."""
+    return classes
+
+
 def decode_metadata(metadata: Mapping[bytes, bytes]) -> tuple[Header, Contents, str]:
     """The header, contents and fingerprint. A ValueError completes the sentence "It ..."."""
     if not metadata.keys() & {VERSION_KEY, HEADER_KEY}:
@@ -120,7 +127,7 @@ def decode_metadata(metadata: Mapping[bytes, bytes]) -> tuple[Header, Contents, 
             Column(str(entry["name"]), KINDS[entry["kind"]], Fraction(entry["scale"]))
             for entry in document.get("columns", ())
         )
-        classes, settings = tuple(document["classes"]), dict(document["settings"])
+        classes, settings = _shared(tuple(document["classes"])), dict(document["settings"])
         header = Header(tile_format, classes, settings, columns)
         contents = Contents(
             int(document["images"]), int(document["tiles"]), dict(document["checksums"])

@@ -1,4 +1,4 @@
-"""Finds where in an Arrow IPC file the blob columns' bytes lie.
+"""Finds where an Arrow IPC file's columns lie, and makes arrays of their bytes.
 
 pyarrow gives values, not file offsets, unless the file is mapped; and a mapped file that shrinks
 kills the process. The offsets are a few fields of two FlatBuffers tables, so they are read here.
@@ -6,20 +6,28 @@ kills the process. The offsets are a few fields of two FlatBuffers tables, so th
 
 from __future__ import annotations
 
-import os
 import struct
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
 
 MAGIC = b"ARROW1"
+_TRAILER = 4 + len(MAGIC)  # the footer's length comes first
 _CONTINUATION = b"\xff\xff\xff\xff"
 
 # Field numbers, from Arrow's File.fbs and Message.fbs.
 _FOOTER_RECORD_BATCHES = 3
 _MESSAGE_HEADER = 2
+_BATCH_NODES = 1
 _BATCH_BUFFERS = 2
 _BATCH_COMPRESSION = 3
 
-_BUFFERS_PER_BLOB = 3  # validity, offsets, bytes
+Read = Callable[[range], Any]
+"""Gives those bytes of a file."""
 
 
 class CompressedError(ValueError):
@@ -60,30 +68,95 @@ class _Table:
         return list(struct.iter_unpack(layout, self.data[start:end]))
 
 
-def read_footer(descriptor: int, size: int) -> tuple[int, bytes]:
-    """The footer's offset and bytes."""
-    trailer = size - len(MAGIC) - 4
-    length = int.from_bytes(os.pread(descriptor, 4, trailer), "little")
-    if length > trailer:
+class Layout(NamedTuple):
+    """One record batch. Each column has a node for itself and one for each type nested in it."""
+
+    nodes: NDArray[np.int64]  # each one's length and nulls
+    buffers: NDArray[np.int64]  # each one's start and stop in the file
+
+    def span(self, buffers: range) -> range:
+        """The part of the file that holds these buffers."""
+        bounds = self.buffers[buffers.start : buffers.stop]
+        return range(bounds.min(), bounds.max()) if len(bounds) else range(0)
+
+
+class Place(NamedTuple):
+    """A column's nodes and buffers, by their numbers in a layout."""
+
+    nodes: range
+    buffers: range
+
+
+def read_footer(read: Read, size: int, guess: int = _TRAILER) -> bytes | None:
+    """The file's end from its footer on, or None if it has none. A good `guess` saves a read."""
+    tail = bytes(read(range(max(size - guess, 0), size)))
+    if not tail.endswith(MAGIC) or size < 2 * len(MAGIC):
+        return None
+    length = int.from_bytes(tail[-_TRAILER : -len(MAGIC)], "little") + _TRAILER
+    if length > size:
         raise ValueError("its footer is longer than the file")
-    return trailer - length, os.pread(descriptor, length, trailer - length)
+    if length > len(tail):
+        return bytes(read(range(size - length, size - len(tail)))) + tail
+    return tail[-length:]
 
 
-def locate_blobs(descriptor: int, size: int, count: int) -> list[list[range]]:
-    """For each record batch, the bytes of each of its first `count` columns, which are binary."""
-    footer = _Table(read_footer(descriptor, size)[1], 0).follow()
-    batches = []
-    for offset, head, body in footer.structs(_FOOTER_RECORD_BATCHES, "<QI4xQ"):
-        if offset + head + body > size:
-            raise ValueError("a record batch lies past the end of the file")
-        message = os.pread(descriptor, head, offset).removeprefix(_CONTINUATION)[4:]
-        batch = _Table(message, 0).follow().table(_MESSAGE_HEADER)
-        if batch.has(_BATCH_COMPRESSION):
-            raise CompressedError
-        buffers = batch.structs(_BATCH_BUFFERS, "<QQ")
-        blobs = buffers[_BUFFERS_PER_BLOB - 1 :: _BUFFERS_PER_BLOB][:count]
-        if len(blobs) < count or any(start + length > body for start, length in blobs):
-            raise ValueError("a column lies outside its record batch")
-        base = offset + head
-        batches.append([range(base + start, base + start + length) for start, length in blobs])
-    return batches
+def read_schema(footer: bytes) -> pa.Schema:
+    return pa.ipc.open_file(pa.py_buffer(MAGIC + bytes(2) + footer)).schema
+
+
+def find_messages(footer: bytes, size: int) -> list[tuple[range, int]]:
+    """Where each record batch's metadata lies, and the length of the body that follows it."""
+    blocks = _Table(footer, 0).follow().structs(_FOOTER_RECORD_BATCHES, "<QI4xQ")
+    if any(offset + head + body > size for offset, head, body in blocks):
+        raise ValueError("a record batch lies past the end of the file")
+    return [(range(offset, offset + head), body) for offset, head, body in blocks]
+
+
+def read_layout(message: bytes, body: range) -> Layout:
+    batch = _Table(message.removeprefix(_CONTINUATION)[4:], 0).follow().table(_MESSAGE_HEADER)
+    if batch.has(_BATCH_COMPRESSION):
+        raise CompressedError
+    nodes, buffers = batch.structs(_BATCH_NODES, "<qq"), batch.structs(_BATCH_BUFFERS, "<QQ")
+    if any(start + length > len(body) for start, length in buffers):
+        raise ValueError("a column lies outside its record batch")
+    if not all(0 <= nulls <= length for length, nulls in nodes):
+        raise ValueError("a column has an impossible length")
+    bounds = np.array(buffers, np.int64).reshape(-1, 2).cumsum(axis=1) + body.start
+    return Layout(np.array(nodes, np.int64).reshape(-1, 2), bounds)
+
+
+def place_columns(schema: pa.Schema) -> dict[str, Place]:
+    places, nodes, buffers = {}, range(0), range(0)
+    for field in schema:
+        counts = [_buffer_count(each) for each in _nested(field.type)]
+        nodes = range(nodes.stop, nodes.stop + len(counts))
+        buffers = range(buffers.stop, buffers.stop + sum(counts))
+        places[field.name] = Place(nodes, buffers)
+    return places
+
+
+def make_array(
+    data_type: pa.DataType, place: Place, layout: Layout, data: pa.Buffer, origin: int
+) -> pa.Array:
+    """A column of one record batch, not yet validated. `data` is the file from `origin` on."""
+    nodes = layout.nodes[place.nodes][::-1].tolist()
+    bounds = (layout.buffers[place.buffers][::-1] - origin).tolist()
+
+    def make(kind: pa.DataType) -> pa.Array:
+        (length, nulls), count = nodes.pop(), _buffer_count(kind)
+        buffers = [data[slice(*bounds.pop())] for _ in range(count)] or [None]
+        buffers[0] = buffers[0] if nulls else None
+        children = [make(kind.field(number).type) for number in range(kind.num_fields)]
+        return pa.Array.from_buffers(kind, length, buffers, nulls, children=children)
+
+    return make(data_type)
+
+
+def _nested(data_type: pa.DataType) -> Iterator[pa.DataType]:
+    yield data_type
+    for number in range(data_type.num_fields):
+        yield from _nested(data_type.field(number).type)
+
+
+def _buffer_count(data_type: pa.DataType) -> int:
+    return 0 if pa.types.is_null(data_type) else int(data_type.num_buffers)

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import os
-import re
 import shlex
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
-from itertools import pairwise
+from functools import cache, lru_cache, wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -19,28 +17,54 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from filmstrip import _core
-from filmstrip._archive import ipc
+from filmstrip._archive import indexes, ipc
 from filmstrip._archive.checksums import ColumnChecksum
+from filmstrip._archive.files import File, LocalFile
 from filmstrip._archive.format import IMAGE_FIELDS, TileFormat, decode_metadata
-from filmstrip._archive.kinds import TILES, blob_names, columns_among
-from filmstrip._errors import ArchiveError, ArchiveNotFoundError, DamagedImageError, Error
+from filmstrip._archive.kinds import IMAGE, TILES, blob_names, columns_among
+from filmstrip._errors import ArchiveError, DamagedImageError, Error
+
+_Value = TypeVar("_Value")
+
+# The types that are read from a local file row by row, and whether each is a string.
+_TEXT = {pa.string(): True, pa.large_string(): True, pa.binary(): False, pa.large_binary(): False}
+
+_numbers = itertools.count()
+
+
+def _kept(method: Callable[[Archive, str], _Value]) -> Callable[[Archive, str], _Value]:
+    """Keeps what a method makes of a column, for as long as the file's memory does."""
+
+    @wraps(method)
+    def recall(archive: Archive, name: str) -> _Value:
+        memory, key = archive.file.memory, (archive._number, method, name)
+        value: _Value | None = memory.get(key)
+        if value is None:
+            with archive.reading():
+                value = memory[key] = method(archive, name)
+        return value
+
+    return recall
 
 
 class Archive:
-    """An open archive. Columns are read at first use.
+    """An open archive. Columns are read at first use, from any thread and after a fork."""
 
-    The file stays open, so replacing or deleting it disturbs no reader. All reads name their
-    offset, which makes them safe from any thread and after a fork.
-    """
+    file: File
 
     def __init__(self, path: str | os.PathLike[str], fingerprint: str | None = None) -> None:
-        self.path = Path(path).absolute()
-        self._file = self._open()
-        self.size: int = self._file.size()
-        self._check_magic()
+        if Path(path).is_dir():
+            raise ArchiveError(f"{Path(path).absolute()} is a folder. {_build_command(path)}")
+        self._open(LocalFile(Path(path).absolute()), fingerprint)
+        self.layouts()
+
+    def _open(self, file: File, fingerprint: str | None) -> None:
+        self.file, self.path, self.size = file, file.path, file.size
         with self.reading():
-            self.schema = _retrying(pa.ipc.open_file, self._file).schema
-            metadata, names = self.schema.metadata or {}, self.schema.names
+            footer = self._read_footer()
+            schema, self._messages = ipc.read_schema(footer), ipc.find_messages(footer, self.size)
+            metadata, names = schema.metadata or {}, schema.names
+            self.schema, self._places = _shared(schema.remove_metadata().serialize().to_pybytes())
         try:
             self.header, self.contents, self.fingerprint = decode_metadata(metadata)
         except ValueError as error:
@@ -49,29 +73,23 @@ class Archive:
             raise ArchiveError(f"{self.path} was replaced by another archive after it was opened")
 
         self.columns = columns_among(self.contents.checksums, self.header.columns)
-        blobs = self._blob_names = blob_names(self.columns)
         fields = (field for column in self.columns.values() for field in column.fields)
         missing = {field.name for field in (*IMAGE_FIELDS, *fields)} - set(names)
-        if missing or names != [*blobs, *self.contents.checksums]:
+        if missing or names != [*blob_names(self.columns), *self.contents.checksums]:
             raise self.damaged("its columns are not the ones that it was built with")
         if not 0 < self.contents.images <= self.contents.tiles <= self.size:
             raise self.damaged("its header counts more images than the file can hold")
-        with self.reading():
-            self._blobs = _retrying(ipc.locate_blobs, self.fileno(), self.size, len(blobs))
-        self._columns: dict[str, pa.ChunkedArray] = {}
-        self._arrays: dict[str, NDArray[Any]] = {}
-        self._extents: dict[str, tuple[NDArray[np.int64], NDArray[np.int64]]] = {}
-        self._longest: dict[str, int] = {}
-        self._tiles: dict[str, _core.TileSource] = {}
+        self._number = next(_numbers)
+        self._sources = {n: next(_numbers) for n, c in self.columns.items() if c.kind is IMAGE}
+        self._layouts: list[ipc.Layout] | None = None
+        plain = (field for field in self.schema if field.name not in self.columns)
+        self._text = {f.name: _TEXT[f.type] for f in plain if file.source and f.type in _TEXT}
 
     def __len__(self) -> int:
         return self.contents.images
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Archive, (self.path, self.fingerprint)
-
-    def fileno(self) -> int:
-        return int(self._file.fileno())
 
     def damaged(self, cause: str) -> ArchiveError:
         return ArchiveError(f"{self.path} is damaged: {cause}")
@@ -86,61 +104,86 @@ class Archive:
         except ArchiveError:
             return f"image {row} of {self.path}"
 
+    def layouts(self) -> list[ipc.Layout]:
+        """Of the record batches."""
+        if self._layouts is None:
+            spans = [span for span, _ in self._messages]
+            with self.reading():
+                (messages,) = self.file.stored(
+                    "layouts", lambda: [pa.array(map(bytes, self.file.read_all(spans)))]
+                )
+                self._layouts = [
+                    ipc.read_layout(message.as_py(), range(span.stop, span.stop + body))
+                    for message, (span, body) in zip(messages, self._messages, strict=True)
+                ]
+        return self._layouts
+
+    def data_spans(self, name: str) -> list[range]:
+        """Where each record batch has the bytes of a column of blobs or text."""
+        return [layout.span(self._places[name].buffers[-1:]) for layout in self.layouts()]
+
     def scan(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        """The named columns, a record batch at a time.
+        """The named columns in the file's order, a record batch at a time.
 
         A wrong checksum is raised after the last batch: trust nothing before then. The blob
         columns are passed on unchecked, as their CRCs are columns of their own.
         """
-        options = pa.ipc.IpcReadOptions(
-            included_fields=sorted(map(self.schema.names.index, names)), use_threads=False
-        )
-        checked = [name for name in names if name not in self._blob_names]
+        runs = [list(run) for on, run in itertools.groupby(self._places, names.__contains__) if on]
+        checked = (name for name in names if name in self.contents.checksums)
         with self.reading():
-            reader = _retrying(pa.ipc.open_file, self._file, options=options)
-            checksums = {name: ColumnChecksum(self.schema.field(name).type) for name in checked}
-        for number in range(len(self._blobs)):
+            schema = pa.schema([self.schema.field(name) for run in runs for name in run])
+            checksums = {name: ColumnChecksum(schema.field(name).type) for name in checked}
+            spans = [self._span(layout, run) for layout in self.layouts() for run in runs]
+            pieces = zip(spans, self.file.read_all(spans), strict=True)
+        for layout in self.layouts():
             with self.reading():
-                batch = _retrying(reader.get_batch, number)
+                arrays = [
+                    ipc.make_array(
+                        schema.field(name).type, self._places[name], layout, data, at.start
+                    )
+                    for run, (at, data) in zip(runs, pieces, strict=False)
+                    for name in run
+                ]
+                batch = pa.record_batch(arrays, schema=schema)
                 batch.validate(full=True)
                 for name, checksum in checksums.items():
                     checksum.update(batch[name])
             yield batch
-        if len(self._blobs) > 1:
+        if len(self._messages) > 1:
             pa.default_memory_pool().release_unused()  # it would keep tens of megabytes
         for name, checksum in checksums.items():
             if checksum.hexdigest() != self.contents.checksums[name]:
                 raise self.damaged(f"column {name!r} fails its checksum")
 
+    @_kept
     def column(self, name: str) -> pa.ChunkedArray:
-        if name not in self._columns:
-            self._columns[name] = pa.chunked_array([batch[name] for batch in self.scan([name])])
-        return self._columns[name]
+        chunks = self.file.stored(f"column {name}", lambda: [b[0] for b in self.scan([name])])
+        return pa.chunked_array(chunks)
 
-    def cell(self, name: str, row: int) -> Any:
-        return self.column(name)[row].as_py()
-
-    def longest_inner_list(self, name: str) -> int:
-        """Of a column of lists of lists."""
-        if name not in self._longest:
-            lengths = pc.list_value_length(pc.list_flatten(self.column(name)))
-            self._longest[name] = pc.max(lengths).as_py() or 0
-        return self._longest[name]
-
+    @_kept
     def array(self, name: str) -> NDArray[Any]:
         """A column of numbers without nulls, as one read-only array."""
-        if name not in self._arrays:
+
+        def join() -> indexes.Table:
             values, filled = None, 0
-            with self.reading():
-                for batch in self.scan([name]):
-                    part = batch[name].to_numpy(zero_copy_only=False)
-                    values = np.empty(len(self), part.dtype) if values is None else values
-                    values[filled : filled + len(part)] = part
-                    filled += len(part)
+            for batch in self.scan([name]):
+                part = batch[0].to_numpy(zero_copy_only=False)
+                values = np.empty(len(self), part.dtype) if values is None else values
+                values[filled : filled + len(part)] = part
+                filled += len(part)
             assert values is not None, "an empty column fails its checksum"
-            values.flags.writeable = False
-            self._arrays[name] = values
-        return self._arrays[name]
+            return [values]
+
+        return self._table(f"array {name}", join)[0]
+
+    @_kept
+    def has_nulls(self, name: str) -> bool:
+        return any(layout.nodes[self._places[name].nodes.start, 1] for layout in self.layouts())
+
+    @_kept
+    def longest_inner_list(self, name: str) -> int:
+        """Of a column of lists of lists."""
+        return pc.max(pc.list_value_length(pc.list_flatten(self.column(name)))).as_py() or 0
 
     @property
     def sizes(self) -> NDArray[np.int32]:
@@ -151,111 +194,62 @@ class Archive:
     def tiles(self) -> _core.TileSource:
         return self.tiles_of(TILES)
 
+    @property
+    def native_format(self) -> _core.TileFormat:
+        with self.reading():
+            return _native_format(self.header.tile_format)
+
+    @_kept
     def tiles_of(self, name: str) -> _core.TileSource:
         """The index of an image column's tiles, in the form that the core reads by."""
-        if name not in self._tiles:
-            self._tiles.setdefault(name, self._index_tiles(name))
-        return self._tiles[name]
 
-    def _index_tiles(self, name: str) -> _core.TileSource:
-        column, place = self.columns[name], self._blob_names.index(name)
-        parts = {column.part(field.name): field.name for field in column.kind.index}
-        images, tiles = len(self), self.contents.tiles
-        if name != TILES:
-            tiles = sum(len(b[0].flatten()) for b in self.scan([column.part("tile_lengths")]))
-        offsets, sizes = np.empty(images, np.uint64), np.empty((images, 2), np.int32)
-        lengths, crcs = np.empty(tiles, np.uint32), np.empty(tiles, np.uint32)
-        transposed = np.empty(images, np.bool_)
-        rows = cells = slice(0, 0)
-        with self.reading():
-            for number, batch in enumerate(self.scan(list(parts))):
-                batch = batch.rename_columns(parts)
-                bounds = batch["tile_lengths"].offsets.to_numpy()
-                bounds = bounds - bounds[0]
-                rows = slice(rows.stop, rows.stop + batch.num_rows)
-                cells = slice(cells.stop, cells.stop + bounds[-1])
-                lengths[cells] = batch["tile_lengths"].flatten().to_numpy()
-                crcs[cells] = batch["tile_crcs"].flatten().to_numpy()
-                totals = np.add.reduceat(lengths[cells], bounds[:-1])
-                offsets[rows] = _starts(self._blobs[number][place], totals)
-                sizes[rows, 0], sizes[rows, 1] = batch["width"], batch["height"]
-                transposed[rows] = batch["transposed"].to_numpy(zero_copy_only=False)
-            if (rows.stop, cells.stop) != (images, tiles):
-                raise ValueError("its header miscounts its images or tiles")
-            tile_format = _native_format(self.header.tile_format)
-            return _core.TileSource(
-                self._file, tile_format, offsets, sizes, transposed, lengths, crcs
-            )
+        def source(table: indexes.Table) -> _core.TileSource:
+            offsets, sizes, transposed, *tiles = table
+            images = offsets, sizes.reshape(-1, 2), transposed.view(np.bool_)
+            number = self._sources[name]
+            return _core.TileSource(self.file.source, number, self.native_format, *images, *tiles)
+
+        def checked() -> indexes.Table:
+            source(table := indexes.index_tiles(self, name)).check()
+            return table
+
+        return source(self._table(f"tiles {name}", checked))
+
+    @_kept
+    def extents(self, name: str) -> indexes.Table:
+        """Where each row of blobs or text starts in the file, and its length; text has CRCs too."""
+        index = indexes.index_blobs if name in self.columns else indexes.index_text
+        return self._table(f"extents {name}", lambda: index(self, name))
+
+    def extent(self, name: str, row: int) -> tuple[int, int]:
+        """One row's offset and length."""
+        if name in self._sources:
+            return self.tiles_of(name).extent(row)
+        offsets, lengths, *_ = self.extents(name)
+        return offsets.item(row), lengths.item(row)
 
     def blob(self, name: str, row: int) -> bytes:
         """One image's bytes in a blob column that is checked whole, such as its mask's PNG."""
-        offset, length = (int(each[row]) for each in self.extents(name))
-        crc = int(self.array(self.columns[name].part("crc"))[row])
-        with self.reading():
-            data: bytes = _retrying(os.pread, self.fileno(), length, offset)
-        if _core.crc32c(data) != crc:
+        data = self._read_row(name, row)
+        if _core.crc32c(data) != self.array(self.columns[name].part("crc"))[row]:
             raise self.damaged_image(row, f"its {name} fails its checksum")
         return data
 
-    def extents(self, name: str) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """Where in the file each row of a blob column starts, and its length."""
-        if name not in self._extents:
-            column, place = self.columns[name], self._blob_names.index(name)
-            with self.reading():
-                lengths = [_row_lengths(batch[0]) for batch in self.scan([column.fields[1].name])]
-                starts = [_starts(b[place], n) for b, n in zip(self._blobs, lengths, strict=True)]
-            self._extents[name] = (
-                np.concatenate(starts).view(np.int64),
-                np.concatenate(lengths, dtype=np.int64),
-            )
-        return self._extents[name]
+    def reads_by_row(self, name: str) -> bool:
+        """Whether `cell` reads a column from the file, and does not hold it."""
+        return name in self._text
 
-    def read_blobs(self, offsets: NDArray[np.int64], lengths: NDArray[np.int64]) -> pa.Array:
-        """These extents as a column, unchecked. Neighbours are read at once."""
-        bounds = np.concatenate([[0], np.cumsum(lengths)])
-        data = pa.allocate_buffer(int(bounds[-1]))
-        runs = [0, *(np.flatnonzero(np.diff(offsets) != lengths[:-1]) + 1).tolist(), len(offsets)]
-        with self.reading():
-            for first, last in pairwise(runs):
-                part, offset = memoryview(data)[bounds[first] : bounds[last]], int(offsets[first])
-                while part:
-                    if not (count := _retrying(os.preadv, self.fileno(), [part], offset)):
-                        raise ValueError("it ends before its images do")
-                    part, offset = part[count:], offset + count
-        return pa.Array.from_buffers(
-            pa.large_binary(), len(offsets), [None, pa.py_buffer(bounds), data]
-        )
-
-    def _open(self) -> pa.NativeFile:
-        if self.path.is_dir():
-            raise ArchiveError(f"{self.path} is a folder. {self._build_command()}")
-        try:
-            return pa.OSFile(os.fsencode(self.path))
-        except FileNotFoundError:
-            raise ArchiveNotFoundError(f"there is no archive at {self.path}") from None
-        except OSError as error:
-            raise ArchiveError(f"cannot open {self.path}: {error}") from None
-
-    def _build_command(self) -> str:
-        paths = shlex.join(map(str, (self.path, self.path.with_suffix(".arrow"))))
-        return f"Make an archive of it with: filmstrip build {paths}"
-
-    def _check_magic(self) -> None:
-        if not self.size:
-            raise ArchiveError(f"{self.path} is empty")
-        with self.reading():
-            head = _retrying(os.pread, self.fileno(), 8, 0)
-            tail = _retrying(
-                os.pread, self.fileno(), len(ipc.MAGIC), max(self.size - len(ipc.MAGIC), 0)
-            )
-        if head[4:] == b"ftyp":
-            raise ArchiveError(
-                f"{self.path} is an MP4 file, like Benzina's archives. {self._build_command()}"
-            )
-        if not ipc.MAGIC.startswith(head[: len(ipc.MAGIC)]):
-            raise ArchiveError(f"{self.path} is not a filmstrip archive: it starts with {head!r}")
-        if tail != ipc.MAGIC or self.size < 2 * len(ipc.MAGIC):
-            raise ArchiveError(f"{self.path} is truncated: it ends before its footer does")
+    def cell(self, name: str, row: int, piece: _core.Piece | None = None) -> Any:
+        """A value of a plain column. `piece` is its `extent`, if that has been read."""
+        if not self.reads_by_row(name):
+            return self.column(name)[row].as_py()
+        _, lengths, crcs = self.extents(name)
+        if lengths[row] == indexes.NULL_LENGTH:
+            return None
+        data = self._read_row(name, row) if piece is None else bytes(piece)
+        if _core.crc32c(data) != crcs[row]:
+            raise self.damaged(f"column {name!r} fails its checksum")
+        return data.decode() if self._text[name] else data
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -276,45 +270,50 @@ class Archive:
                 raise self.damaged(str(error)) from error
             raise ArchiveError(f"cannot read {self.path}: {error}") from error
 
+    def _table(self, label: str, make: Callable[[], indexes.Table]) -> indexes.Table:
+        arrays = self.file.stored(label, lambda: [pa.array(each) for each in make()])
+        return [each.to_numpy(zero_copy_only=False) for each in arrays]
 
-def _retrying(read: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """Retries a read whose error may pass, as the core does for tiles."""
-    retries = 0
-    while True:
-        try:
-            return read(*args, **kwargs)
-        except OSError as error:
-            # Where Arrow wraps one of its errors in another, only the message keeps the errno.
-            wrapped = re.search(r"Detail: \[errno (\d+)\]", str(error))
-            code = error.errno or (int(wrapped[1]) if wrapped else 0)
-            if not code:
-                raise
-            if (delay := _core.retry_delay(code, retries)) is None:
-                raise OSError(code, os.strerror(code)) from error
-            time.sleep(delay)
-            retries += 1
+    def _span(self, layout: ipc.Layout, run: Sequence[str]) -> range:
+        """Neighbouring columns are read at once."""
+        first, last = self._places[run[0]].buffers, self._places[run[-1]].buffers
+        return layout.span(range(first.start, last.stop))
+
+    def _read_row(self, name: str, row: int) -> bytes:
+        offset, length = self.extent(name, row)
+        with self.reading():
+            return bytes(self.file.read(range(offset, offset + length)))
+
+    def _read_footer(self) -> bytes:
+        return ipc.read_footer(self.file.read, self.size) or self._refuse()
+
+    def _refuse(self) -> NoReturn:
+        """Says what a file without a footer is."""
+        head = bytes(self.file.read(range(min(self.size, 8))))
+        if not head:
+            raise ArchiveError(f"{self.path} is empty")
+        if head[4:] == b"ftyp":
+            command = _build_command(self.path)
+            raise ArchiveError(f"{self.path} is an MP4 file, like Benzina's archives. {command}")
+        if not ipc.MAGIC.startswith(head[: len(ipc.MAGIC)]):
+            raise ArchiveError(f"{self.path} is not a filmstrip archive: it starts with {head!r}")
+        raise ArchiveError(f"{self.path} is truncated: it ends before its footer does")
+
+
+def _build_command(source: str | os.PathLike[str]) -> str:
+    path = Path(source).absolute()
+    paths = shlex.join(map(str, (path, path.with_suffix(".arrow"))))
+    return f"Make an archive of it with: filmstrip build {paths}"
+
+
+@lru_cache(maxsize=8)
+def _shared(serialized: bytes) -> tuple[pa.Schema, dict[str, ipc.Place]]:
+    """The shards of a set hold one schema."""
+    schema = pa.ipc.read_schema(pa.py_buffer(serialized))
+    return schema, ipc.place_columns(schema)
 
 
 @cache
 def _native_format(tile_format: TileFormat) -> _core.TileFormat:
     """Archives of equal formats get one object, so they can share strips and decoders."""
     return _core.TileFormat(tile_format.parameter_sets, tile_format.filler)
-
-
-def _row_lengths(lengths: pa.Array) -> NDArray[Any]:
-    """Of a column that has a length for each row, or for each of its tiles."""
-    if not pa.types.is_list(lengths.type):
-        return np.asarray(lengths)
-    bounds = lengths.offsets.to_numpy()
-    return np.asarray(
-        np.add.reduceat(lengths.flatten().to_numpy(), bounds[:-1] - bounds[0], dtype=np.uint32)
-    )
-
-
-def _starts(blob: range, lengths: NDArray[np.unsignedinteger]) -> NDArray[np.uint64]:
-    """The file offsets of pieces that lie end to end in a blob."""
-    starts = np.full(len(lengths) + 1, blob.start, np.uint64)
-    starts[1:] += np.cumsum(lengths, dtype=np.uint64)
-    if starts[-1] > blob.stop:
-        raise ValueError("its lengths add up to more than their column holds")
-    return starts[:-1]

@@ -63,7 +63,7 @@ def find_damage(
         except ArchiveError as error:
             found.append(error)
     with archive.reading():
-        sealed = seal_holds(archive.fileno(), advance)
+        sealed = seal_holds(archive.file.read, archive.size, advance)
     if found:  # the tiles' checksums are columns too, so they could blame the wrong images
         return found
     try:

@@ -16,6 +16,7 @@ from filmstrip._archive import Archive
 from filmstrip._archive.format import IMAGE_FIELDS
 from filmstrip._archive.kinds import blob_names, bookkeeping
 from filmstrip._archive.locate import Location, locate
+from filmstrip._archive.rows import read_blobs
 from filmstrip._archive.verify import damaged_images
 from filmstrip._archive.writer import rows_that_fill
 from filmstrip._builder.classes import Classes, read_classes
@@ -231,7 +232,7 @@ def _batches(
         chosen = rows[start : start + rows_that_fill(sizes[start:])]
         batch = small.take(chosen)
         for name, (offsets, lengths) in extents.items():
-            batch = batch.append_column(name, old.read_blobs(offsets[chosen], lengths[chosen]))
+            batch = batch.append_column(name, read_blobs(old, offsets[chosen], lengths[chosen]))
         # The copy gets a new seal, which must not vouch for old damage.
         if damage := next(damaged_images(old, batch, chosen), None):
             raise damage

@@ -30,7 +30,6 @@ def _facts(path: Path) -> dict[str, Any]:
     import numpy as np
 
     from filmstrip._archive import Archive
-    from filmstrip._archive.format import VERSION_KEY
     from filmstrip._archive.kinds import TILES, bookkeeping
 
     archive = Archive(path)
@@ -43,7 +42,7 @@ def _facts(path: Path) -> dict[str, Any]:
 
     return {
         "path": str(archive.path),
-        "format_version": int(archive.schema.metadata[VERSION_KEY]),
+        "format_version": header.version,
         "images": len(archive),
         "unlabelled": int((labels < 0).sum()),
         "bytes": archive.size,

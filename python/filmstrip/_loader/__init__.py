@@ -10,12 +10,14 @@ Each entry imports only from the entries below it, and tests/loader/test_structu
     options           the loader's arguments, checked and frozen
     order             which samples come next, with which random draws, and where to resume
     buckets           `BucketSampler`
+    shares            one rank's part of any sampler, as Accelerate deals it out
+    sampler           `Sampler`
+    blocks            which of a dataset's samples are neighbours in an archive
     catalog           finds the archive and row behind an index of a Subset or ConcatDataset
     dataset           `Dataset`
     layout            which columns an item has, and whether it is a tuple or a dict
-    shares            one rank's part of any sampler, as Accelerate deals it out
-    sampler           `Sampler`
+    windows           the windowed shuffle, for streaming
     render            one request to the core: its images, its plan and its columns
     device            where decoding and warping run, and the transfer to the training loop
-    concurrency       background threads, the global random generators, Ctrl-C and exit
+    concurrency       torch's thread pools, the global random generators, Ctrl-C and exit
 """

@@ -115,8 +115,7 @@ class BucketSampler(torch.utils.data.Sampler[list[int]]):
 
     def _batches(self, buckets: Integers, steps: _Steps, epoch: int) -> Iterator[BucketBatch]:
         sampler, rank, ranks = self.sampler, self.sampler.rank, self.sampler.num_replicas
-        over_all_ranks = Sampler(sampler.dataset, sampler.shuffle, sampler.seed, num_replicas=1)
-        order = over_all_ranks._order(epoch)
+        order = np.asarray(sampler._dealt(epoch, range(len(buckets))))
         positions = np.argsort(buckets[order], kind="stable")
         # A step comes when one of its images would. Always the first would put rare buckets early.
         draws = Draws.at(hash_integers(sampler.seed, epoch), np.arange(len(steps.starts)))

@@ -59,6 +59,22 @@ def archives_within(dataset: Any, depth: int = 4) -> Iterator[Archive]:
                     yield from archives_within(value, depth - 1)
 
 
+def unwrapped(dataset: Any) -> Any:
+    """A dataset without wrappers that probably has the same images at the same indices, or None.
+
+    It is a guess, so it may only steer what is fetched early.
+    """
+    if not find_wrapper(dataset):
+        return dataset
+    if isinstance(dataset, Dataset):
+        inner = [Dataset.__new__(Dataset)]
+        vars(inner[0]).update(vars(dataset))
+    else:
+        inner = [each for each in getattr(dataset, "__dict__", {}).values() if _kind(each)]
+    same = (each for each in inner if not find_wrapper(each) and len(each) == len(dataset))
+    return next(same, None)
+
+
 class Catalog:
     """A dataset without wrappers, flattened.
 
@@ -73,6 +89,7 @@ class Catalog:
         self._dataset = dataset
         self._copy = copy
         self._sources: dict[str, int] = {}
+        self._numeric: dict[str, bool] = {}
         self._length = len(dataset)
         self._resolve = self._resolver(dataset)
         self.layout = self.parts[0]._layout
@@ -100,8 +117,8 @@ class Catalog:
 
     def find(self, indices: ArrayLike) -> tuple[Integers, Images]:
         """Each index's place in `parts`, and the images."""
-        parts, *where = self._resolve(checked_indices(indices, len(self)))
-        return parts, Images(self.archives, *where)
+        parts, sources, rows, stored = self._resolve(checked_indices(indices, len(self)))
+        return parts, Images(self.archives, sources, rows, stored, self._numeric)
 
     def _source(self, archive: Archive) -> int:
         if archive.fingerprint not in self._sources:

@@ -23,7 +23,9 @@ from filmstrip._archive import Archive
 from filmstrip._archive.format import COMPUTED_COLUMNS
 from filmstrip._archive.kinds import bookkeeping
 from filmstrip._archive.locate import Location, locate
-from filmstrip._errors import ArchiveError, ArgumentError, warn
+from filmstrip._archive.remote.streaming import open_streamed
+from filmstrip._background import in_parallel
+from filmstrip._errors import ArchiveError, ArgumentError, check_bytes, warn
 from filmstrip._loader.concurrency import generators
 from filmstrip._loader.concurrency.entry import entry_point
 from filmstrip._loader.layout import Columns, Layout
@@ -31,11 +33,13 @@ from filmstrip._loader.render.cast import Cast
 from filmstrip._loader.render.columns import Moving, columns_of
 from filmstrip._loader.render.images import Images, Integers
 from filmstrip._loader.render.request import Renderer
+from filmstrip._loader.windows import Windows, fitting_window
 from filmstrip._native import threadless_pipeline
 from filmstrip.transforms._base import global_draws
 from filmstrip.transforms._program import Program, translated
 
 _LISTS = ("targets", "samples")  # an entry for each image, made at first use
+_MIN_STREAM_BYTES = 100_000
 
 # Shared with forked workers, which are new every epoch, so that only the first of them warns.
 _warned_of_stock_loader = mmap.mmap(-1, 1)
@@ -56,6 +60,8 @@ class Dataset(torch.utils.data.Dataset[Any]):
         target_transform: a function that replaces each item's first column.
         columns: the names of stored columns, or "index" or "homography". With a dict from keys to
             names, in which "image" names the image, items and batches are dicts.
+        stream: a budget on the local disk, such as "200GB". Archives are then read from their
+            server as they are needed. Without it, each is first copied whole.
     """
 
     @entry_point
@@ -65,8 +71,9 @@ class Dataset(torch.utils.data.Dataset[Any]):
         transform: Callable[..., Any] | None = None,
         target_transform: Callable[[Any], Any] | None = None,
         columns: Columns = ("label",),
+        stream: int | str | None = None,
     ) -> None:
-        self._archives = [Archive(each) for each in locate(path)]
+        self._archives = _open_archives(path, stream)
         self._starts = np.cumsum([0, *map(len, self._archives)])
         self._chosen: Integers | None = None
         self._compiled: tuple[object, str, Program] | None = None
@@ -86,7 +93,8 @@ class Dataset(torch.utils.data.Dataset[Any]):
                 raise ArchiveError(
                     f"{archive.path} and {first.path} differ in the kinds or scales of {names}"
                 )
-            if archive.header.classes != first.header.classes:
+            classes = archive.header.classes
+            if classes is not first.header.classes and classes != first.header.classes:
                 raise ArchiveError(
                     f"{archive.path} and {first.path} have different classes, so their labels "
                     "would clash: build them with --classes-from, or `filmstrip merge` them"
@@ -132,7 +140,8 @@ class Dataset(torch.utils.data.Dataset[Any]):
     @cached_property
     def samples(self) -> list[tuple[str, int]]:
         """Each image's name, under `root`, and its label."""
-        names = [name for archive in self._archives for name in archive.column("name").to_pylist()]
+        columns = in_parallel(lambda archive: archive.column("name").to_pylist(), self._archives)
+        names = [name for column in columns for name in column]
         rows = self._images(np.arange(len(self))).indices.tolist()
         paths = (f"{self.root}{os.sep}{names[row]}" for row in rows)
         return self._guarded("samples", list(zip(paths, self.targets, strict=True)))
@@ -195,6 +204,17 @@ class Dataset(torch.utils.data.Dataset[Any]):
         if not self._compiled or self._compiled[0] is not transform or self._compiled[1] != text:
             self._compiled = (transform, text, Program(transform, *how))
         return self._compiled[2]
+
+
+def _open_archives(path: Location | Iterable[Location], stream: int | str | None) -> list[Archive]:
+    if stream is None:
+        return [Archive(each) for each in locate(path)]
+    if (budget := check_bytes("stream", stream)) < _MIN_STREAM_BYTES:
+        raise ArgumentError(f"stream is a budget on the disk of at least 100kB, not {stream!r}")
+    archives = open_streamed(path, budget)
+    window = min(fitting_window(archives) or 1, sum(map(len, archives)))
+    archives[0].stream.block_rows = Windows.of(window, 1).block_rows
+    return list(archives)
 
 
 def _subclass_reads(kind: type[Dataset], name: str) -> bool:

@@ -229,6 +229,8 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         self.seed, iteration, cursor = checkpoint.load(state_dict, self._run())
         self._namesakes_only = not checkpoint.PLANNER.items() <= state_dict.items()
         self._schedule.samplers.reseed(self.seed)
+        if cursor.batches and not cursor.finished:
+            self._schedule.samplers.keep_windows(cursor.epoch, cursor.windows)
         self._schedule.resume(cursor, iteration)
 
     @property

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
-import sys
 from collections.abc import Callable, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from functools import partial
@@ -16,7 +14,7 @@ from torch.utils.data import IterableDataset, default_collate
 
 from filmstrip._archive import Archive
 from filmstrip._archive.locate import Location, locate
-from filmstrip._errors import ArgumentError, check_choice, check_integer
+from filmstrip._errors import ArgumentError, check_bytes, check_choice, check_integer
 from filmstrip._loader.catalog import archives_within
 from filmstrip._loader.device.engine import EngineOptions
 from filmstrip._loader.device.transfer import DeviceLike, parse_device
@@ -25,7 +23,6 @@ from filmstrip._loader.sampler import SEED_RANGE
 from filmstrip._plan import WARP_DTYPES
 from filmstrip.transforms._batch import BatchTransform
 
-_SIZE = re.compile(r"(\d+\.?\d*|\.\d+) *(?:([kmgt])(i?))?b?")
 _USUAL_BATCH_SIZE = 256  # to size the picture stores by, if a batch sampler does not say
 _LAYOUTS = (None, torch.contiguous_format, torch.channels_last)
 _FOR_TORCH = ("multiprocessing_context", "prefetch_factor", "persistent_workers")
@@ -94,7 +91,7 @@ def read_options(loader: Any) -> Options:
             threads=None if threads is None else check_integer("threads", threads, 1, 1024),
             batch_size=int(size) if isinstance(size, Integral) else _USUAL_BATCH_SIZE,
             multibuffering=check_integer("multibuffering", loader.multibuffering, 1, 1024),
-            cache_bytes=_parse_bytes("cache", loader.cache),
+            cache_bytes=0 if loader.cache is None else check_bytes("cache", loader.cache),
         ),
         num_workers=check_integer("num_workers", loader.num_workers, 0),
         worker_init=_worker_init(loader),
@@ -113,7 +110,10 @@ def check_dataset(dataset: Any) -> None:
 
 def open_copy(dataset: Any, location: Location) -> Archive | None:
     """The archive that the `path` argument names, unless it is the dataset's own."""
-    own, path = list(archives_within(dataset)), locate(location)[0].absolute()
+    own = list(archives_within(dataset))
+    if any(archive.path == location for archive in own):  # a streamed one must not be copied
+        return None
+    path = locate(location)[0].absolute()
     if any(archive.path == path for archive in own):
         return None
     copy = Archive(path)
@@ -122,22 +122,6 @@ def open_copy(dataset: Any, location: Location) -> Archive | None:
             f"path must be the dataset's archive or a copy of it, and {path} is not"
         )
     return copy
-
-
-def _parse_bytes(name: str, value: object) -> int:
-    """A count of bytes, from a number or a text such as "8GB" or "512 MiB"."""
-    if value is None:
-        return 0
-    if isinstance(value, Integral) and not isinstance(value, bool):
-        count = check_integer(name, value, 0)
-    elif isinstance(value, str) and (match := _SIZE.fullmatch(value.strip().lower())):
-        number, prefix, binary = match.groups()
-        count = int(float(number) * (1024 if binary else 1000) ** " kmgt".index(prefix or " "))
-    else:
-        raise ArgumentError(
-            f"{name} must be a whole number of bytes, or such as '8GB', not {value!r}"
-        )
-    return min(count, sys.maxsize)
 
 
 def _worker_init(loader: Any) -> Callable[[int], None] | None:

@@ -14,10 +14,10 @@ import numpy as np
 import torch
 from torch.utils.data.dataloader import DataLoader as TorchDataLoader
 
-from filmstrip import _cuda
+from filmstrip import _cuda, _shutdown
 from filmstrip._errors import ArgumentError, Error, check_integer
 from filmstrip._loader.catalog import find_wrapper
-from filmstrip._loader.concurrency import generators, shutdown
+from filmstrip._loader.concurrency import generators
 from filmstrip._loader.concurrency.entry import entry_point
 from filmstrip._loader.device.transfer import (
     DeviceLike,
@@ -193,7 +193,7 @@ def _in_background(
         room.put(True)
         answers.put(False)
 
-    thread = shutdown.start_thread(fetch, "filmstrip-prefetch", stop)
+    thread = _shutdown.start_thread(fetch, "filmstrip-prefetch", stop)
     try:
         while not isinstance(item := ready.get(), StopIteration):
             if isinstance(item, BaseException):

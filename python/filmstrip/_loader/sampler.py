@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sized
+from collections.abc import Callable, Iterator, Sized
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,10 @@ from torch.utils.data import DistributedSampler, RandomSampler
 
 from filmstrip._draws import hash_integers
 from filmstrip._errors import ArgumentError, check_integer
+from filmstrip._loader.blocks import default_window, find_blocks
+from filmstrip._loader.windows import Integers, LazyOrder, WindowedLap, Windows
+
+Indices = NDArray[np.integer] | LazyOrder
 
 SEED_RANGE = (-(2**63), 2**64 - 1)
 _CHUNK = 4096
@@ -59,33 +64,63 @@ class EpochSampler(EpochCounter):
         # As a generator it starts at the first `next`: Lightning calls `set_epoch` after `iter`.
         order = self._order(self._start_epoch())
         for start in range(0, len(order), _CHUNK):
-            yield from order[start : start + _CHUNK].tolist()
+            yield from np.asarray(order[start : start + _CHUNK]).tolist()
 
-    def _order(self, epoch: int) -> NDArray[np.integer]:
+    def _order(self, epoch: int) -> Indices:
         raise NotImplementedError
 
 
-class Shuffle(EpochSampler, RandomSampler):
+class ShufflingSampler(EpochSampler):
+    """It shuffles within a window if it was given one, or if its dataset is streamed."""
+
+    shuffle = True
+    window: int | None = None
+    _shared_by = 1  # the ranks that a `Share` deals its order out to
+    _resumed: tuple[int, Windows | None] | None = None  # an epoch, and how it was begun
+
+    def _windows(self, epoch: int) -> Windows | None:
+        if self._resumed and self._resumed[0] == epoch:
+            return self._resumed[1]
+        dataset, ranks = self._dataset, getattr(self, "num_replicas", 1) * self._shared_by
+        size = self.shuffle and len(dataset) and (self.window or default_window(dataset, ranks))
+        return Windows.of(min(size, len(dataset)), ranks) if size else None
+
+    @property
+    def _dataset(self) -> Any:
+        raise NotImplementedError
+
+    def _windowed_laps(self, windows: Windows, seed: int) -> Callable[[int], WindowedLap]:
+        blocks = find_blocks(self._dataset, windows.block_rows)
+        return cache(lambda number: WindowedLap(blocks, windows, hash_integers(seed, number)))
+
+
+class Shuffle(ShufflingSampler, RandomSampler):
     """All the images on every rank. Frameworks see a `RandomSampler`, and so they shard it."""
 
     def __init__(self, data_source: Sized, seed: int) -> None:
         RandomSampler.__init__(self, data_source)
         self.seed = seed
 
-    def _order(self, epoch: int) -> NDArray[np.integer]:
+    @property
+    def _dataset(self) -> Any:
+        return self.data_source
+
+    def _order(self, epoch: int) -> Indices:
         seed = self.seed
         if self.generator is not None:  # Accelerate sets one, to make the ranks agree
             seed = int(torch.randint(2**63 - 1, (), generator=self.generator))
+        if windows := self._windows(epoch):
+            return LazyOrder(self._windowed_laps(windows, seed)(epoch), len(self.data_source))
         return _lap(len(self.data_source), seed, epoch)
 
 
-class Sampler(EpochSampler, DistributedSampler[int]):
+class Sampler(ShufflingSampler, DistributedSampler[int]):
     """A `DistributedSampler` that also works in one process, and advances its own epoch.
 
     An epoch is one global order, the same for any number of ranks, dealt out to them in turn.
 
     Args:
-        dataset: only its length is used.
+        dataset: anything that has a length.
         shuffle: whether to shuffle, anew for each run through the dataset.
         seed: of the order. It must be the same on every rank.
         drop_last: make the ranks equal by leaving out the last few samples.
@@ -94,6 +129,9 @@ class Sampler(EpochSampler, DistributedSampler[int]):
         length: the samples in an epoch, over all ranks. Epochs then take consecutive stretches
             of an endless stream of runs through the dataset.
         num_replicas, rank: by default those of `torch.distributed`, looked up when needed.
+        window: shuffle blocks of neighbouring images, and then mix within this many, counted
+            over all ranks. A streamed dataset has one by default, which fits its budget. The
+            order is then the same for 1, 2, 3, 4, 6 or 12 ranks, but not for every number.
     """
 
     def __init__(
@@ -106,6 +144,7 @@ class Sampler(EpochSampler, DistributedSampler[int]):
         length: int | None = None,
         num_replicas: int | None = None,
         rank: int | None = None,
+        window: int | None = None,
     ) -> None:
         if not isinstance(dataset, Sized):
             raise ArgumentError(f"Sampler needs a dataset that has a length, not {dataset!r}")
@@ -122,6 +161,9 @@ class Sampler(EpochSampler, DistributedSampler[int]):
         if rank is not None:
             rank = check_integer("rank", rank, 0, num_replicas and num_replicas - 1)
         self._num_replicas, self._rank = num_replicas, rank
+        self.window = None if window is None else check_integer("window", window, 1)
+        if self.window and not shuffle:
+            raise ArgumentError(f"window={window} is a way to shuffle, so it needs shuffle=True")
 
     @property
     def num_replicas(self) -> int:  # type: ignore[override]
@@ -154,13 +196,33 @@ class Sampler(EpochSampler, DistributedSampler[int]):
     def __len__(self) -> int:
         return self.num_samples
 
-    def _order(self, epoch: int) -> NDArray[np.integer]:
+    @property
+    def _dataset(self) -> Any:
+        return self.dataset
+
+    def _order(self, epoch: int) -> Indices:
+        return self._dealt(epoch, range(self.rank, self.total_size, self.num_replicas))
+
+    def _dealt(self, epoch: int, positions: range) -> Indices:
+        """These positions of the global order, which starts again after its end."""
         count = len(self.dataset)
         if not count:
             return _lap(0, None, 0)
         size = self.length or count
         first, offset = divmod(epoch * size, count)
+        if windows := self._windows(epoch):
+            lap = self._windowed_laps(windows, self.seed)
+
+            def at(own: Integers) -> Integers:
+                numbers, found = np.divmod(
+                    offset + (positions.start + own * positions.step) % size, count
+                )
+                for number in np.unique(numbers).tolist():
+                    found[numbers == number] = lap(first + number)(found[numbers == number])
+                return found
+
+            return LazyOrder(at, len(positions))
         seed = self.seed if self.shuffle else None
-        laps = [_lap(count, seed, first + lap) for lap in range(-(-(offset + size) // count))]
-        order = np.resize(np.concatenate(laps)[offset : offset + size], self.total_size)
-        return order[self.rank :: self.num_replicas]
+        laps = [_lap(count, seed, first + n) for n in range(-(-(offset + size) // count))]
+        order = np.resize(np.concatenate(laps)[offset : offset + size], positions.stop)
+        return order[positions.start :: positions.step]

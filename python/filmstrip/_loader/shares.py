@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from torch.utils.data import DistributedSampler
 
 from filmstrip._draws import hash_integers
 from filmstrip._loader.concurrency.generators import Seeder, borrowing
-from filmstrip._loader.sampler import EpochSampler
+from filmstrip._loader.sampler import EpochSampler, Indices, ShufflingSampler
+from filmstrip._loader.windows import Integers, LazyOrder
 
 
 class Share(EpochSampler, DistributedSampler[int]):
@@ -27,6 +29,8 @@ class Share(EpochSampler, DistributedSampler[int]):
     ) -> None:
         self.source, self.batch_size, self.end = source, batch_size, end
         self.rank, self.num_replicas, self.seed = rank, ranks, seed
+        if isinstance(source, ShufflingSampler):
+            source._shared_by = ranks
 
     def __len__(self) -> int:
         steps, left = divmod(len(self.source), self.batch_size * self.num_replicas)
@@ -34,18 +38,24 @@ class Share(EpochSampler, DistributedSampler[int]):
         last = {"pad": self.batch_size * (left > 0), "drop": 0, "keep": kept}
         return steps * self.batch_size + last[self.end]
 
-    def _order(self, epoch: int) -> NDArray[np.integer]:
+    def _order(self, epoch: int) -> Indices:
         def listed(seed_with: Seeder) -> NDArray[np.integer]:
             seed_with(hash_integers(self.seed, epoch))
             getattr(self.source, "set_epoch", int)(epoch)
             return np.fromiter(self.source, np.int64)
 
-        order: NDArray[np.integer] = (
-            self.source._order(epoch)
-            if isinstance(self.source, EpochSampler)
-            else borrowing(listed)
-        )
-        step, place = np.divmod(np.arange(len(self)), self.batch_size)
-        return order.take(
-            (step * self.num_replicas + self.rank) * self.batch_size + place, mode="wrap"
-        )
+        source = self.source
+        order = source._order(epoch) if isinstance(source, EpochSampler) else borrowing(listed)
+        if isinstance(order, LazyOrder):
+            return LazyOrder(partial(self._in_turn, order), len(self))
+        return order.take(self._positions(np.arange(len(self))), mode="wrap")
+
+    def _positions(self, own: Integers) -> Integers:
+        step, place = np.divmod(own, self.batch_size)
+        return np.asarray((step * self.num_replicas + self.rank) * self.batch_size + place)
+
+    def _in_turn(self, order: LazyOrder, own: Integers) -> Integers:
+        """Whole steps of a windowed order are dealt a sample at a time, to keep lanes on ranks."""
+        whole = own // self.batch_size < len(order) // (self.batch_size * self.num_replicas)
+        positions = np.where(whole, own * self.num_replicas + self.rank, self._positions(own))
+        return order.at(positions % len(order))

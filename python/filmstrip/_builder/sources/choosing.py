@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from filmstrip._archive.locate import expand, natural_order
+from filmstrip._archive.names import expand, natural_order
 from filmstrip._builder.content import as_path, required_file
 from filmstrip._builder.items import Source
 from filmstrip._builder.sources.benzina import open_benzina

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from filmstrip._background import Task
 from filmstrip._loader.batches.assemble import Batch, indexed_batch, rendered_batch, run_users_code
 from filmstrip._loader.batches.finish import finish_batch
+from filmstrip._loader.batches.read_ahead import ReadAhead, start_reading_ahead
 from filmstrip._loader.batches.rendering import Rendering, plan
 from filmstrip._loader.batches.resources import Resources
 from filmstrip._loader.batches.route import Route, WorkerJob
 from filmstrip._loader.batches.workers import BatchTimeoutError, Workers, targets_from_new_worker
-from filmstrip._loader.concurrency.background import Task
 from filmstrip._loader.concurrency.generators import borrowing
 from filmstrip._loader.device.transfer import PendingBatch
 from filmstrip._loader.order.orders import Order
@@ -47,6 +48,7 @@ class Feed:
         self.route, self._resources = route, resources
         self._transfer = resources.transfer(route.options.device)
         self._workers: Workers | None = None
+        self._ahead: ReadAhead | None = None
         self._plans: dict[int, Task[list[Request]]] = {}  # by position in the pass
         self._jobs: dict[int, _Job | Exception] = {}
         if route.renders_here:
@@ -58,6 +60,7 @@ class Feed:
 
     def start(self, current: Pass) -> None:
         self._pass, route, init = current, self.route, self.route.options.worker_init
+        self._ahead = start_reading_ahead(route, current, self._resources.warnings)
         runs_code_here = not route.options.num_workers or route.has_target_code
         if init and route.workers is WorkerJob.NOTHING and runs_code_here:
             borrowing(lambda seed_with: (seed_with(current.worker_seed), init(-1)))
@@ -66,6 +69,8 @@ class Feed:
         """None after the last batch."""
         if not (order := self._pass.orders.get(position)):
             return None
+        if self._ahead is not None:
+            self._await_blocks(self._ahead, position)
         if self.route.renders_here:
             return self._render(position)
         if self.route.workers is WorkerJob.BATCHES:
@@ -79,7 +84,17 @@ class Feed:
         for each in work:
             if isinstance(each, Task | _Job):
                 each.cancel()
+        if self._ahead is not None:
+            self._ahead.close()
         self._release_workers()
+
+    def _await_blocks(self, ahead: ReadAhead, position: int) -> None:
+        if self.route.workers is not WorkerJob.NOTHING and self._workers is None:
+            self._workers_at(position)  # they are forked before any thread is in a request
+        try:
+            ahead.wait(position, self.route.options.timeout)
+        except TimeoutError:
+            raise BatchTimeoutError(self.route.options.timeout) from None
 
     def _render(self, position: int) -> Batch:
         self._top_up(position)
@@ -126,6 +141,8 @@ class Feed:
 
     def _top_up(self, first: int) -> None:
         for position in range(first, first + self.route.options.engine.multibuffering):
+            if position > first and self._ahead and not self._ahead.has_come(position):
+                return
             if position not in self._jobs and (order := self._pass.orders.get(position)):
                 try:
                     self._jobs[position] = self._push(order, self._plans.pop(position, None))

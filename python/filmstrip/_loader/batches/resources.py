@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
+from filmstrip._background import Background
 from filmstrip._loader.batches.advice import Warnings
 from filmstrip._loader.batches.route import Pixels, Route
 from filmstrip._loader.batches.workers import Workers, signature
 from filmstrip._loader.catalog import Catalog
-from filmstrip._loader.concurrency.background import Background
 from filmstrip._loader.device.engine import Engine, start, start_on_cpu
 from filmstrip._loader.device.transfer import DeviceLike, DeviceTransfer, choose_device
 

@@ -1,1 +1,1 @@
-"""What threads share: background work, the global random generators, Ctrl-C and exit."""
+"""What threads share: torch's thread pools, the global random generators, Ctrl-C and exit."""

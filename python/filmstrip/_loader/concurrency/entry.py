@@ -10,7 +10,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import torch
 
-from filmstrip._loader.concurrency import shutdown
+from filmstrip import _shutdown
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -31,11 +31,11 @@ def entry_point(function: Callable[_Arguments, _Result]) -> Callable[_Arguments,
 
 def _call(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     if threading.current_thread() is not threading.main_thread():
-        shutdown.count_call(1)
+        _shutdown.count_call(1)
         try:
             return function(*args, **kwargs)
         finally:
-            shutdown.count_call(-1)
+            _shutdown.count_call(-1)
 
     # Python only prints an exception that is raised in a finaliser, and one may be running when
     # Ctrl-C comes. The hook that collects them is a C function, so it cannot be interrupted.

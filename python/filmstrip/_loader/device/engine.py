@@ -10,8 +10,8 @@ import torch
 
 from filmstrip import _core, _cuda
 from filmstrip._archive import Archive
+from filmstrip._background import Background
 from filmstrip._errors import DeviceError, warn
-from filmstrip._loader.concurrency.background import Background
 from filmstrip._loader.device.gpu import Gpu, Nvdec
 from filmstrip._loader.device.hints import with_hint
 from filmstrip._loader.device.slots import CudaSlots, HostSlots, Slots
@@ -57,10 +57,15 @@ class Engine:
     finisher: Background  # its threads start at the first task
 
 
+def local_ranks() -> int:
+    """Those on this machine, as torchrun counts them."""
+    ranks = os.environ.get("LOCAL_WORLD_SIZE", "")
+    return int(ranks) or 1 if ranks.isdigit() else 1
+
+
 def default_threads() -> int:
     """This process's share of the cores that it may use."""
-    ranks = os.environ.get("LOCAL_WORLD_SIZE", "")
-    share = len(os.sched_getaffinity(0)) // (int(ranks) or 1 if ranks.isdigit() else 1)
+    share = len(os.sched_getaffinity(0)) // local_ranks()
     return min(max(share, 1), _MAX_DEFAULT_THREADS)
 
 

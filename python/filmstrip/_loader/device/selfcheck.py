@@ -19,6 +19,8 @@ from torch import Tensor
 
 from filmstrip import _core, _cuda
 from filmstrip._archive import Archive
+from filmstrip._archive.kinds import TILES
+from filmstrip._archive.remote.streaming import StreamedArchive, fetch_rows
 from filmstrip._errors import DeviceError
 from filmstrip._native import open_pipeline
 from filmstrip._plan import WARP_DTYPES, Filter, Plan
@@ -55,7 +57,8 @@ class SelfCheck:
     def __init__(self, stream: _cuda.SideStream, archive: Archive) -> None:
         self._stream, self._archive = stream, archive
         count = min(len(archive), _CANDIDATES)
-        self._candidates = np.random.default_rng(0).choice(len(archive), count, replace=False)
+        within = count if isinstance(archive, StreamedArchive) else len(archive)  # few blocks
+        self._candidates = np.random.default_rng(0).choice(within, count, replace=False)
 
     def warp(self, backend: _core.Backend) -> None:
         """The CUDA kernels, given a backend that decodes on the CPU."""
@@ -142,7 +145,10 @@ class SelfCheck:
         ]
         # An ample store keeps the batch in one job, whose strips are then full.
         pipeline = open_pipeline([self._archive], backend, batch_size=4 * len(rows))
-        return pipeline.push(np.zeros_like(rows), rows, requests, outputs).pull()
+        fetched = fetch_rows([(self._archive, row) for row in rows.tolist()], TILES)
+        return pipeline.push(
+            [self._archive.tiles] * len(rows), rows, requests, outputs, fetched
+        ).pull()
 
 
 def _decoded(sizes: NDArray[np.int32]) -> _View:

@@ -17,6 +17,7 @@ from filmstrip._loader.order.sampler_chain import SamplerChain
 from filmstrip._loader.order.schedule import Cursor
 from filmstrip._loader.sampler import SEED_RANGE, Sampler, Shuffle
 from filmstrip._loader.shares import Share
+from filmstrip._loader.windows import Windows
 
 STATE_VERSION = 1
 # Note [Planners]: a transform draws other numbers when it is planned than when it runs in Python.
@@ -74,7 +75,8 @@ def _describe_sampler(samplers: SamplerChain) -> str:
                 f"BucketSampler(sizes={list(buckets.sizes)}, {settings}, pad={bool(sampler.pad)})"
             )
         if isinstance(sampler, Sampler):
-            return f"Sampler({settings}, length={sampler.length})"
+            window = f", window={sampler.window}" if sampler.window else ""
+            return f"Sampler({settings}, length={sampler.length}{window})"
         return f"DistributedSampler({settings})"
     if samplers.find(Shuffle) is not None:
         return "shuffle=True"
@@ -82,8 +84,10 @@ def _describe_sampler(samplers: SamplerChain) -> str:
 
 
 def save(run: Run, seed: int, iteration: int, cursor: Cursor) -> dict[str, Any]:
-    counts = {"seed": seed, "iteration": iteration}
-    return {"version": STATE_VERSION, **asdict(run), **counts, **asdict(cursor)}
+    counts, place = {"seed": seed, "iteration": iteration}, asdict(cursor)
+    if windows := place.pop("windows"):
+        place["windows"] = list(windows)
+    return {"version": STATE_VERSION, **asdict(run), **counts, **place}
 
 
 def load(state: Mapping[str, Any], run: Run) -> tuple[int, int, Cursor]:
@@ -103,15 +107,21 @@ def load(state: Mapping[str, Any], run: Run) -> tuple[int, int, Cursor]:
             how = _MISMATCHES[name].format(saved=state[name], here=here)
             raise ArgumentError(f"the loader's state was saved {how}")
     for name in ("seed", "iteration", *(field.name for field in fields(Cursor))):
-        if not _is_possible(name, state[name]):
+        if not _is_possible(name, state.get(name)):
             raise ArgumentError(f"the loader's state has an impossible {name}: {state[name]!r:.80}")
-    cursor = Cursor(**{field.name: state[field.name] for field in fields(Cursor)})
+    cursor = Cursor(
+        **{each.name: state[each.name] for each in fields(Cursor) if each.name in state}
+    )
+    cursor.windows = Windows(*cursor.windows) if cursor.windows else None
     return state["seed"], state["iteration"], cursor
 
 
 def _is_possible(name: str, value: object) -> bool:
     if name == "generator":
         return value is None or bool(re.fullmatch(r"(?:[0-9a-f]{2})+", str(value)))
+    if name == "windows":
+        numbers = value if isinstance(value, list | tuple) and len(value) == 2 else [0]
+        return value is None or all(type(each) is int and 0 < each < 2**40 for each in numbers)
     if name == "finished":
         return isinstance(value, bool)
     low, high = SEED_RANGE

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from filmstrip._draws import Draws, hash_integers
 from filmstrip._loader.buckets import BucketBatch
+from filmstrip._loader.windows import LazyOrder
 from filmstrip.transforms._buckets import Bucket
 
 # What draws are for. Saved states rely on these values, and on how keys are made below.
@@ -52,6 +53,8 @@ def make_orders(
         end = start + len(indices)
         if number >= first and end > start:
             keys = Draws.at(key, np.arange(start, end) * ranks + rank).keys
+            if isinstance(indices, LazyOrder):
+                indices = np.asarray(indices)
             # A batch sampler may refill the list or array that it has just given.
             own = indices.clone() if isinstance(indices, Tensor) else copy.copy(indices)
             yield Order(number, own, keys, bucket)

@@ -9,12 +9,27 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import BatchSampler, DistributedSampler, RandomSampler, SequentialSampler
+from torch.utils.data import (
+    BatchSampler,
+    DistributedSampler,
+    RandomSampler,
+    SequentialSampler,
+    SubsetRandomSampler,
+    WeightedRandomSampler,
+)
 
 from filmstrip._loader.buckets import BucketSampler
 from filmstrip._loader.concurrency.generators import Seeder, borrowing, get_states
-from filmstrip._loader.sampler import EpochCounter, EpochSampler, Sampler, Shuffle, process_group
+from filmstrip._loader.sampler import (
+    EpochCounter,
+    EpochSampler,
+    Sampler,
+    Shuffle,
+    ShufflingSampler,
+    process_group,
+)
 from filmstrip._loader.shares import Share
+from filmstrip._loader.windows import Windows
 
 _STOCK = (Sampler, Shuffle, DistributedSampler, RandomSampler, SequentialSampler)
 _WITHOUT_GLOBAL_DRAWS = {*_STOCK, BatchSampler, list, range, tuple} - {RandomSampler}
@@ -49,6 +64,20 @@ class SamplerChain:
         *outer, sampler = self._chain
         sampler = sampler.source if type(sampler) is Share else sampler
         return type(sampler) in _STOCK and {*map(type, outer)} <= {BatchSampler, BucketSampler}
+
+    @property
+    def shuffles(self) -> bool:
+        """As far as the kind of sampler tells."""
+        kinds = RandomSampler | SubsetRandomSampler | WeightedRandomSampler
+        return isinstance(self._origin, kinds) or getattr(self._origin, "shuffle", None) is True
+
+    def windows(self, epoch: int) -> Windows | None:
+        return self._origin._windows(epoch) if isinstance(self._origin, ShufflingSampler) else None
+
+    def keep_windows(self, epoch: int, windows: Windows | None) -> None:
+        """Makes an epoch end in the order that it began in, whatever the ranks and budget now."""
+        if isinstance(self._origin, ShufflingSampler):
+            self._origin._resumed = epoch, windows
 
     @property
     def length(self) -> int | None:
@@ -86,8 +115,7 @@ class SamplerChain:
 
     def reseed(self, seed: int) -> None:
         """Passes the loader's seed on to the samplers that go by it."""
-        innermost = self._chain[-1]
-        for sampler in (innermost, getattr(innermost, "source", None)):
+        for sampler in (self._chain[-1], self._origin):
             if isinstance(sampler, Shuffle | Share):
                 sampler.seed = seed
 
@@ -124,6 +152,11 @@ class SamplerChain:
         if may_shard or all(type(each) in _WITHOUT_GLOBAL_DRAWS for each in self._chain):
             return self._iterate, False
         return partial(_with_own_generators, self._iterate(), seed), False
+
+    @property
+    def _origin(self) -> Any:
+        innermost = self._chain[-1]
+        return innermost.source if isinstance(innermost, Share) else innermost
 
     @property
     def _generator(self) -> torch.Generator | None:

@@ -11,6 +11,7 @@ from filmstrip._errors import warn
 from filmstrip._loader.order.orders import OrderQueue, make_orders
 from filmstrip._loader.order.sampler_chain import SamplerChain
 from filmstrip._loader.sampler import EpochCounter, process_group
+from filmstrip._loader.windows import Windows
 
 
 @dataclass
@@ -21,6 +22,7 @@ class Cursor:
     batches: int = 0  # delivered
     finished: bool = False
     generator: str | None = None  # the state of the sampler's own, for the pass to resume with
+    windows: Windows | None = None
 
 
 class Pass(NamedTuple):
@@ -28,6 +30,7 @@ class Pass(NamedTuple):
     orders: OrderQueue
     length: int | None  # the batches in a whole epoch, if that is known
     worker_seed: int
+    samplers: SamplerChain
 
 
 class Schedule:
@@ -52,7 +55,13 @@ class Schedule:
         cursor, generator = self._cursor, self.samplers.generator_state()
         if cursor is None or self._has_left(cursor):
             return Cursor(self.samplers.upcoming_epoch(), generator=generator)
-        return replace(cursor, generator=generator) if cursor.finished else cursor
+        if cursor.finished:
+            return replace(cursor, generator=generator)
+        return (
+            replace(cursor, windows=self.samplers.windows(cursor.epoch))
+            if self._resuming
+            else cursor
+        )
 
     def resume(self, cursor: Cursor, iteration: int) -> None:
         self.set_epoch(cursor.epoch + cursor.finished)
@@ -75,6 +84,7 @@ class Schedule:
                 cursor = replace(last, generator=cursor.generator)
             elif last.finished and epoch == 0:
                 self._warn_of_repeat()
+        cursor.windows = samplers.windows(epoch)
         (rank, ranks), process_rank = samplers.ranks(), process_group()[0]
         self._cursor, self._resuming = cursor, False
         if cursor.finished:
@@ -85,7 +95,8 @@ class Schedule:
             batches, repeatable = samplers.start_epoch(key)
             make = partial(make_orders, batches, key, rank, ranks)
             orders = OrderQueue(make, cursor.batches, repeatable)
-        return Pass(cursor, orders, samplers.length, hash_integers(seed, epoch, process_rank, rank))
+        worker_seed = hash_integers(seed, epoch, process_rank, rank)
+        return Pass(cursor, orders, samplers.length, worker_seed, samplers)
 
     def _has_left(self, cursor: Cursor) -> bool:
         """Whether a call of the sampler's `set_epoch` has put an end to the cursor's pass."""

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,34 +14,36 @@ import torch
 from numpy.typing import NDArray
 from pyarrow import types
 
+from filmstrip import _core
 from filmstrip._archive import Archive
 from filmstrip._archive.kinds import TILES
+from filmstrip._archive.remote.streaming import StreamedArchive, fetch_rows
+from filmstrip._archive.rows import read_cells
+from filmstrip._background import in_parallel
 from filmstrip._errors import DamagedImageError
 
 Integers = NDArray[np.int64]
 Selection = slice | Integers | NDArray[np.bool_] | list[int]
 
 
+_WHOLE_SET = 2**12  # more images than a batch has
+
+
 def _is_numeric(archive: Archive, name: str) -> bool:
-    """Whether a column's values fit a tensor: numbers or fixed rows of them, none missing."""
+    """Whether a column's type fits a tensor: numbers, or fixed rows of them."""
     kind = archive.schema.field(name).type
     kind = kind.value_type if types.is_fixed_size_list(kind) else kind
-    if not (types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind)):
-        return False
-    return kind != pa.uint64() and (name == "label" or not archive.column(name).null_count)
+    numeric = types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind)
+    return bool(numeric and kind != pa.uint64())
 
 
 def _numbers(archive: Archive, name: str, rows: Integers) -> NDArray[Any]:
-    if types.is_fixed_size_list(kind := archive.schema.field(name).type):
-        values = np.array(_objects(archive, name, rows), kind.value_type.to_pandas_dtype())
+    if name != "label" and types.is_fixed_size_list(kind := archive.schema.field(name).type):
+        cells = [archive.cell(name, row) for row in rows.tolist()]
+        values = np.array(cells, kind.value_type.to_pandas_dtype())
     else:
         values = archive.array(name)[rows]
     return values.astype(np.int64, copy=False) if values.dtype.kind in "iu" else values
-
-
-def _objects(archive: Archive, name: str, rows: Integers) -> list[Any]:
-    column = archive.column(name)  # its `take` would join all the chunks, on every call
-    return [column[row].as_py() for row in rows.tolist()]
 
 
 @dataclass(frozen=True)
@@ -48,12 +52,14 @@ class Images:
     sources: Integers  # each image's place in `archives`
     rows: Integers  # in its archive
     indices: Integers  # its row, counted through all the archives of its dataset
+    numeric: dict[str, bool] = field(default_factory=dict)  # what is known of `archives`' columns
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, which: Selection) -> Images:
-        return Images(self.archives, self.sources[which], self.rows[which], self.indices[which])
+        chosen = self.sources[which], self.rows[which], self.indices[which]
+        return Images(self.archives, *chosen, self.numeric)
 
     def archive_of(self, sample: int) -> Archive:
         return self.archives[int(self.sources[sample])]
@@ -71,14 +77,31 @@ class Images:
     def sizes(self, column: str = TILES) -> NDArray[np.int32]:
         return self._gather(lambda archive, rows: archive.tiles_of(column).sizes[rows])
 
+    def tiles(self, column: str) -> tuple[list[_core.TileSource], list[_core.Piece | None]]:
+        """What the core reads each image by. It fetches those that are streamed."""
+        if len(self._groups) == 1:
+            sources = [self._groups[0][0].tiles_of(column)] * len(self)
+        else:
+            sources = [archive.tiles_of(column) for archive, _ in self.places()]
+        return sources, fetch_rows(self.places(), column) if self._streamed else []
+
     def numbers(self, name: str) -> NDArray[Any]:
         return self._gather(lambda archive, rows: _numbers(archive, name, rows))
 
     def objects(self, name: str) -> list[Any]:
-        return [archive.cell(name, row) for archive, row in self.places()]
+        return read_cells(self.places(), name)
 
     def is_numeric(self, name: str) -> bool:
-        return name == "index" or all(_is_numeric(archive, name) for archive in self.archives)
+        """Whether it fits a tensor, with no nulls. Streamed archives count only as they come."""
+        if name in ("index", "label"):
+            return True
+        if name not in self.numeric:
+            self.numeric[name] = all(
+                _is_numeric(each, name)
+                and (isinstance(each, StreamedArchive) or not each.has_nulls(name))
+                for each in self.archives
+            )
+        return self.numeric[name] and not any(each.has_nulls(name) for each, _ in self._groups)
 
     def column(self, name: str) -> torch.Tensor | list[Any]:
         """A column that the warp does not touch: one tensor if it is numeric, else a list."""
@@ -94,9 +117,28 @@ class Images:
         inward = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])
         return torch.from_numpy((outward @ homographies @ inward).astype(np.float32))
 
+    @cached_property
+    def _groups(self) -> list[tuple[Archive, Integers | slice]]:
+        """Each archive that has some of the images, and their places here."""
+        if len(self.archives) == 1 or not len(self):
+            return [(self.archives[0], slice(None))]
+        order = np.argsort(self.sources, kind="stable")
+        sources, starts = np.unique(self.sources[order], return_index=True)
+        spans = zip(sources.tolist(), pairwise([*starts.tolist(), len(order)]), strict=True)
+        return [(self.archives[source], order[start:stop]) for source, (start, stop) in spans]
+
+    @property
+    def _streamed(self) -> bool:
+        return any(isinstance(archive, StreamedArchive) for archive, _ in self._groups)
+
     def _gather(self, read: Callable[[Archive, Integers], NDArray[Any]]) -> NDArray[Any]:
-        if len(self.archives) == 1:
-            return read(self.archives[0], self.rows)
-        places = {source: np.flatnonzero(self.sources == source) for source in set(self.sources)}
-        values = [read(self.archives[source], self.rows[at]) for source, at in places.items()]
-        return np.concatenate(values)[np.argsort(np.concatenate(list(places.values())))]
+        def read_group(group: tuple[Archive, Integers | slice]) -> NDArray[Any]:
+            return read(group[0], self.rows[group[1]])
+
+        if len(self._groups) == 1:
+            return read_group(self._groups[0])
+        waits = len(self) > _WHOLE_SET and self._streamed  # a batch's archives were read ahead
+        parts = in_parallel(read_group, self._groups) if waits else map(read_group, self._groups)
+        values = np.concatenate(list(parts))
+        values[np.argsort(self.sources, kind="stable")] = values.copy()
+        return values

@@ -9,14 +9,13 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from filmstrip import _core
-from filmstrip._archive.kinds import Motion
+from filmstrip._archive.kinds import TILES, Motion
 from filmstrip._draws import Draws
-from filmstrip._errors import DamagedImageError, Error
+from filmstrip._errors import ArchiveError, DamagedImageError, Error
 from filmstrip._loader.concurrency.threads import one_thread
 from filmstrip._loader.device.slots import Spec
 from filmstrip._loader.render.benzina import BenzinaProgram
@@ -24,7 +23,6 @@ from filmstrip._loader.render.cast import Cast
 from filmstrip._loader.render.columns import Moving, Values, sample_of
 from filmstrip._loader.render.images import Images, Integers
 from filmstrip._loader.render.python_rest import finish_sample
-from filmstrip._native import source_numbers
 from filmstrip.transforms._program import Program
 from filmstrip.transforms._tracing.planned import Planned
 
@@ -85,6 +83,9 @@ class Request:
             for output in outputs
         ]
         self._cast = None if fused else cast
+        self._tiles = {
+            name: images.tiles(TILES if name == "image" else name) for name in self._outputs
+        }
         self._tickets: dict[str, _core.Ticket] = {}
         self._pixels: dict[str, list[Tensor]] = {}
         self._targets: dict[str, tuple[Motion, list[Any]]] = {}
@@ -111,12 +112,11 @@ class Request:
                 (output.plan, *spec.canvas(tensor), output.chains)
                 for output, (spec, tensor) in zip(outputs, own, strict=True)
             ]
-            sources, self._pixels[name] = self.images.sources, [tensor for _, tensor in own]
-            if name != "image":
-                sources = np.take(source_numbers(self.images.archives, name), sources)
+            self._pixels[name] = [tensor for _, tensor in own]
+            sources, fetched = self._tiles[name]
             with self._naming_the_sample("warp"):
                 self._tickets[name] = pipeline.push(
-                    sources, self.images.rows, views, self._pixels[name]
+                    sources, self.images.rows, views, self._pixels[name], fetched
                 )
 
     def cancel(self) -> None:
@@ -185,4 +185,6 @@ class Request:
         except Error as error:
             if (sample := getattr(error, "sample", None)) is None:
                 raise
+            if isinstance(error, ArchiveError):
+                self.images.archive_of(sample).file.check_unchanged()
             raise type(error)(f"cannot {verb} {self.images.describe(sample)}: {error}") from None

@@ -97,7 +97,7 @@ class RandomIoUCrop(Transform):
                 break
             trials, shaped = self._windows(sizes[searching], draws)
             good = shaped & (_best_overlaps(trials, boxes[searching]) >= least[:, None])
-            found = good.any(axis=1)
+            found = np.asarray(good.any(axis=1))
             windows[searching[found]] = trials[found, good[found].argmax(axis=1)]
             searching, draws = searching[~found], draws[~found]
         trace.sieve(window=windows)

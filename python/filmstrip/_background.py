@@ -9,14 +9,15 @@ from __future__ import annotations
 import math
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
-from filmstrip._loader.concurrency import shutdown
+from filmstrip import _shutdown
 
+_Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 
@@ -38,6 +39,10 @@ class Task(Generic[_Result]):
         if error is not None:
             raise error
         return result
+
+    @property
+    def done(self) -> bool:
+        return self._outcome is not None
 
     def cancel(self) -> None:
         """If the task has not started, it never will."""
@@ -66,15 +71,30 @@ class Background:
 
     def submit(self, function: Callable[[], _Result]) -> Task[_Result] | None:
         """Gives None if no thread can run it, as during exit. The caller must then do the work."""
-        if self._started < self._wanted and not shutdown.exiting:
+        if self._started < self._wanted and not _shutdown.exiting:
             with suppress(RuntimeError):  # Python 3.12 starts none after the main thread has ended
-                shutdown.start_thread(self._serve, f"{self._name}_{self._started}", self._stop)
+                _shutdown.start_thread(self._serve, f"{self._name}_{self._started}", self._stop)
                 self._started += 1
-        if shutdown.exiting or not self._started:
+        if _shutdown.exiting or not self._started:
             return None
         task = Task(function)
         self._tasks.put(task)
         return task
+
+
+def in_parallel(
+    function: Callable[[_Item], _Result], items: Sequence[_Item], threads: int = 16
+) -> list[_Result]:
+    """`map`, for calls that wait on a network. After an error no further call starts."""
+    if len(items) < 2:
+        return list(map(function, items))
+    pool = Background(threads, "filmstrip-fetch")
+    tasks = [pool.submit(partial(function, item)) for item in items]
+    try:
+        return [t.result() if t else function(item) for t, item in zip(tasks, items, strict=True)]
+    finally:
+        for task in filter(None, tasks):
+            task.cancel()
 
 
 def _serve(tasks: SimpleQueue[Task[Any] | None], prepare: Callable[[], None] | None) -> None:

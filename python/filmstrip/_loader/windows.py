@@ -1,0 +1,140 @@
+"""The windowed shuffle, which reads each block of neighbouring images at one time, on one rank.
+
+The blocks are shuffled, and that sequence is cut into **lanes** of equal length. Each lane is mixed
+within its share of the window, a stretch at a time. Position `p` of the order is from lane
+`p % lanes`. Samplers deal positions out in turn, so if the ranks divide the lanes, each lane is one
+rank's. Any position can be computed alone, so no order is ever held whole.
+
+Saved states rely on all of this arithmetic.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from filmstrip._archive import Archive
+from filmstrip._archive.remote.streaming import StreamedArchive
+from filmstrip._draws import Draws, hash_integers, permuted
+
+Integers = NDArray[np.int64]
+
+_USUAL_WINDOW, _WINDOW_PER_RANK = 2**17, 2**14
+_WINDOWS_IN_BUDGET = 4  # the one in use, the next, and room for ranks that are not in step
+_MAX_BLOCK_ROWS = 512
+_ARCHIVES_AT_A_TIME = 512
+_RAMP = 4  # the first stretch is 2**-4 of a whole one, so that training starts sooner
+_CHUNK = 2**14
+
+
+class Windows(NamedTuple):
+    """With the seed and the epoch, these fix an order."""
+
+    size: int  # in images, over all ranks
+    lanes: int
+
+    @classmethod
+    def of(cls, size: int, ranks: int) -> Windows:
+        lanes = 48 if size >= 2**16 else 24 if size >= 2**12 else 12
+        return cls(size, ranks * max(lanes // ranks, 1))
+
+    @property
+    def block_rows(self) -> int:
+        """Larger blocks take fewer requests, and more of them mix better. This weighs both."""
+        rows = min(math.isqrt(self.size), self.size // 24, _MAX_BLOCK_ROWS)
+        return 1 << max(rows.bit_length() - 1, 0)
+
+
+def fitting_window(archives: Iterable[Archive], ranks: int = 1) -> int | None:
+    """The rows of a window that the streamed ones have room for; None if none is streamed."""
+    streamed = [each for each in archives if isinstance(each, StreamedArchive)]
+    if not streamed:
+        return None
+    budget = min(each.stream.cache.budget for each in streamed)
+    rows = budget * sum(map(len, streamed)) // sum(each.size for each in streamed)
+    return max(min(rows // _WINDOWS_IN_BUDGET, max(_USUAL_WINDOW, _WINDOW_PER_RANK * ranks)), 1)
+
+
+class Blocks(NamedTuple):
+    """A dataset's samples in the order in which they are stored, cut into blocks."""
+
+    bounds: Integers  # where each block starts, and the end
+    archives: Integers  # the number of each block's
+    indices: Integers | None = None  # of the samples, if the dataset has them in another order
+
+
+class WindowedLap:
+    """One run through the images. Calling it gives the indices at some positions."""
+
+    def __init__(self, blocks: Blocks, windows: Windows, seed: int) -> None:
+        self._indices, self._seed = blocks.indices, seed
+        self._stretch = max(windows.size // windows.lanes, 1)
+        ramp = (self._stretch >> halvings for halvings in range(_RAMP, 0, -1))
+        self._edges = np.array([0, *(e for e in ramp if e >= windows.block_rows), self._stretch])
+
+        sequence = _shuffled(blocks.archives, windows.lanes, seed)
+        lengths = np.diff(blocks.bounds)[sequence]
+        self._starts = lengths.cumsum() - lengths
+        self._shifts = blocks.bounds[sequence] - self._starts
+
+        # Neighbouring lanes share a block. They run in opposite directions, so that they want it
+        # at the same time, and are on one rank where that can be.
+        lanes = np.arange(windows.lanes)
+        places = np.lexsort((lanes % 8, lanes % 4, lanes % 2))
+        self._lengths = -((lanes - blocks.bounds[-1]) // windows.lanes)
+        self._firsts = (self._lengths[places].cumsum() - self._lengths[places])[places.argsort()]
+        self._backwards = places.argsort() % 2 == 1
+
+    def __call__(self, positions: Integers) -> Integers:
+        slots, lanes = np.divmod(positions, len(self._lengths))
+        lengths, whole = self._lengths[lanes], slots >= self._stretch
+        edge = np.searchsorted(self._edges[:-1], slots, side="right")
+        starts = np.where(whole, slots - slots % self._stretch, self._edges[edge - 1])
+        stops = np.minimum(np.where(whole, starts + self._stretch, self._edges[edge]), lengths)
+        keys = Draws.at(self._seed, starts * len(self._lengths) + lanes).keys
+        slots = starts + permuted(slots - starts, stops - starts, keys)
+        places = self._firsts[lanes] + np.where(self._backwards[lanes], lengths - 1 - slots, slots)
+        stored = places + self._shifts[np.searchsorted(self._starts, places, side="right") - 1]
+        return np.asarray(stored if self._indices is None else self._indices[stored])
+
+
+def _shuffled(archives: Integers, lanes: int, seed: int) -> Integers:
+    """The blocks' order. Of many archives a lane takes a few at a time, and needs few indexes."""
+    keys = Draws.at(hash_integers(seed, 0), np.arange(len(archives))).keys
+    if (count := archives[-1] + 1) <= _ARCHIVES_AT_A_TIME:
+        return np.argsort(keys)
+    turns = np.argsort(Draws.at(hash_integers(seed, 1), np.arange(count)).keys)
+    return np.lexsort((keys, turns[archives] // max(_ARCHIVES_AT_A_TIME // lanes, 1)))
+
+
+class LazyOrder:
+    """An order that is computed as it is needed. Slicing it computes nothing."""
+
+    def __init__(self, at: Callable[[Integers], Integers], length: int) -> None:
+        self.at, self._span = at, range(length)
+        self._length = length
+        self._latest: dict[int, Integers] = {}  # a chunk, shared with the slices
+
+    def __len__(self) -> int:
+        return len(self._span)
+
+    def __getitem__(self, part: slice) -> LazyOrder:
+        view = LazyOrder(self.at, self._length)
+        view._span, view._latest = self._span[part], self._latest
+        return view
+
+    def __array__(self, *args: Any, **kwargs: Any) -> Integers:
+        start, stop = self._span.start, self._span.stop
+        chunks = range(start - start % _CHUNK, stop, _CHUNK)
+        return np.concatenate([self._chunk(at)[max(start - at, 0) : stop - at] for at in chunks])
+
+    def _chunk(self, start: int) -> Integers:
+        if (chunk := self._latest.get(start)) is None:
+            chunk = self.at(np.arange(start, min(start + _CHUNK, self._length)))
+            self._latest.clear()
+            self._latest[start] = chunk
+        return chunk

@@ -1,0 +1,20 @@
+"""One rank of a job that streams, on what stands for a machine of its own."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import torch.distributed
+
+import filmstrip
+from support.training import indexed, loader_of, run
+
+url, folder = sys.argv[1], Path(sys.argv[2])
+torch.distributed.init_process_group("gloo")
+rank = torch.distributed.get_rank()
+os.environ["FILMSTRIP_CACHE"] = str(folder / f"cache-{rank}")
+data = indexed(url, stream="3MB")
+batches = run(loader_of(data, 12, sampler=filmstrip.Sampler(data, window=300)))
+(folder / f"{rank}.json").write_text(json.dumps(batches))
+torch.distributed.destroy_process_group()

@@ -1,0 +1,246 @@
+"""Streamed archives give the batches of local ones, for about their size in requests."""
+
+import itertools
+import json
+import pickle
+import shutil
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from torch.utils.data import ConcatDataset, RandomSampler
+
+import filmstrip
+from filmstrip import Dataset, Sampler
+from filmstrip import transforms as T
+from filmstrip._archive import Archive, writer
+from support.archives import build
+from support.rich import FURTHER, OBJECTS, rich_sample, write_coco
+from support.routes import assert_equal, every_route, loader_on, slow_routes_may_warn
+from support.training import crops, indexed, indices_in, loader_of, run, summary, torchrun
+
+
+def used(cache):
+    return sum(path.stat().st_size for path in cache.rglob("*") if path.is_file())
+
+
+def windowed(data, **options):
+    return loader_of(data, 24, sampler=Sampler(data, window=300), **options)
+
+
+def test_an_epoch_fetches_the_set_once_within_the_budget(server, shards, cache):
+    budget, data = (
+        shards.size * 3 // 4,
+        indexed(f"{server.url}/*.arrow", stream=shards.size * 3 // 4),
+    )
+    assert server.sent < shards.size / 100
+    batches = []
+    for batch in windowed(data):
+        batches.append(summary(batch))
+        assert used(cache) <= budget
+    assert batches == run(windowed(indexed(shards.paths)))
+    assert server.sent < 1.05 * shards.size
+    assert len(server.requests) < len(data) / 6
+
+
+def test_shuffle_is_windowed_to_fit_a_small_budget(website, shards):
+    loader = loader_of(indexed(f"{website.url}/*.arrow", stream=shards.size // 3), 24, shuffle=True)
+    order = indices_in(run(loader))
+    assert order != sorted(order) == list(range(1200))
+    assert website.sent < 1.1 * shards.size
+
+
+def test_a_budget_that_holds_the_set_fetches_nothing_again(server, shards):
+    urls = [f"{server.url}/{path.name}" for path in shards.paths]
+    first = run(loader_of(indexed(urls, stream="20MB"), 24, shuffle=True))
+    server.sent = 0
+    assert run(loader_of(indexed(urls, stream="20MB"), 24, shuffle=True), 2)[:50] == first
+    assert server.sent == 0
+
+
+def test_resuming_fetches_only_what_is_left(website, shards):
+    local = windowed(indexed(shards.paths))
+    batches = iter(local)
+    list(itertools.islice(batches, 40))
+    resumed = windowed(indexed(f"{website.url}/*.arrow", stream="20MB"))
+    resumed.load_state_dict(json.loads(json.dumps(local.state_dict())))
+    assert run(resumed) == list(map(summary, batches))
+    assert website.sent < 0.35 * shards.size
+
+
+@pytest.mark.parametrize(("before", "after"), [("3MB", "20MB"), ("3MB", None), (None, "20MB")])
+def test_an_epoch_ends_in_its_own_order_under_another_budget(shards, before, after):
+    first, second = (
+        loader_of(indexed(shards.paths, stream=s), 50, shuffle=True) for s in (before, after)
+    )
+    batches = iter(first)
+    next(batches)
+    second.load_state_dict(first.state_dict())
+    assert run(second) == list(map(summary, batches))
+
+
+@pytest.mark.forks
+def test_two_ranks_on_a_slow_and_faulty_network(s3, shards, tmp_path):
+    s3.delay, s3.faults = 0.01, iter([None] * 20 + [None, 503, None, "hang up", None, 500] * 4)
+    torchrun(Path(__file__).with_name("ranks.py"), f"{s3.url}/*.arrow", tmp_path)
+    ranks = [json.loads((tmp_path / f"{rank}.json").read_text()) for rank in range(2)]
+    assert sorted(indices_in(ranks[0] + ranks[1])) == list(range(1200))
+    local = indexed(shards.paths)
+    for rank, batches in enumerate(ranks):
+        sampler = Sampler(local, window=300, num_replicas=2, rank=rank)
+        assert batches == json.loads(json.dumps(run(loader_of(local, 12, sampler=sampler))))
+    assert s3.sent < 1.1 * shards.size  # although each rank has a cache of its own
+
+
+@every_route
+@slow_routes_may_warn
+def test_every_route(route, archive, website, monkeypatch):
+    expected = list(loader_on(route, archive))
+    website.put("a.arrow", archive.read_bytes())
+    plain = Dataset.__init__
+    monkeypatch.setattr(Dataset, "__init__", lambda *a, **k: plain(*a, **k, stream="1MB"))
+    assert_equal(list(loader_on(route, f"{website.url}/a.arrow")), expected)
+
+
+@pytest.mark.parametrize("kind", ["further", "coco"])
+def test_every_kind_of_column_across_record_batches(kind, website, tmp_path, monkeypatch):
+    monkeypatch.setattr(writer, "_BATCH_ROWS", 3)
+    if kind == "coco":
+        images, coco = write_coco(tmp_path)[:2]
+        path = build(images, website.folder / "a.arrow", coco=coco)
+        columns = (*OBJECTS, "area", "iscrowd", "image_id")
+    else:
+        path = build(list(map(rich_sample, range(8))), website.folder / "a.arrow", **FURTHER)
+        columns = ("label", "homography", *FURTHER["image_columns"], *FURTHER["mask_columns"])
+    assert len(Archive(path).layouts()) > 1
+    local, streamed = (
+        list(loader_of(Dataset(where, crops(), columns=columns, stream=stream)))
+        for where, stream in ((path, None), (f"{website.url}/a.arrow", "1MB"))
+    )
+    assert_equal(streamed, local)
+
+
+def test_a_dataset_does_all_that_a_local_one_does(s3, shards):
+    options = {"transform": T.PILToTensor(), "columns": ("label", "weight", "caption")}
+    local, data = (
+        Dataset(shards.paths, **options),
+        Dataset(f"{s3.url}/*.arrow", stream="9MB", **options),
+    )
+    assert (data.targets, data.classes) == (local.targets, local.classes)
+    assert data.samples[-1] == (local.samples[-1][0].replace(local.root, f"{s3.url}/0.arrow"), 19)
+    for copy in (data, pickle.loads(pickle.dumps(data)), data.subset(range(1200))):
+        assert torch.equal(copy[700][0], local[700][0])
+        assert copy[700][1:] == (11, 350, "é 700")
+    mixed = ConcatDataset([Dataset(shards.paths[:2], **options), data.subset(range(600, 1200))])
+    ours, expected = (next(iter(loader_of(d, sampler=[1, 900, 302, 601]))) for d in (mixed, local))
+    assert_equal(ours[:3], expected[:3])
+    assert list(ours[3]) == ["é 1", "é 900", "é 302", "é 601"]
+    s3.sent = 0
+    loader_of(data, path=loader_of(data).path)  # as Lightning rebuilds it
+    assert s3.sent == 0
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (RandomSampler, "shuffles the whole dataset"),
+        (lambda data: Sampler(data, window=1200), "a window of 1,200 images"),
+        (lambda data: np.random.default_rng(0).permutation(1200).tolist(), "comes back to blocks"),
+    ],
+)
+def test_a_sampler_that_would_thrash_is_warned_of(shards, make, cause):
+    data = indexed(shards.paths, stream=shards.size // 3)
+    with pytest.warns(filmstrip.FilmstripWarning, match=f"{cause}.*thrash"):
+        run(loader_of(data, 24, sampler=make(data)))
+    data = indexed(shards.paths, stream=shards.size * 2)
+    assert len(run(loader_of(data, 240, sampler=make(data)))) == 5
+
+
+def test_faults_that_pass_are_retried(server, shards):
+    server.faults = iter([503, "hang up", None, None, 500, 429, None, "cut", None, None] * 5)
+    data = indexed(f"{server.url}/0.arrow", stream="20MB")
+    assert run(windowed(data)) == run(windowed(indexed(shards.paths[0])))
+    assert len(server.requests) > 50
+
+
+def test_a_silent_server_times_out_and_is_asked_again(website, shards, monkeypatch):
+    monkeypatch.setattr("filmstrip._archive.remote.protocols._SILENT_SECONDS", 0.3)
+    data = Dataset(f"{website.url}/0.arrow", stream="20MB")
+    website.faults = iter([never := threading.Event()])
+    assert data[5] == Dataset(shards.paths[0])[5]
+    never.set()
+
+
+@pytest.mark.parametrize("fault", [503, "cut"])
+def test_faults_that_last_are_raised_and_never_skipped(server, shards, fault):
+    loader = windowed(indexed(f"{server.url}/0.arrow", stream="20MB"), on_error="skip")
+    server.faults = itertools.repeat(fault)
+    with pytest.raises(filmstrip.ArchiveError, match=r"cannot reach .*0\.arrow"):
+        next(iter(loader))
+    server.faults = iter(())
+    loader.set_epoch(0)
+    assert run(loader) == run(windowed(indexed(shards.paths[0])))
+
+
+def test_the_loaders_timeout_covers_the_network(website):
+    batches = iter(windowed(indexed(f"{website.url}/0.arrow", stream="20MB"), timeout=0.5))
+    website.faults = itertools.repeat(back := threading.Event())
+    with pytest.raises(TimeoutError):
+        next(batches)
+    back.set()
+    assert len(list(batches)) == 13
+
+
+@pytest.mark.parametrize("change", ["same size", "shorter", "deleted"])
+def test_an_object_that_changes_is_an_error(server, shards, change):
+    data = indexed(f"{server.url}/0.arrow", stream="20MB")
+    assert data[0]
+    old = shards.paths[0].read_bytes()
+    if change == "deleted":
+        server.remove("0.arrow")
+    else:
+        server.put("0.arrow", old[::-1] if change == "same size" else old[:1000])
+    with pytest.raises(filmstrip.ArchiveError, match="(changed|deleted) after it was opened"):
+        run(windowed(data, on_error="skip"))
+
+
+def test_checksums_hold(website, shards):
+    content, archive = bytearray(shards.paths[0].read_bytes()), Archive(shards.paths[0])
+    content[archive.extent("tiles", 40)[0] + 30] ^= 1
+    content[archive.data_spans("caption")[0][9]] ^= 1
+    website.put("0.arrow", content)
+    data = Dataset(f"{website.url}/0.arrow", crops(), stream="20MB")
+    with pytest.raises(filmstrip.ArchiveError, match=r"image 40 .*fails its checksum"):
+        list(loader_of(data, 24))
+    with pytest.raises(filmstrip.ArchiveError, match="is damaged"):
+        Dataset(f"{website.url}/0.arrow", columns=["caption"], stream="20MB")[0]
+
+
+def test_a_cache_that_is_damaged_or_deleted_is_filled_again(shards, cache):
+    expected = run(windowed(indexed(shards.paths[0], stream="20MB")))
+    for number, path in enumerate(sorted((cache / "stream").iterdir())):
+        content = path.read_bytes()
+        path.unlink()
+        path.write_bytes(content[::-1] if number % 2 else content[: len(content) // 2])
+    loader = windowed(indexed(shards.paths[0], stream="20MB"))
+    assert run(loader) == expected
+    shutil.rmtree(cache)
+    loader.set_epoch(0)
+    assert run(loader) == expected
+
+
+def test_what_cannot_be_streamed_is_refused(website, cache, monkeypatch):
+    for stream in (0, "1kB", True, "plenty"):
+        with pytest.raises(filmstrip.ArgumentError, match="stream"):
+            Dataset(f"{website.url}/0.arrow", stream=stream)
+    website.put("notes.arrow", b"these are not images")
+    with pytest.raises(filmstrip.ArchiveError, match="not a filmstrip archive"):
+        Dataset(f"{website.url}/notes.arrow", stream="1MB")
+    website.plain = True
+    with pytest.raises(filmstrip.ArchiveError, match="sends only whole files"):
+        Dataset(f"{website.url}/0.arrow", stream="1MB")
+    monkeypatch.setenv("FILMSTRIP_CACHE", str(website.folder / "0.arrow"))
+    with pytest.raises(filmstrip.ArchiveError, match="cannot use the cache"):
+        Dataset(f"{website.url}/0.arrow", stream="1MB")
