@@ -101,7 +101,7 @@ def cold_and_warm(path):
 
 def repeat_rows(seed, path, images):
     table = pa.ipc.open_file(seed).read_all()
-    (block,) = table.take(np.arange(10_000) % len(table)).combine_chunks().to_batches()
+    (block,) = table.take(np.arange(min(images, 10_000)) % len(table)).combine_chunks().to_batches()
     blocks = [block] * (images // len(block))
     write_archive(path, Archive(seed).header, table.schema, lambda names: blocks)
     return path

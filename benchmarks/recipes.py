@@ -14,6 +14,7 @@ import tempfile
 import time
 import warnings
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 import torch
@@ -57,6 +58,18 @@ def one_pass(loader):
     return images / (time.perf_counter() - start), (sum(os.times()[:4]) - cpu) / images * 1000
 
 
+def dali_rate(name, batches, options):
+    """Where DALI is installed and has such a pipeline. It runs alone, as it always works ahead."""
+    if not (find_spec("nvidia") and find_spec("nvidia.dali")):
+        return None
+    from benchmarks import dali_recipes
+
+    if name not in dali_recipes.VIEWS:
+        return None
+    loader = dali_recipes.Loader(name, options.photos, batches, options.batch_size, options.threads)
+    return statistics.median(one_pass(loader)[0] for _ in range(options.passes))
+
+
 def measure(pipeline, options):
     """The medians of `one_pass`, for torchvision and for filmstrip."""
     with warnings.catch_warnings():
@@ -90,7 +103,7 @@ def main():
 
     missed = False
     print(f"{options.threads} threads, batches of {options.batch_size}, median of {options.passes}")
-    print("| Recipe | torchvision | filmstrip | Ratio | Target |\n|---|---|---|---|---|")
+    print("| Recipe | torchvision | filmstrip | Ratio | Target | DALI |\n|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         if not options.archive:
             options.archive = Path(scratch, "photos.arrow")
@@ -99,7 +112,9 @@ def main():
             theirs, ours = measure(PIPELINES[name], options)
             cells = [f"{rate:.0f} images/s, {cpu:.2f} CPU ms each" for rate, cpu in (theirs, ours)]
             ratio, target = ours[0] / theirs[0], PIPELINES[name].target
-            print(f"| {name} | {' | '.join(cells)} | {ratio:.2f} | {target} |", flush=True)
+            dali = dali_rate(name, options.batches // PIPELINES[name].cost + 2, options)
+            cells += [f"{ratio:.2f}", str(target), f"{dali:.0f} images/s" if dali else ""]
+            print(f"| {name} | {' | '.join(cells)} |", flush=True)
             missed |= ratio < target
     return int(missed)
 

@@ -8,8 +8,10 @@ import pyarrow as pa
 import pytest
 
 import filmstrip
+from filmstrip import transforms as T
 from filmstrip._archive import Archive, writer
 from support.archives import build, scene
+from support.routes import assert_equal
 from support.training import indexed, loader_of, run
 
 
@@ -59,6 +61,8 @@ def test_text_is_read_by_row_and_checked_each_time(tmp_path, monkeypatch):
 
 def test_a_picture_far_larger_than_the_usual_gets_a_store(tmp_path):
     images = [*(scene(32, 32, n) for n in range(40)), scene(900, 700), scene(32, 32)]
-    data = filmstrip.Dataset(build(images, tmp_path / "a.arrow", size=0), columns=())
+    data = filmstrip.Dataset(
+        build(images, tmp_path / "a.arrow", size=0), T.PILToTensor(), columns=()
+    )
     loaded = [item[0] for batch in loader_of(data, 2, collate_fn=list) for item in batch]
-    assert loaded == [data[index][0] for index in range(42)]
+    assert_equal(loaded, [data[index][0] for index in range(42)])

@@ -56,7 +56,7 @@ def test_a_query_may_choose_the_file_and_its_secrets_stay_out_of_errors(website)
         f"{website.url}/0.arrow?split=b&sig=1"
     )
     website.faults = itertools.repeat(403)
-    with pytest.raises(filmstrip.ArchiveError, match="cannot read .*403") as caught:
+    with pytest.raises(filmstrip.ArchiveError, match=r"cannot read .*403") as caught:
         locate(f"{website.url}/0.arrow?X-Amz-Signature=secret")
     assert "secret" not in str(caught.value)
 
@@ -66,7 +66,7 @@ def test_a_copy_is_used_while_its_server_is_down(server, name):
     found = locate(f"{server.url}/{name}")
     assert len(found) == (4 if "*" in name else 1)
     server.stop()
-    with pytest.warns(filmstrip.FilmstripWarning, match="cannot reach .* Using the copy"):
+    with pytest.warns(filmstrip.FilmstripWarning, match=r"cannot reach .* Using the copy"):
         assert locate(f"{server.url}/{name}") == found
 
 

@@ -5,6 +5,7 @@ import json
 import pickle
 import shutil
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -190,7 +191,11 @@ def test_the_loaders_timeout_covers_the_network(website):
     with pytest.raises(TimeoutError):
         next(batches)
     back.set()
-    assert len(list(batches)) == 13
+    summaries = []
+    while len(summaries) < 13:
+        with suppress(TimeoutError):
+            summaries.append(summary(next(batches)))
+    assert sorted(indices_in(summaries)) == list(range(300))
 
 
 @pytest.mark.parametrize("change", ["same size", "shorter", "deleted"])
@@ -202,7 +207,7 @@ def test_an_object_that_changes_is_an_error(server, shards, change):
         server.remove("0.arrow")
     else:
         server.put("0.arrow", old[::-1] if change == "same size" else old[:1000])
-    with pytest.raises(filmstrip.ArchiveError, match="(changed|deleted) after it was opened"):
+    with pytest.raises(filmstrip.ArchiveError, match=r"(changed|deleted) after it was opened"):
         run(windowed(data, on_error="skip"))
 
 

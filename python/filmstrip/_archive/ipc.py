@@ -9,6 +9,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -139,17 +140,16 @@ def make_array(
     data_type: pa.DataType, place: Place, layout: Layout, data: pa.Buffer, origin: int
 ) -> pa.Array:
     """A column of one record batch, not yet validated. `data` is the file from `origin` on."""
-    nodes = layout.nodes[place.nodes][::-1].tolist()
-    bounds = (layout.buffers[place.buffers][::-1] - origin).tolist()
+    nodes = iter(layout.nodes[place.nodes].tolist())
+    bounds = (layout.buffers[place.buffers] - origin).tolist()
+    return _assemble(data_type, nodes, (data[start:stop] for start, stop in bounds))
 
-    def make(kind: pa.DataType) -> pa.Array:
-        (length, nulls), count = nodes.pop(), _buffer_count(kind)
-        buffers = [data[slice(*bounds.pop())] for _ in range(count)] or [None]
-        buffers[0] = buffers[0] if nulls else None
-        children = [make(kind.field(number).type) for number in range(kind.num_fields)]
-        return pa.Array.from_buffers(kind, length, buffers, nulls, children=children)
 
-    return make(data_type)
+def _assemble(kind: pa.DataType, nodes: Iterator[Any], buffers: Iterator[pa.Buffer]) -> pa.Array:
+    (length, nulls), own = next(nodes), list(islice(buffers, _buffer_count(kind)))
+    validity = own[0] if own and nulls else None
+    children = [_assemble(kind.field(n).type, nodes, buffers) for n in range(kind.num_fields)]
+    return pa.Array.from_buffers(kind, length, [validity, *own[1:]], nulls, children=children)
 
 
 def _nested(data_type: pa.DataType) -> Iterator[pa.DataType]:

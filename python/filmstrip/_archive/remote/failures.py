@@ -57,12 +57,12 @@ def _explained(error: BaseException, url: str) -> ArchiveError:
     # For HTTP, fsspec raises FileNotFoundError from whatever went wrong.
     if isinstance(error, FileNotFoundError) and error.__cause__ and _may_pass(error.__cause__):
         error = error.__cause__
-    status = _status(error) or _status(error.__cause__)
+    status = None if _may_pass(error) else _status(error) or _status(error.__cause__)
     if status in (404, 410) or (status is None and isinstance(error, FileNotFoundError)):
         return ArchiveNotFoundError(f"there is no archive at {url}")
     cause = (error.__cause__ or error) if status else error
-    text = without_secrets(str(cause)) or type(cause).__name__
-    if (status in (408, 429) or status >= 500) if status else _may_pass(error):
+    text = " ".join(without_secrets(str(cause)).split()) or type(cause).__name__
+    if _may_pass(error) or status in (408, 429) or (status or 0) >= 500:
         return UnreachableError(f"cannot reach {url}: {text}")
     return ArchiveError(f"cannot read {url}: {text}")
 

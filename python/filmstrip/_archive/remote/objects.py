@@ -23,10 +23,8 @@ from filmstrip._errors import ArchiveError, ArchiveNotFoundError
 _Result = TypeVar("_Result")
 
 # What file systems call a file's version, the surest first.
-_VERSIONS = (
-    *("generation", "ETag", "etag"),
-    *("Last-Modified", "LastModified", "last_modified", "mtime", "created"),
-)
+_TAGS = ("generation", "ETag", "etag")
+_VERSIONS = (*_TAGS, "Last-Modified", "LastModified", "last_modified", "mtime", "created")
 # The parameters of a signed URL, for S3, Google Cloud, CloudFront and Azure.
 _SIGNED = re.compile(r"(^|&)((x-amz-|x-goog-)?signature|sig)=", re.IGNORECASE)
 _SIGNING = re.compile(
@@ -106,7 +104,7 @@ class Server:
         self, path: str, delays: Sequence[float] = (), listed: Mapping[str, Any] | None = None
     ) -> Object:
         url = self.connect()[0].unstrip_protocol(path) if "::" not in self.url else self.url
-        if not listed or listed.get("size") is None or not _version(listed):
+        if not listed or not any(map(listed.get, _TAGS)):  # a listing may round times otherwise
             listed = self.ask(partial(_info, path), url, delays)
         if listed["type"] == "directory":
             url = without_secrets(url)

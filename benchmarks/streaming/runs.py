@@ -1,0 +1,80 @@
+"""What is timed. Each runs in a new process, with an empty cache in FILMSTRIP_CACHE."""
+
+import io
+import itertools
+import os
+import re
+import time
+from pathlib import Path
+
+import torch
+from benchmarks.peers.contenders import recipe
+from PIL import Image
+from torchvision import transforms
+
+import filmstrip
+
+BATCH, THREADS = 256, 2
+TRAIN = recipe(transforms, transforms.ToTensor())
+
+
+def loader_of(where, stream, transform=TRAIN, **sampling):
+    data = filmstrip.Dataset(where, transform, stream=stream)
+    sampler = filmstrip.Sampler(data, **sampling)
+    return filmstrip.DataLoader(
+        data, batch_size=BATCH, sampler=sampler, threads=THREADS, device="cpu"
+    )
+
+
+def first_epoch(make, *arguments, **options):
+    """Images a second, opening included."""
+    torch.set_num_threads(THREADS)
+    start = time.perf_counter()
+    return sum(len(batch[1]) for batch in make(*arguments, **options)) / (
+        time.perf_counter() - start
+    )
+
+
+def first_batch(where):
+    start = time.perf_counter()
+    next(iter(loader_of(where, "200GB")))
+    return time.perf_counter() - start
+
+
+def peak_memory(where, images):
+    """The most that is private, and the most that is resident, over the first images."""
+    peaks = {"RssAnon": 0, "VmRSS": 0}
+    small = transforms.Compose([transforms.RandomResizedCrop(32), transforms.ToTensor()])
+    for _ in itertools.islice(loader_of(where, "200GB", small), images // BATCH):
+        status = Path("/proc/self/status").read_text()
+        for name, peak in peaks.items():
+            peaks[name] = max(peak, int(re.search(rf"{name}:\s*(\d+)", status)[1]) * 1024)
+    return tuple(peaks.values())
+
+
+def decoded(jpeg, label):
+    return TRAIN(Image.open(io.BytesIO(jpeg)).convert("RGB")), int(label)
+
+
+def webdataset(urls):
+    import webdataset
+
+    data = webdataset.WebDataset(urls, shardshuffle=len(urls)).shuffle(1000)
+    data = data.map(lambda sample: decoded(sample["jpg"], sample["cls"]))
+    return torch.utils.data.DataLoader(
+        data, BATCH, num_workers=THREADS, multiprocessing_context="fork"
+    )
+
+
+def litdata(url):
+    import litdata
+
+    data = litdata.StreamingDataset(
+        url,
+        cache_dir=os.environ["FILMSTRIP_CACHE"],
+        shuffle=True,
+        storage_options={"endpoint_url": os.environ["AWS_ENDPOINT_URL"]},
+        transform=lambda sample: decoded(sample["image"], sample["label"]),
+    )
+    options = {"num_workers": THREADS, "multiprocessing_context": "fork"}
+    return litdata.StreamingDataLoader(data, batch_size=BATCH, **options)
