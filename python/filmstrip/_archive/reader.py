@@ -29,6 +29,8 @@ _Value = TypeVar("_Value")
 # The types that are read from a local file row by row, and whether each is a string.
 _TEXT = {pa.string(): True, pa.large_string(): True, pa.binary(): False, pa.large_binary(): False}
 
+_WORTH_RELEASING = 16 << 20  # bytes of an archive
+
 _numbers = itertools.count()
 
 
@@ -149,8 +151,6 @@ class Archive:
                 for name, checksum in checksums.items():
                     checksum.update(batch[name])
             yield batch
-        if len(self._messages) > 1:
-            pa.default_memory_pool().release_unused()  # it would keep tens of megabytes
         for name, checksum in checksums.items():
             if checksum.hexdigest() != self.contents.checksums[name]:
                 raise self.damaged(f"column {name!r} fails its checksum")
@@ -272,6 +272,8 @@ class Archive:
 
     def _table(self, label: str, make: Callable[[], indexes.Table]) -> indexes.Table:
         arrays = self.file.stored(label, lambda: [pa.array(each) for each in make()])
+        if self.size > _WORTH_RELEASING:
+            pa.default_memory_pool().release_unused()  # it would keep a record batch's columns
         return [each.to_numpy(zero_copy_only=False) for each in arrays]
 
     def _span(self, layout: ipc.Layout, run: Sequence[str]) -> range:

@@ -16,7 +16,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from io import FileIO
 from pathlib import Path
 from typing import Any
@@ -106,14 +106,22 @@ class Cache:
         """Notes an entry's use, and deletes the oldest until it fits. Gives whether it does."""
         size += -size % _DISK_BLOCK
         with _in_ledger, self._locked("lock"):
+            if not (self.folder / _LEDGER).exists():
+                self._start_afresh(name)
             try:
                 return self._update(name, size)
             except sqlite3.DatabaseError as error:
                 if error.sqlite_errorname not in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
                     raise
-                for path in {*self.folder.iterdir()} - {self.folder / "lock", self.folder / name}:
-                    path.unlink(missing_ok=True)
+                self._start_afresh(name)
                 return self._update(name, size)
+
+    def _start_afresh(self, kept: str) -> None:
+        """Deletes the entries that no ledger counts. Empty files are being filled, or locks."""
+        for path in self.folder.iterdir():
+            with suppress(FileNotFoundError):
+                if path.name != kept and path.stat().st_size:
+                    path.unlink()
 
     def _update(self, name: str, size: int) -> bool:
         path = self.folder / _LEDGER
