@@ -6,7 +6,7 @@ CPP_FILES := $(shell find csrc tests benchmarks -name '*.cpp' -o -name '*.h' -o 
 CORE_FILES := $(filter csrc/%,$(CPP_FILES)) CMakeLists.txt packaging/kernels.cmake packaging/kernels.py
 
 .PHONY: demo test lint format native soak asan tsan fuzz fuzz-hevc fuzz-decoder fuzz-mp4
-.PHONY: check-aarch64 check-packages gpu-check gpu-wheels warp-instructions
+.PHONY: check-aarch64 check-packages wheels gpu-check gpu-wheels warp-instructions
 
 demo: $(VENV)/.has-demo
 	$(BIN)/python examples/demo.py demo
@@ -98,6 +98,10 @@ check-aarch64: $(VENV)/.has-test
 
 check-packages:
 	$(PYTHON) packaging/check.py
+
+wheels: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet cibuildwheel
+	$(BIN)/cibuildwheel --platform linux
 
 # For a GPU machine, perhaps offline: it uses that machine's own Python. See docs/gpu.md.
 gpu-check:

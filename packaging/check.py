@@ -1,4 +1,4 @@
-"""Installs the wheel, the sdist and a git URL outside the checkout, and runs the main job on each.
+"""Installs a repaired wheel, the sdist and a git URL elsewhere, and runs the main job on each.
 
     python packaging/check.py [REQUIREMENT ...]
 
@@ -15,29 +15,11 @@ from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 
-MAIN_JOB = """
-import pathlib, subprocess, sys, tempfile, torch
-from PIL import Image
-import filmstrip
-from filmstrip import _core, transforms as T
-
-assert pathlib.Path(filmstrip.__file__).is_relative_to(sys.prefix)
-assert {"sm_90", "sm_120"} <= set(_core.kernel_architectures().split())
-assert _core.kernel_compiler() == "CUDA 12.9"
-folder = pathlib.Path(tempfile.mkdtemp(dir="."))
-for label, colour in enumerate(["red", "lime", "blue"]):
-    (folder / str(label)).mkdir()
-    Image.new("RGB", (400, 300), colour).save(folder / str(label) / "photo.jpg")
-subprocess.run([f"{sys.prefix}/bin/filmstrip", "build", folder, f"{folder}.arrow"], check=True)
-data = filmstrip.Dataset(f"{folder}.arrow", T.Compose([T.RandomResizedCrop(224), T.ToTensor()]))
-[(images, labels)] = filmstrip.DataLoader(data, batch_size=3, shuffle=True)
-assert (images.mean(dim=(2, 3)).cpu() - torch.eye(3)[labels.cpu()]).abs().max() < 0.02
-"""
 
 
-def run(*command: object, folder: Path) -> None:
+def run(*command: object, folder: Path, **settings: str) -> None:
     environment = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "CUDACXX")}
-    subprocess.run(list(map(str, command)), cwd=folder, env=environment, check=True)
+    subprocess.run(list(map(str, command)), cwd=folder, env=environment | settings, check=True)
 
 
 def check_contents(wheel: Path) -> None:
@@ -54,15 +36,20 @@ def main(requirements: list[str]) -> None:
         venv.create(folder / "env", with_pip=True)
         python = folder / "env/bin/python"
         pip = (python, "-m", "pip", "--quiet")
-        run(*pip, "install", "build", *requirements, folder=folder)
+        run(*pip, "install", "auditwheel", "build", "patchelf", *requirements, folder=folder)
         run("git", "clone", "--quiet", CHECKOUT, "clone", folder=folder)
         run(python, "-m", "build", "clone", "--outdir", "dist", folder=folder)
         (wheel,), (sdist,) = folder.glob("dist/*.whl"), folder.glob("dist/*.tar.gz")
         check_contents(wheel)  # `build` made it from the sdist
+        tools = str(python.parent)
+        repair = (python, "-m", "auditwheel", "repair", wheel)
+        run(*repair, folder=folder, PATH=f"{tools}{os.pathsep}{os.environ['PATH']}")
+        (repaired,) = folder.glob("wheelhouse/*manylinux*.whl")
+        check_contents(repaired)
 
-        for source in (wheel, sdist, f"git+{CHECKOUT.as_uri()}"):
+        for source in (repaired, sdist, f"git+{CHECKOUT.as_uri()}"):
             run(*pip, "install", source, folder=folder)
-            run(python, "-c", MAIN_JOB, folder=folder)
+            run(python, "clone/packaging/main_job.py", folder=folder, PATH=tools)  # no compiler
             run(*pip, "uninstall", "--yes", "filmstrip", folder=folder)
             print(f"passed: {source}", flush=True)
 

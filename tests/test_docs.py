@@ -34,6 +34,7 @@ def examples(tmp_path_factory):
     "page", [page for page in PAGES if any(blocks(page))], ids=lambda page: page.stem
 )
 def test_the_code_runs(page, examples, tmp_path, monkeypatch):
+    monkeypatch.setenv("FILMSTRIP_CACHE", str(tmp_path / "cache"))
     monkeypatch.chdir(shutil.copytree(examples, tmp_path / "work"))
     namespace = {"__name__": "__docs__"}
     for block in blocks(page):
