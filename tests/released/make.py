@@ -14,8 +14,9 @@ import numpy as np
 from PIL import Image
 
 import filmstrip
-from released import ARCHIVE, FIXTURES, LATER, draws, runs
+from released import ARCHIVE, FIXTURES, LATER, draws, libraries, runs
 from support.archives import build, scene
+from support.rich import FURTHER, objects, rich_sample
 
 SIZES = {"cat/wide": (270, 66), "cat/tall": (40, 70), "dog/odd": (33, 17), "dog/dot": (1, 1)}
 
@@ -58,6 +59,19 @@ def write_draws():
         Path(f"{stem}.pickle").write_bytes(pickle.dumps({name: subject}))
         observed = {f"{name}: {key}": value for key, value in draws.observe(name, subject).items()}
         np.savez_compressed(f"{stem}.npz", **observed)
+
+
+def write_libraries():
+    for name in libraries.PIPELINES:
+        if not (path := LATER / "libraries" / f"{name.replace(' ', '-')}.npz").exists():
+            np.savez_compressed(path, **libraries.observe(name))
+
+
+def write_format_2():
+    if not (path := LATER / "format-2.arrow").exists():
+        samples = [rich_sample(number, (20, 12)) | objects(number) for number in range(2)]
+        data = filmstrip.Dataset(build(samples, path, **FURTHER), columns=["target"])
+        np.savez_compressed(path.with_suffix(".npz"), *(np.array(target) for _, target in data))
 
 
 def write_states(folder):
@@ -103,5 +117,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         write_archives(Path(scratch))
         write_draws()
+        write_libraries()
+        write_format_2()
         write_states(Path(scratch))
     write_pickles()

@@ -92,6 +92,7 @@ LOADERS = {
     "operation": lambda _: {"dataset": _data(None), "shape": 8, "warp_transform": _warp},
     "skip": lambda folder: {"dataset": _data(crops(), path=_damaged(folder)), "on_error": "skip"},
     "BucketSampler": lambda _: _in_buckets(),
+    "window": lambda _: _with_sampler(lambda data: filmstrip.Sampler(data, seed=3, window=9)),
 }
 
 

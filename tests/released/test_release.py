@@ -10,7 +10,8 @@ import filmstrip
 from filmstrip import operations, recipes, transforms
 from filmstrip._archive import Archive
 from filmstrip._archive.verify import find_damage
-from released import FIXTURES, LATER, draws, runs
+from released import FIXTURES, LATER, draws, libraries, runs
+from support.rich import OBJECTS, objects, rich_sample
 
 pytestmark = pytest.mark.filterwarnings("ignore:(.*per sample|skipped):filmstrip.FilmstripWarning")
 
@@ -55,6 +56,18 @@ def test_an_archive_opens_to_the_same_pixels_and_columns(effort, device):
             assert difference.mean() < 1e-3
 
 
+def test_format_2_opens_to_the_same_images_maps_and_objects():
+    path, names = LATER / "format-2.arrow", ("depth", "parts", "pose", *OBJECTS)
+    assert find_damage(Archive(path)) == []
+    with np.load(path.with_suffix(".npz")) as targets:
+        items = zip(filmstrip.Dataset(path, columns=("target", *names)), targets.values(), strict=True)
+        for number, ((_, target, *values), pixels) in enumerate(items):
+            assert np.abs(np.asarray(target, int) - pixels).max() <= 1
+            expected = rich_sample(number, (20, 12)) | objects(number)
+            for name, value in zip(names, values, strict=True):
+                assert np.array_equal(value, expected[name]), name
+
+
 def test_every_public_transform_recipe_and_warp_has_a_pin(pinned_draws):
     public = {name for name in transforms.__all__ if name != "InterpolationMode"}
     public |= {name for name in recipes.__all__ if callable(getattr(recipes, name))}
@@ -64,9 +77,19 @@ def test_every_public_transform_recipe_and_warp_has_a_pin(pinned_draws):
     assert not public - pinned, "add them to released/draws.py, and run released/make.py"
 
 
+@pytest.mark.parametrize("name", libraries.PIPELINES)
+def test_another_librarys_pipeline_draws_as_pinned(name):
+    with np.load(LATER / "libraries" / f"{name.replace(' ', '-')}.npz") as pins:
+        assert_alike(libraries.observe(name), pins, "")
+
+
 def assert_draws_as_pinned(name, subject, pinned_draws):
-    for aspect, found in draws.observe(name, subject).items():
-        expected, where = pinned_draws[f"{name}: {aspect}"], f"{name}: {aspect}"
+    assert_alike(draws.observe(name, subject), pinned_draws, f"{name}: ")
+
+
+def assert_alike(observed, pins, prefix):
+    for aspect, found in observed.items():
+        expected, where = pins[prefix + aspect], prefix + aspect
         if "pixels" in aspect:
             # A level's difference in one decoded pixel can cross the threshold of a step.
             apart = np.abs(found.astype(np.float32) - expected).reshape(len(expected), -1)

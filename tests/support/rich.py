@@ -24,6 +24,16 @@ def rich_sample(number, size=(60, 44)):
     }
 
 
+def objects(number, size=(20, 12)):
+    """Nine, which is more than one plane of masks holds."""
+    return {
+        "boxes": [[n, 1, n + 4, 9] for n in range(9)],
+        "box_classes": np.arange(9) + number,
+        "instance_masks": np.indices(size[::-1])[1] == np.arange(9)[:, None, None],
+        "keypoints": [[[n + 0.5, 3, 2], [n + 1, 4, 1]] for n in range(9)],
+    }
+
+
 FURTHER = {"image_columns": ("target", "twin"), "mask_columns": ("depth", "parts")}
 
 
