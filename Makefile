@@ -5,14 +5,15 @@ BIN := $(VENV)/bin
 CPP_FILES := $(shell find csrc tests benchmarks -name '*.cpp' -o -name '*.h' -o -name '*.cu')
 CORE_FILES := $(filter csrc/%,$(CPP_FILES)) CMakeLists.txt packaging/kernels.cmake packaging/kernels.py
 
-.PHONY: demo test lint format native soak asan tsan fuzz fuzz-hevc fuzz-decoder fuzz-mp4
+.PHONY: demo test test-all lint format native soak asan tsan fuzz fuzz-hevc fuzz-decoder fuzz-mp4
 .PHONY: check-aarch64 check-packages wheels gpu-check gpu-wheels warp-instructions
 
 demo: $(VENV)/.has-demo
 	$(BIN)/python examples/demo.py demo
 
-test: $(VENV)/.has-test
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(PYTEST_ARGS)
+test: SELECTION = -m 'not slow'
+test test-all: $(VENV)/.has-test
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(SELECTION) $(PYTEST_ARGS)
 
 lint: $(VENV)/.has-test
 	$(BIN)/ruff check
@@ -63,7 +64,7 @@ asan tsan: $(VENV)/.has-test
 	  setarch --addr-no-randomize \
 	  env LD_PRELOAD="$$(c++ -print-file-name=lib$@.so) $$(c++ -print-file-name=libstdc++.so)" \
 	  $(BIN)/python -S -m pytest --capture=sys -m 'not gpu and not forks' \
-	  tests/core tests/archive tests/loader $(PYTEST_ARGS)
+	  tests/core tests/archive tests/loader tests/remote $(PYTEST_ARGS)
 
 fuzz: fuzz-hevc fuzz-decoder fuzz-mp4
 
@@ -114,4 +115,4 @@ gpu-wheels:
 	rm -f wheels/*.whl
 	$(PYTHON) -m pip download --quiet --dest wheels --no-deps --only-binary :all: \
 	  --python-version $(WHEELS_FOR) --platform manylinux_2_28_x86_64 --platform manylinux2014_x86_64 \
-	  av chardet cloudpickle filelock loky pillow-heif pycocotools pyyaml tifffile
+	  av chardet cloudpickle filelock fsspec loky pillow-heif pycocotools pyyaml tifffile

@@ -16,7 +16,6 @@ from pathlib import Path
 CHECKOUT = Path(__file__).resolve().parents[1]
 
 
-
 def run(*command: object, folder: Path, **settings: str) -> None:
     environment = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "CUDACXX")}
     subprocess.run(list(map(str, command)), cwd=folder, env=environment | settings, check=True)

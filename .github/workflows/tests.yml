@@ -18,6 +18,7 @@ jobs:
           - { python: "3.11", torch: "torch torchvision", check: bash .ci/run }
           - { python: "3.12", torch: "torch==2.11.* torchvision==0.26.*", check: bash .ci/run }
           - { python: "3.13", torch: "torch torchvision", check: bash .ci/run }
+          - { python: "3.12", torch: "torch torchvision", check: make test-all }
           - { python: "3.12", torch: "torch torchvision", check: make asan tsan fuzz }
     steps:
       - uses: actions/checkout@v4

@@ -168,11 +168,13 @@ void bind_pipeline(py::module_& module) {
 
   py::class_<Handle, std::shared_ptr<Handle>>(module, "Pipeline")
       .def(py::init([](Handle::Formats formats, const Backend& backend, size_t batch_bytes,
-                       size_t stores, size_t cache_bytes) {
-             return std::make_shared<Handle>(std::move(formats), backend,
-                                             Pipeline::Options{batch_bytes, stores, cache_bytes});
+                       size_t largest_bytes, size_t stores, size_t cache_bytes) {
+             return std::make_shared<Handle>(
+                 std::move(formats), backend,
+                 Pipeline::Options{batch_bytes, largest_bytes, stores, cache_bytes});
            }),
-           "formats"_a, "backend"_a, "batch_bytes"_a, "stores"_a, "cache_bytes"_a)
+           "formats"_a, "backend"_a, "batch_bytes"_a, "largest_bytes"_a, "stores"_a,
+           "cache_bytes"_a)
       .def("push", push, "sources"_a, "rows"_a, "views"_a, "outputs"_a, "fetched"_a = py::list())
       .def("stats", stats)
       .def_property_readonly("usable", &Handle::usable);

@@ -44,6 +44,15 @@ void check_source(const Source& source) {
   for (size_t row = 0; row < source.tiles.images(); ++row) source.tiles.check(row);
 }
 
+// Of a source that has been checked.
+size_t largest_picture_bytes(const Source& source) {
+  size_t largest = 0;
+  for (size_t row = 0; row < source.tiles.images(); ++row) {
+    largest = std::max(largest, source.tiles.picture(row).bytes());
+  }
+  return largest;
+}
+
 std::pair<uint64_t, uint64_t> extent(const Source& source, size_t row) {
   if (row >= source.tiles.images()) throw std::out_of_range("there is no such image");
   source.tiles.check(row);
@@ -78,6 +87,7 @@ void bind_tiles(py::module_& module) {
            "file"_a, "number"_a, "format"_a, "offsets"_a, "sizes"_a, "transposed"_a, "bounds"_a,
            "lengths"_a, "crcs"_a)
       .def("check", check_source)
+      .def("largest_picture_bytes", largest_picture_bytes)
       .def("extent", extent, "row"_a)
       .def_readonly("sizes", &Source::sizes);
 }

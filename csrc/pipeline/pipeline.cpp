@@ -56,7 +56,7 @@ Pipeline::Pipeline(std::vector<const hevc::TileFormat*> formats, const Backend& 
   if (formats_.empty() || options.batch_bytes == 0 || options.stores == 0) {
     throw ArgumentError("a pipeline needs images and a store");
   }
-  enlarge_stores(std::min(options.batch_bytes, kMaxStoreBytes));
+  enlarge_stores(std::max(options.largest_bytes, std::min(options.batch_bytes, kMaxStoreBytes)));
   if (options.cache_bytes) cache_ = Cache(allocate_(options.cache_bytes), options.cache_bytes);
 
   if (!backend.threaded) {

@@ -24,9 +24,10 @@ namespace filmstrip {
 class Pipeline {
  public:
   struct Options {
-    size_t batch_bytes;  // of the pictures of a usual batch, which sizes the stores
-    size_t stores;       // how many jobs can be under way
-    size_t cache_bytes;  // 0 for no cache
+    size_t batch_bytes;    // of the pictures of a usual batch, which sizes the stores
+    size_t largest_bytes;  // of one picture, as far as that is known
+    size_t stores;         // how many jobs can be under way
+    size_t cache_bytes;    // 0 for no cache
   };
 
   struct Stats {

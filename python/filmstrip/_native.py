@@ -9,7 +9,9 @@ from collections.abc import Sequence
 
 from filmstrip import _core
 from filmstrip._archive import Archive
-from filmstrip._archive.kinds import IMAGE
+from filmstrip._archive.kinds import IMAGE, TILES, further_images
+
+_FEW_ARCHIVES = 256
 
 _local = threading.local()
 
@@ -32,12 +34,15 @@ def open_pipeline(
     stores: int = 1,
     cache_bytes: int = 0,
 ) -> _core.Pipeline:
-    """Reads no archive's index: the headers bound the size of the decoded pictures."""
+    """Only the indexes of a few local archives are read, to spare enlarging the stores later."""
     formats = list({archive.header.tile_format: archive for archive in archives}.values())
     total = sum(map(_picture_bytes, archives))
     usual = total * batch_size // sum(map(len, archives))
+    near = [each for each in archives if each.file.source and len(archives) <= _FEW_ARCHIVES]
+    sources = (a.tiles_of(name) for a in near for name in (TILES, *further_images(a.columns)))
+    largest = max((source.largest_picture_bytes() for source in sources), default=0)
     natives = [archive.native_format for archive in formats]
-    return _core.Pipeline(natives, backend, usual, stores, min(cache_bytes, total))
+    return _core.Pipeline(natives, backend, usual, largest, stores, min(cache_bytes, total))
 
 
 def _picture_bytes(archive: Archive) -> int:

@@ -50,7 +50,8 @@ def outcome(path):
         return str(error)
 
 
-def test_any_flipped_byte_is_harmless_or_named_and_verify_finds_it(small, tmp_path):
+@pytest.mark.parametrize("flips", [200, pytest.param(2000, marks=pytest.mark.slow)])
+def test_any_flipped_byte_is_harmless_or_named_and_verify_finds_it(small, tmp_path, flips):
     good, path, rng = small.read_bytes(), tmp_path / "flipped.arrow", np.random.default_rng(0)
     expected, archive = everything(small), Archive(small)
     assert verdict(small) == []
@@ -60,7 +61,7 @@ def test_any_flipped_byte_is_harmless_or_named_and_verify_finds_it(small, tmp_pa
             owners |= dict.fromkeys(range(good.index(blob), good.index(blob) + len(blob)), name)
 
     harmless = 0
-    for at in rng.choice(len(good), 2000, replace=False):
+    for at in rng.choice(len(good), flips, replace=False):
         damaged = bytearray(good)
         damaged[at] ^= rng.choice([1 << rng.integers(8), rng.integers(1, 256)])
         path.write_bytes(damaged)
@@ -71,7 +72,7 @@ def test_any_flipped_byte_is_harmless_or_named_and_verify_finds_it(small, tmp_pa
             for message in (result, str(found[0])):
                 assert str(path) in message, f"byte {at}"
                 assert owners.get(at, "") in message, f"byte {at}"
-    assert 0 < harmless < 1000
+    assert 0 < harmless < flips / 2
 
 
 def test_any_truncation_is_named(small, tmp_path):

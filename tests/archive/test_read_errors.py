@@ -17,6 +17,7 @@ from support.training import TESTS
 
 
 @pytest.mark.forks
+@pytest.mark.slow
 def test_on_a_disk_that_fails(archive, tmp_path):
     library, source = tmp_path / "flaky_disk.so", Path(__file__).with_name("flaky_disk.c")
     subprocess.run(["cc", "-shared", "-fPIC", "-o", library, source], check=True)

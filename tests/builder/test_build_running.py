@@ -116,6 +116,7 @@ def test_progress_gives_rate_time_left_and_size(build, folder, monkeypatch, caps
     assert all(part in first for part in ("2/5", "images/s", "left", "about"))
 
 
+@pytest.mark.slow
 def test_dask_survives_a_killed_worker(many, tmp_path):
     distributed = pytest.importorskip("distributed")
     (source, expected), archive = many, tmp_path / "a.arrow"

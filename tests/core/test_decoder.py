@@ -39,6 +39,7 @@ def assert_exact(tile_format, tiles, copies=1):
         assert not wrong, f"{form} differs"
 
 
+@pytest.mark.slow
 def test_photos_are_bit_exact(photos_archive):
     archive = Archive(photos_archive)
     tiles = [tile for row in range(len(archive)) for tile in tiles_of(archive, row)]

@@ -85,6 +85,7 @@ def rehearse(folder, nvdec, *steps):
     return status, json.loads((folder / "report.json").read_text())
 
 
+@pytest.mark.slow
 def test_a_rehearsal_measures_the_loader_and_judges_nothing(tmp_path):
     status, report = rehearse(tmp_path, "healthy", "sharing")
     assert (status, report["rehearsal"], report["passed"], report["targets"]) == (0, True, True, [])
@@ -99,6 +100,7 @@ def test_a_rehearsal_measures_the_loader_and_judges_nothing(tmp_path):
     assert all(row["images_per_second"] > 0 for row in rows)
 
 
+@pytest.mark.slow
 def test_a_wrong_nvdec_fails_the_check(tmp_path):
     status, report = rehearse(tmp_path, "wrong-nvdec", "exactness", "strip-rows")
     step = report["steps"]["exactness"]
@@ -107,6 +109,7 @@ def test_a_wrong_nvdec_fails_the_check(tmp_path):
     assert all("self-check" in row["fault"] for row in report["steps"]["strip-rows"]["rows"])
 
 
+@pytest.mark.slow
 def test_a_missing_nvdec_fails_the_check_though_the_loader_falls_back(tmp_path):
     status, report = rehearse(tmp_path, "missing-nvdec", "four-cores")
     step = report["steps"]["four-cores"]

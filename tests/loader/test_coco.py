@@ -175,6 +175,7 @@ def test_damage_and_the_commands(coco, tmp_path):
     assert save_sheet(coco[0], tmp_path / "sheet.png", "torchvision_v1", 6, 0) == 6
 
 
+@pytest.mark.slow
 def test_the_example_trains_and_scores_the_ground_truth(coco):
     main = runpy.run_path(Path(__file__).parents[2] / "examples/train_mask_rcnn.py")["main"]
     arguments = [*map(str, coco), "--size", "192", "--backbone", "resnet18"]

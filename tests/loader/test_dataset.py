@@ -129,6 +129,7 @@ def test_the_homography_column_points_into_the_original_file(tmp_path, device):
 
 
 @pytest.mark.forks
+@pytest.mark.slow
 def test_a_stock_loader_gives_right_batches_by_fork_and_by_spawn(archive, tmp_path):
     script = tmp_path / "stock.py"
     script.write_text(

@@ -63,6 +63,7 @@ def test_a_plain_loop_stays_within_its_slots(archive, transform, monkeypatch):
 
 
 @BOTH_PATHS
+@pytest.mark.slow
 def test_abandoned_passes_leak_nothing(archive, device, transform):
     before = usage()
     loader = load(archive, transform, device=device, shuffle=True)

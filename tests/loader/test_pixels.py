@@ -26,6 +26,7 @@ def test_photos_are_small_and_faithful(real_data, photos_archive, device):
     assert psnr(images.cpu(), torch.stack([image for image, _ in source])).mean() >= 34
 
 
+@pytest.mark.slow
 def test_small_odd_and_huge_images_share_a_batch_without_seams(tmp_path, device):
     sizes = [(1, 1), (32, 32), (333, 501), (16, 4000), (9000, 6000)]
     shades = np.array([[40, 220], [180, 90]])[..., None] + (20, 0, -20)

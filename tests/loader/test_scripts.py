@@ -17,6 +17,7 @@ EXITS = os.environ.get("FILMSTRIP_EXITS", "5")
 
 
 @pytest.mark.forks
+@pytest.mark.slow
 def test_an_exit_with_loaders_at_work_is_clean_and_silent(archive):
     command = [sys.executable, Path(__file__).with_name("exits.py"), archive, EXITS]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(TESTS), *sys.path])}

@@ -14,6 +14,7 @@ from support.resources import usage
 IMAGES = int(os.environ.get("FILMSTRIP_SOAK", 20_000))
 
 
+@pytest.mark.slow
 def test_every_image_matches_its_label_and_nothing_grows(archive, device):
     crop = T.RandomResizedCrop(32, scale=(0.3, 1))
     steps = T.Compose([crop, T.PILToTensor(), T.RandomErasing(scale=(0.01, 0.02))])

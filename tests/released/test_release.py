@@ -60,7 +60,9 @@ def test_format_2_opens_to_the_same_images_maps_and_objects():
     path, names = LATER / "format-2.arrow", ("depth", "parts", "pose", *OBJECTS)
     assert find_damage(Archive(path)) == []
     with np.load(path.with_suffix(".npz")) as targets:
-        items = zip(filmstrip.Dataset(path, columns=("target", *names)), targets.values(), strict=True)
+        items = zip(
+            filmstrip.Dataset(path, columns=("target", *names)), targets.values(), strict=True
+        )
         for number, ((_, target, *values), pixels) in enumerate(items):
             assert np.abs(np.asarray(target, int) - pixels).max() <= 1
             expected = rich_sample(number, (20, 12)) | objects(number)

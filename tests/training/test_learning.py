@@ -74,6 +74,7 @@ def test_a_small_model_learns_as_well_from_an_archive_as_from_its_source(tmp_pat
 
 
 @pytest.mark.usefixtures("one_torch_thread")
+@pytest.mark.slow
 def test_the_example_trains_on_two_ranks_and_resumes_on_one(archive, tmp_path, monkeypatch, capsys):
     script, checkpoint = str(EXAMPLES / "train_imagenet.py"), tmp_path / "checkpoint.pt"
     val = build([(scene(64, 64, n), n % 4) for n in range(13)], tmp_path / "val.arrow")

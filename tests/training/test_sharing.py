@@ -67,6 +67,7 @@ def test_batches_come_from_workers_and_can_be_exported(archive):
 
 
 @pytest.mark.skipif(not find_spec("jax"), reason="needs jax")
+@pytest.mark.slow
 def test_jax_takes_batches_without_a_copy_and_its_example_learns(archive):
     # JAX's threads make later forks unsafe, so it gets a process of its own.
     command = [sys.executable, Path(__file__).with_name("with_jax.py"), EXAMPLES, archive]

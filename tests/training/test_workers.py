@@ -75,6 +75,7 @@ def test_benzinas_way_takes_its_targets_from_workers_too(archive):
     assert run(loader_of(data, num_workers=2, start_iteration=2, **options)) == expected[2:]
 
 
+@pytest.mark.slow
 def test_spawned_workers_give_the_same_results(archive):
     coded = indexed(archive, 4, NOISY, target_transform=draw_thrice)
     data = torch.utils.data.ConcatDataset([coded, coded.with_transform(crops())])
