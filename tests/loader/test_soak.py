@@ -4,6 +4,7 @@ import os
 import random
 from collections import deque
 
+import pytest
 import torch
 
 import filmstrip

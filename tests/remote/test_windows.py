@@ -12,6 +12,7 @@ import filmstrip
 from filmstrip import Sampler
 from filmstrip._loader.shares import Share
 from filmstrip._loader.windows import Windows
+from support.routes import Dimmed
 from support.training import global_batches, indexed, indices_in, loader_of, run, summary
 
 
@@ -96,6 +97,7 @@ def test_subsets_are_cut_by_where_their_images_lie(shards):
     plain = list(Sampler(data, window=200))
     for same in (data.subset(chosen), Subset(data, chosen)):
         assert chosen[list(Sampler(same, window=200))].tolist() == plain
+    assert chosen[list(Sampler(Subset(Dimmed(shards.paths), chosen), window=200))].tolist() == plain
     assert list(Sampler(ConcatDataset(map(indexed, shards.paths)), window=200)) == plain
 
 

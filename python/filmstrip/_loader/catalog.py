@@ -66,13 +66,26 @@ def unwrapped(dataset: Any) -> Any:
     """
     if not find_wrapper(dataset):
         return dataset
+    if _kind(dataset) is Subset:
+        inner = unwrapped(dataset.dataset)
+        return inner and Subset(inner, dataset.indices)
+    if _kind(dataset) is ConcatDataset:
+        parts = list(map(unwrapped, dataset.datasets))
+        return _if_alike(ConcatDataset(parts)) if all(parts) else None
     if isinstance(dataset, Dataset):
-        inner = [Dataset.__new__(Dataset)]
-        vars(inner[0]).update(vars(dataset))
+        held = [plain := Dataset.__new__(Dataset)]
+        vars(plain).update(vars(dataset))
     else:
-        inner = [each for each in getattr(dataset, "__dict__", {}).values() if _kind(each)]
-    same = (each for each in inner if not find_wrapper(each) and len(each) == len(dataset))
-    return next(same, None)
+        values = getattr(dataset, "__dict__", {}).values()
+        held = [each for each in values if isinstance(each, Dataset | Subset | ConcatDataset)]
+    found = (inner for inner in map(unwrapped, held) if inner and len(inner) == len(dataset))
+    return _if_alike(next(found, None))
+
+
+def _if_alike(dataset: Any) -> Any:
+    """Only a wrapper can join parts that have different columns."""
+    layouts = [leaf._layout for leaf in leaves(dataset)] if dataset else []
+    return dataset if all(each == layouts[0] for each in layouts) else None
 
 
 class Catalog:

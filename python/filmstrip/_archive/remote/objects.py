@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, TypeVar
 
 import fsspec
@@ -122,7 +122,7 @@ class Object:
     size: int | None
     version: str | None
 
-    @cached_property
+    @property
     def key(self) -> str:
         return digest((unsigned(self.url), unsigned(self.path), self.size, self.version))
 

@@ -8,7 +8,7 @@ from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -125,6 +125,7 @@ class _Cached(NamedTuple):
 
 class StreamedArchive(Archive):
     file: _StreamedFile
+    _batch_starts: Sequence[int] = ()
 
     def __init__(self, remote: Object, stream: Stream, fingerprint: str | None = None) -> None:
         self.stream = stream
@@ -139,7 +140,7 @@ class StreamedArchive(Archive):
         return min(self.stream.block_rows, self._max_rows)
 
     def block(self, column: str, row: int) -> Block:
-        starts, count = self._batch_starts, self.block_rows
+        starts, count = self._batch_starts or self._find_batch_starts(), self.block_rows
         batch, first = bisect_right(starts, row), row - row % count
         return Block(
             self, column, range(max(first, starts[batch - 1]), min(first + count, starts[batch]))
@@ -159,11 +160,13 @@ class StreamedArchive(Archive):
         """Where a block is, if this process has lately checked it. It may be evicted any time."""
         return self.stream.memory.get((self._number, *block[1:]))
 
-    @cached_property
-    def _batch_starts(self) -> list[int]:
-        starts = [0, *accumulate(int(layout.nodes[0, 0]) for layout in self.layouts())]
+    def _find_batch_starts(self) -> list[int]:
+        # As a cached_property, in Python 3.11, it would keep all other archives waiting.
+        with self.reading():
+            starts = [0, *accumulate(int(layout.nodes[0, 0]) for layout in self.layouts())]
         if starts[-1] != len(self):
             raise self.damaged("its header miscounts its images")
+        self._batch_starts = starts
         return starts
 
     def _read_row(self, name: str, row: int) -> bytes:

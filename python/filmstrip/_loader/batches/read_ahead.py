@@ -5,9 +5,11 @@ It only saves time. A batch fetches whatever it finds missing, and raises the er
 
 from __future__ import annotations
 
+import itertools
 import time
 from collections import deque
 from functools import partial
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -57,30 +59,26 @@ class ReadAhead:
         self._samples = rows // ranks if current.samplers.is_stock else 0
         self._block_rows = np.array([getattr(each, "block_rows", 0) for each in catalog.archives])
         self._pool = Background(_THREADS, "filmstrip-fetch")
-        self._fetches: dict[int, Task[bool]] = {}  # by block, until they are seen to be over
-        self._batches: deque[list[int]] = deque()  # the blocks of each, from `_first` on
+        self._fetches = WeakValueDictionary[int, Task[bool]]()  # the latest of each block
+        self._batches: deque[list[Task[bool]]] = deque()  # what each waits for, from `_first` on
         self._first = 0
 
     def wait(self, position: int, timeout: float) -> None:
         """Until a batch's blocks have come, or one has failed. Raises TimeoutError."""
         deadline = time.monotonic() + timeout
         self._advance(position)
-        for block in self._blocks_of(position):
-            if task := self._fetches.get(block):
-                succeeded = task.result(max(deadline - time.monotonic(), 0))
-                del self._fetches[block]
-                if not succeeded:
-                    return
+        for task in self._tasks_of(position):
+            if not task.result(max(deadline - time.monotonic(), 0)):
+                return
 
     def has_come(self, position: int) -> bool:
-        tasks = map(self._fetches.get, self._blocks_of(position))
-        return all(task.done for task in tasks if task)
+        return all(task.done for task in self._tasks_of(position))
 
     def close(self) -> None:
-        for task in self._fetches.values():
+        for task in itertools.chain.from_iterable(self._batches):
             task.cancel()
 
-    def _blocks_of(self, position: int) -> list[int]:
+    def _tasks_of(self, position: int) -> list[Task[bool]]:
         known = 0 <= position - self._first < len(self._batches)
         return self._batches[position - self._first] if known else []
 
@@ -99,7 +97,7 @@ class ReadAhead:
             self._orders.get(self._first + known) if known < max(ahead, self._under_way) else None
         )
 
-    def _request(self, order: Order) -> list[int]:
+    def _request(self, order: Order) -> list[Task[bool]]:
         try:
             _, images = self._catalog.find(order.indices)
         except (Error, IndexError):  # the batch raises it in its turn
@@ -112,7 +110,7 @@ class ReadAhead:
                 fetch = partial(_fetch, images[sample : sample + 1], self._catalog.layout)
                 if task := self._pool.submit(fetch):
                     self._fetches[block] = task
-        return list(blocks.tolist())
+        return [task for task in map(self._fetches.get, blocks.tolist()) if task and not task.done]
 
 
 def _fetch(image: Images, layout: Layout) -> bool:

@@ -57,11 +57,9 @@ class Schedule:
             return Cursor(self.samplers.upcoming_epoch(), generator=generator)
         if cursor.finished:
             return replace(cursor, generator=generator)
-        return (
-            replace(cursor, windows=self.samplers.windows(cursor.epoch))
-            if self._resuming
-            else cursor
-        )
+        if self._resuming:  # perhaps by `start_iteration`, which knows no windows
+            return replace(cursor, windows=self.samplers.windows(cursor.epoch))
+        return cursor
 
     def resume(self, cursor: Cursor, iteration: int) -> None:
         self.set_epoch(cursor.epoch + cursor.finished)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -46,13 +45,14 @@ def _numbers(archive: Archive, name: str, rows: Integers) -> NDArray[Any]:
     return values.astype(np.int64, copy=False) if values.dtype.kind in "iu" else values
 
 
-@dataclass(frozen=True)
+@dataclass
 class Images:
     archives: Sequence[Archive]
     sources: Integers  # each image's place in `archives`
     rows: Integers  # in its archive
     indices: Integers  # its row, counted through all the archives of its dataset
     numeric: dict[str, bool] = field(default_factory=dict)  # what is known of `archives`' columns
+    _known_groups: list[tuple[Archive, Integers | slice]] | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -117,15 +117,18 @@ class Images:
         inward = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])
         return torch.from_numpy((outward @ homographies @ inward).astype(np.float32))
 
-    @cached_property
+    @property
     def _groups(self) -> list[tuple[Archive, Integers | slice]]:
         """Each archive that has some of the images, and their places here."""
         if len(self.archives) == 1 or not len(self):
             return [(self.archives[0], slice(None))]
+        if self._known_groups:
+            return self._known_groups
         order = np.argsort(self.sources, kind="stable")
         sources, starts = np.unique(self.sources[order], return_index=True)
         spans = zip(sources.tolist(), pairwise([*starts.tolist(), len(order)]), strict=True)
-        return [(self.archives[source], order[start:stop]) for source, (start, stop) in spans]
+        self._known_groups = [(self.archives[source], order[a:b]) for source, (a, b) in spans]
+        return self._known_groups
 
     @property
     def _streamed(self) -> bool:
