@@ -73,8 +73,8 @@ def unwrapped(dataset: Any) -> Any:
         parts = list(map(unwrapped, dataset.datasets))
         return _if_alike(ConcatDataset(parts)) if all(parts) else None
     if isinstance(dataset, Dataset):
-        held = [plain := Dataset.__new__(Dataset)]
-        vars(plain).update(vars(dataset))
+        held: list[Any] = [Dataset.__new__(Dataset)]
+        vars(held[0]).update(vars(dataset))
     else:
         values = getattr(dataset, "__dict__", {}).values()
         held = [each for each in values if isinstance(each, Dataset | Subset | ConcatDataset)]

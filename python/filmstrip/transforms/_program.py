@@ -137,8 +137,8 @@ class Program:
 def _callable(step: AnyTransform, with_targets: bool) -> AnyTransform:
     """What runs per sample is the user's own object, unless that could not take the targets."""
     source = source_of(step)
-    if isinstance(step, Container) and type(source) is type(step):
-        container: Container = copy(step)
+    if type(source) is type(step) and isinstance(step, Container):
+        container = copy(step)
         container.transforms = [_callable(part, with_targets) for part in step.transforms]
         return container
     takes_only_images = version_of(source) == 1 or package_of(type(source)) == "timm"
