@@ -86,7 +86,12 @@ class Preset:
 
     def __init__(self, *steps):
         self.transforms = v1.Compose(
-            [*steps, v1.PILToTensor(), v1.ConvertImageDtype(), v1.Normalize(*STATISTICS)]
+            [
+                *steps,
+                v1.PILToTensor(),
+                v1.ConvertImageDtype(torch.float32),
+                v1.Normalize(*STATISTICS),
+            ]
         )
 
     def __call__(self, image):
