@@ -7,10 +7,10 @@ about 20 GB of scratch space. Exits with 1 if a target is missed.
 """
 
 import argparse
+import contextlib
 import json
 import multiprocessing
 import os
-import resource
 import shutil
 import statistics
 import sys
@@ -20,7 +20,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from benchmarks.costs import THREADS, TRAIN, repeat_rows
+from benchmarks.costs import THREADS, TRAIN, memory_bytes, repeat_rows
 from PIL import Image, ImageDraw
 from torchvision import datasets
 from torchvision.transforms import v2
@@ -109,7 +109,8 @@ def masks(files, folder):
     plain, sanitized = (
         v2.Compose([*CROP, *more, *TO_FLOATS]) for more in ([], [v2.SanitizeBoundingBoxes()])
     )
-    coco = datasets.CocoDetection(images, root / "coco.json", transforms=sanitized)
+    with contextlib.redirect_stdout(None):
+        coco = datasets.CocoDetection(images, root / "coco.json", transforms=sanitized)
     contests = {
         "Segmentation, against `VOCSegmentation`": (
             ours(path, plain, "mask"),
@@ -134,7 +135,7 @@ def timed_edit(source, output):
     labels = np.random.default_rng(0).integers(100, size=1_300_000)
     start = time.perf_counter()
     filmstrip.edit(source, output, columns={"label": labels}, progress=False)
-    return time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    return time.perf_counter() - start, memory_bytes("VmHWM")  # ru_maxrss may be the parent's
 
 
 def timed_copy(source, output):

@@ -107,21 +107,22 @@ def repeat_rows(seed, path, images):
     return path
 
 
-def private_bytes():
+def memory_bytes(figure="RssAnon"):
+    """One of the kernel's figures for this process: by default, what is private."""
     lines = Path("/proc/self/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith("RssAnon")) * 1024
+    return next(int(line.split()[1]) for line in lines if line.startswith(figure)) * 1024
 
 
 def open_large(small, large):
     """Runs in a new process. Memory is counted beyond that of a loader of the small archive."""
 
     def started(path):
-        memory, start = private_bytes(), time.perf_counter()
+        memory, start = memory_bytes(), time.perf_counter()
         batches = itertools.chain.from_iterable(itertools.repeat(load(path, shuffle=True)))
         next(batches)
         seconds = time.perf_counter() - start
         rate(batches)
-        return batches, seconds, private_bytes() - memory
+        return batches, seconds, memory_bytes() - memory
 
     def rate(batches):
         start = time.perf_counter()

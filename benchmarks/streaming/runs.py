@@ -3,11 +3,10 @@
 import io
 import itertools
 import os
-import re
 import time
-from pathlib import Path
 
 import torch
+from benchmarks.costs import memory_bytes
 from benchmarks.peers.contenders import recipe
 from PIL import Image
 from torchvision import transforms
@@ -46,9 +45,7 @@ def peak_memory(where, images):
     peaks = {"RssAnon": 0, "VmRSS": 0}
     small = transforms.Compose([transforms.RandomResizedCrop(32), transforms.ToTensor()])
     for _ in itertools.islice(loader_of(where, "200GB", small), images // BATCH):
-        status = Path("/proc/self/status").read_text()
-        for name, peak in peaks.items():
-            peaks[name] = max(peak, int(re.search(rf"{name}:\s*(\d+)", status)[1]) * 1024)
+        peaks = {name: max(peak, memory_bytes(name)) for name, peak in peaks.items()}
     return tuple(peaks.values())
 
 

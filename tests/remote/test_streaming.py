@@ -1,5 +1,6 @@
 """Streamed archives give the batches of local ones, for about their size in requests."""
 
+import fcntl
 import itertools
 import json
 import pickle
@@ -24,7 +25,10 @@ from support.training import crops, indexed, indices_in, loader_of, run, summary
 
 
 def used(cache):
-    return sum(path.stat().st_size for path in cache.rglob("*") if path.is_file())
+    """Under the cache's own lock, so that nothing is evicted meanwhile."""
+    with open(cache / "stream/lock") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        return sum(path.stat().st_size for path in cache.rglob("*") if path.is_file())
 
 
 def windowed(data, **options):
