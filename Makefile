@@ -109,7 +109,7 @@ gpu-check:
 	PYTHONPATH=benchmarks$${PYTHONPATH:+:$$PYTHONPATH} $(PYTHON) -m gpu_check $(ARGS)
 
 # Fetches what such a machine may lack, for x86-64 and the Python version in WHEELS_FOR. It reads
-# only JPEG files, so it does without imagecodecs, which would nearly double the download.
+# only JPEG files and builds no masks, so it does without imagecodecs, which is a large download.
 WHEELS_FOR ?= 3.12
 gpu-wheels:
 	rm -f wheels/*.whl

@@ -9,10 +9,10 @@ about 20 GB of scratch space. Exits with 1 if a target is missed.
 import argparse
 import contextlib
 import json
-import multiprocessing
 import os
 import shutil
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -20,7 +20,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from benchmarks.costs import THREADS, TRAIN, memory_bytes, repeat_rows
+from benchmarks.costs import THREADS, TRAIN, repeat_rows
 from PIL import Image, ImageDraw
 from torchvision import datasets
 from torchvision.transforms import v2
@@ -131,11 +131,19 @@ def masks(files, folder):
         )
 
 
+# In a process of its own, without torch, as the command is. Its ru_maxrss would be this one's.
+EDIT = """
+import sys, numpy, filmstrip
+labels = numpy.random.default_rng(0).integers(100, size=1_300_000)
+filmstrip.edit(*sys.argv[1:], columns={"label": labels}, progress=False)
+print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+"""
+
+
 def timed_edit(source, output):
-    labels = np.random.default_rng(0).integers(100, size=1_300_000)
     start = time.perf_counter()
-    filmstrip.edit(source, output, columns={"label": labels}, progress=False)
-    return time.perf_counter() - start, memory_bytes("VmHWM")  # ru_maxrss may be the parent's
+    kilobytes = subprocess.check_output([sys.executable, "-c", EDIT, source, output])
+    return time.perf_counter() - start, int(kilobytes) * 1024
 
 
 def timed_copy(source, output):
@@ -151,8 +159,7 @@ def editing(files, folder, side):
     filmstrip.build(samples, seed := folder / "seed.arrow", size=side, progress=False)
     source, turns = repeat_rows(seed, folder / "large.arrow", 1_300_000), []
     for function in (timed_copy, timed_edit) * 3:
-        with multiprocessing.get_context("spawn").Pool(1) as pool:
-            turns.append(pool.apply(function, (source, folder / "output.arrow")))
+        turns.append(function(source, folder / "output.arrow"))
         (folder / "output.arrow").unlink()
     (copy, _), (edit, memory) = np.median(turns[0::2], axis=0), np.median(turns[1::2], axis=0)
     name = f"Relabelling 1.3 million rows, of {source.stat().st_size / 1e9:.1f} GB"
