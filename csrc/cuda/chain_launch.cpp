@@ -8,9 +8,9 @@ namespace filmstrip::cuda {
 namespace {
 
 // Each block has scratch memory of its own, and runs one chain after another. There are as many
-// blocks as fit in kScratchBytes, within these bounds.
-constexpr size_t kScratchBytes = 256 << 20;
-constexpr size_t kFewestBlocks = 16, kMostBlocks = 1024;
+// blocks as fit in the usual bytes. Large images get more, to keep a few blocks at work.
+constexpr size_t kUsualBytes = 256 << 20, kMostBytes = 1 << 30;
+constexpr size_t kFewBlocks = 16, kMostBlocks = 1024;
 constexpr size_t kLead = 2 * steps::kCanvasSlack;  // which keeps canvases on whole cache lines
 
 size_t step_bytes(const steps::Chain& chain) {
@@ -26,8 +26,9 @@ ChainLaunch::ChainLaunch(std::vector<steps::Chain> chains) : chains_(std::move(c
     if (!chain.input.pixels) input_bytes_ += steps::room_for(chain.input);
     scratch_.room = std::max(scratch_.room, steps::scratch_room(chain));
   }
-  const size_t fitting = kScratchBytes / std::max<size_t>(2 * scratch_.room, 1);
-  blocks_ = std::min(std::clamp(fitting, kFewestBlocks, kMostBlocks), chains_.size());
+  const size_t block_bytes = std::max<size_t>(2 * scratch_.room, 1);
+  const size_t fewest = std::clamp<size_t>(kMostBytes / block_bytes, 1, kFewBlocks);
+  blocks_ = std::min(std::clamp(kUsualBytes / block_bytes, fewest, kMostBlocks), chains_.size());
 }
 
 size_t ChainLaunch::scratch_bytes() const {

@@ -1,6 +1,7 @@
 #include "cuda/warper.h"
 
 #include <algorithm>
+#include <deque>
 #include <map>
 #include <tuple>
 
@@ -38,17 +39,18 @@ class CudaWarper final : public Warper {
   void finish() override { fence_.wait(); }
 
  private:
-  // Freeing memory waits for the whole device, so what is allocated leaves room to grow.
+  // Freeing memory waits for the whole device, so what is outgrown is kept, and sizes double.
   void send(ChainLaunch& steps) {
     if (steps.table_bytes() > table_bytes_) {
-      table_.emplace(table_bytes_ = 2 * steps.table_bytes() + (1 << 20));
+      tables_.emplace_back(table_bytes_ = 2 * steps.table_bytes() + (1 << 20));
     }
     if (steps.scratch_bytes() > scratch_bytes_) {
-      scratch_.reset();
-      scratch_ = allocate(device_, scratch_bytes_ = steps.scratch_bytes() / 4 * 5 + (16 << 20));
+      scratch_bytes_ = std::max(2 * scratch_bytes_, steps.scratch_bytes() / 4 * 5 + (16 << 20));
+      scratches_.push_back(allocate(device_, scratch_bytes_));
     }
-    steps.write_table(table_->host<uint8_t>(), table_->device<uint8_t>(), scratch_.get());
-    table_->send<uint8_t>(steps.table_bytes(), stream_);
+    const Upload& table = tables_.back();
+    steps.write_table(table.host<uint8_t>(), table.device<uint8_t>(), scratches_.back().get());
+    table.send<uint8_t>(steps.table_bytes(), stream_);
   }
 
   void launch_warps(const Views& views, size_t first, size_t last, const ChainLaunch& steps) {
@@ -75,8 +77,8 @@ class CudaWarper final : public Warper {
   Device::Scope scope_;
   StreamHandle stream_;
   Upload warps_;
-  std::optional<Upload> table_;
-  Memory scratch_;
+  std::deque<Upload> tables_;
+  std::vector<Memory> scratches_;
   size_t table_bytes_ = 0, scratch_bytes_ = 0;
   Fence fence_;
 };

@@ -37,12 +37,17 @@ FILMSTRIP_MATH V normal(const Step& step, const float* source, int channel, cons
 }
 
 template <typename V>
+FILMSTRIP_MATH V truncated(V value) {
+  return from_signed(to_integer(clamp(value, -1e9f, 1e9f)));
+}
+
+template <typename V>
 FILMSTRIP_MATH void add_noise(const Step& step, Pixel<V>& pixel) {
   const float *const numbers = step.numbers(), white = step.white();
   for (int c = 0; c < 3; ++c) {
     const V noise =
         multiply_add(normal(step, numbers + 3, c, pixel), numbers[1] * white, numbers[0] * white);
-    const V sum = pixel.rgb[c] + (step.bytes ? from_signed(to_integer(noise)) : noise);
+    const V sum = pixel.rgb[c] + (step.bytes ? truncated(noise) : noise);
     pixel.rgb[c] = numbers[2] != 0 ? clamp(sum, 0, white) : wrapped(step, sum);
   }
 }

@@ -29,6 +29,7 @@ FILMSTRIP_SHARED uint16_t to_float16(float value) {
 #else
   const uint32_t sign = (float_bits(value) >> 16) & 0x8000;
   const float magnitude = fabsf(value);
+  if (value != value) return 0x7e00;
   if (magnitude >= 65520.0f) return sign | 0x7c00;
   if (magnitude < 0x1p-14f) return sign | static_cast<uint32_t>(rintf(magnitude * 0x1p24f));
   const uint32_t rebased = float_bits(magnitude) - ((127u - 15u) << 23);
@@ -37,6 +38,7 @@ FILMSTRIP_SHARED uint16_t to_float16(float value) {
 }
 
 FILMSTRIP_SHARED uint16_t to_bfloat16(float value) {
+  if (value != value) return 0x7fc0;  // a GPU's NaN has every bit set, and would round to -0
   const uint32_t bits = float_bits(value);
   return (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
 }

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from filmstrip import _core
+from filmstrip import transforms as T
 from filmstrip._plan import WARP_DTYPES, Filter
 from filmstrip.transforms._steps import launching, selfcheck
 from filmstrip.transforms._steps.operations import Border, Grey, Operation
@@ -61,3 +62,18 @@ class TestVectorForms:
             )
         images = noise(count, size, whole)
         assert_as_the_reference(monkeypatch, kernel, images, steps, size, images.dtype)
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_nan_stays_nan_in_half_precision(monkeypatch, kernel, dtype):
+    monkeypatch.setattr(launching, "cpu_kernel", lambda: kernel)
+    image = torch.rand(3, 4, 3).to(dtype)
+    image[:, 2, 1] = torch.nan
+    assert T.Normalize([0.5] * 3, [2] * 3)(image).isnan().equal(image.isnan())
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_noise_too_large_for_an_integer_gives_white(monkeypatch, kernel):
+    monkeypatch.setattr(launching, "cpu_kernel", lambda: kernel)
+    assert T.GaussianNoise(mean=1e8)(noise(1, (20, 4), True)).eq(255).all()

@@ -180,6 +180,17 @@ def test_a_smaller_further_image_stays_aligned(tmp_path, size):
     assert levels_apart(torch.nn.functional.avg_pool2d(image, 2), small).mean() < 4
 
 
+def test_a_crop_of_under_a_pixel_of_a_smaller_image_is_not_empty(tmp_path):
+    grey = {
+        "image": Image.new("RGB", (64, 64), "grey"),
+        "small": Image.new("RGB", (16, 16), "grey"),
+    }
+    path = build([grey] * 16, tmp_path / "a.arrow", image_columns=["small"])
+    transform = T.Compose([T.GaussianBlur(3), T.RandomResizedCrop(8, (0.001, 0.001), (1, 1))])
+    _, small = batch(path, transform, ["small"], batch_size=16)
+    assert (small.int() - 128).abs().max() <= 2
+
+
 @per_sample
 @pytest.mark.parametrize(
     "first", [[], [T.Lambda(lambda image: image.copy())]], ids=["planned", "python"]

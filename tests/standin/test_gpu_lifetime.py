@@ -115,6 +115,17 @@ def test_after_warm_up_nothing_is_made_and_the_device_is_never_waited_for(
     assert made() == warm
 
 
+def test_scratch_for_larger_images_grows_without_waiting_for_the_device(driver, largest_last):
+    plug_in_gpu(driver)
+    blur_first = T.Compose([T.ToTensor(), T.GaussianBlur(3), T.Resize((24, 24))])
+    batches = iter(make_loader(largest_last, blur_first, batch_size=2, shuffle=False))
+    on_host(next(batches))
+    made, waits = driver.tallies("created."), driver.tallies()["context_synchronizations"]
+    on_host(list(batches))
+    assert driver.tallies("created.")["memory"] > made["memory"]
+    assert driver.tallies()["context_synchronizations"] == waits
+
+
 def test_all_decoders_of_all_loaders_share_two_streams(driver, archive):
     plug_in_gpu(driver)
     driver.set(engines=7)

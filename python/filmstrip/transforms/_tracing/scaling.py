@@ -55,10 +55,9 @@ def scaled_steps(steps: Sequence[Step], sizes: Integers, scale: float) -> list[S
             case Operation.RESIZE_ACROSS | Operation.RESIZE_DOWN as operation:
                 axis = int(operation == Operation.RESIZE_DOWN)
                 numbers[:, :3] *= inward[:, [axis]]
-                numbers[:, :2], numbers[:, 2] = (
-                    numbers[:, :2].round(),
-                    numbers[:, 2] / outward[:, axis],
-                )
+                numbers[:, :2] = numbers[:, :2].round()
+                numbers[:, 1] = np.maximum(numbers[:, 1], numbers[:, 0] + 1)  # a pixel at least
+                numbers[:, 2] /= outward[:, axis]
             case Operation.ERASE | Operation.ERASE_WITH_NOISE:
                 numbers[:, :4] = np.rint(numbers[:, :4] * np.tile(inward, 2))
         sizes[step.samples] = after
