@@ -30,8 +30,7 @@ class Task(Generic[_Result]):
 
     def result(self, timeout: float = math.inf) -> _Result:
         """Waits for the result, or raises what the function raised, or else TimeoutError."""
-        if self._outcome is None:
-            self._running.acquire(timeout=min(timeout, threading.TIMEOUT_MAX))
+        self.wait(timeout)
         if self._outcome is None:
             raise TimeoutError
         result: _Result
@@ -39,6 +38,12 @@ class Task(Generic[_Result]):
         if error is not None:
             raise error
         return result
+
+    def wait(self, timeout: float) -> bool:
+        """Gives whether it is done."""
+        if self._outcome is None:
+            self._running.acquire(timeout=min(timeout, threading.TIMEOUT_MAX))
+        return self.done
 
     @property
     def done(self) -> bool:

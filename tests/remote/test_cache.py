@@ -4,10 +4,12 @@ import hashlib
 import os
 import random
 import signal
+import sqlite3
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
@@ -39,6 +41,14 @@ def test_an_entry_larger_than_the_budget_is_served_and_evicts_nothing():
     assert len(cache.get("large", lambda: bytes(BUDGET))) == BUDGET
     assert cache.get("small", lambda: b"again") == b"kept"
     assert not (cache.folder / "large").exists()
+
+
+def test_a_ledger_that_counts_too_much_is_made_again():
+    cache = Cache(BUDGET)
+    cache.get("a", lambda: b"first")
+    with closing(sqlite3.connect(cache.folder / "ledger")) as ledger, ledger:
+        ledger.execute("UPDATE total SET size = ?", [2 * BUDGET])
+    assert cache.get("b", lambda: b"second") == cache.get("b", lambda: b"again") == b"second"
 
 
 def test_those_who_want_one_entry_at_once_make_it_once():

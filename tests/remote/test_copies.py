@@ -87,3 +87,25 @@ def test_any_other_file_system(shards):
     for stream in (None, "1MB"):
         assert filmstrip.Dataset("memory://filmstrip/*.arrow", stream=stream)[7] == expected
     memory.rm("/filmstrip", recursive=True)
+
+
+@pytest.mark.parametrize("pattern", ["*/*.arrow", "**/*.arrow"])
+def test_a_folder_that_fails_to_be_listed_is_asked_for_again(website, pattern):
+    for number in range(4):
+        (folder := website.folder / f"part-{number}").mkdir()
+        (website.folder / f"{number}.arrow").rename(folder / f"{number}.arrow")
+    website.faults = iter([None, None, None, *["hang up"] * 3])
+    assert [path.name for path in locate(f"{website.url}/{pattern}")] == [
+        f"{number}.arrow" for number in range(4)
+    ]
+
+
+def test_a_copy_is_used_if_the_file_system_cannot_even_connect(shards, monkeypatch):
+    def refuse(*arguments, **options):
+        raise ConnectionRefusedError("as FTP's does")
+
+    fsspec.filesystem("memory").pipe("/down/0.arrow", shards.paths[0].read_bytes())
+    found = locate("memory://down/0.arrow")
+    monkeypatch.setattr(fsspec.core, "url_to_fs", refuse)
+    with pytest.warns(filmstrip.FilmstripWarning, match="Using the copy"):
+        assert locate("memory://down/0.arrow") == found

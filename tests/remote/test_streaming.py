@@ -1,8 +1,10 @@
 """Streamed archives give the batches of local ones, for about their size in requests."""
 
+import errno
 import fcntl
 import itertools
 import json
+import os
 import pickle
 import shutil
 import threading
@@ -12,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from fsspec.implementations.local import LocalFileSystem
 from torch.utils.data import ConcatDataset, RandomSampler
 
 import filmstrip
@@ -163,6 +166,25 @@ def test_a_sampler_that_would_thrash_is_warned_of(shards, make, cause):
     assert len(run(loader_of(data, 240, sampler=make(data)))) == 5
 
 
+def test_machines_are_warned_that_their_budgets_decide_the_order(shards, monkeypatch):
+    monkeypatch.setattr("filmstrip._loader.batches.read_ahead.process_group", lambda: (0, 2))
+    data = indexed(shards.paths, stream="20MB")
+    with pytest.warns(filmstrip.FilmstripWarning, match="machines with different budgets"):
+        next(iter(loader_of(data, sampler=Sampler(data))))
+    next(iter(windowed(data)))
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
+    next(iter(loader_of(data, sampler=Sampler(data))))
+
+
+def test_a_wrapper_with_a_list_of_datasets_is_shuffled_in_windows(shards):
+    class Joined(ConcatDataset):
+        def __getitem__(self, index):
+            return super().__getitem__(index)
+
+    data = Joined([indexed(path, stream="3MB") for path in shards.paths])
+    assert list(Sampler(data)) == list(Sampler(indexed(shards.paths, stream="3MB")))
+
+
 def test_faults_that_pass_are_retried(server, shards):
     server.faults = iter([503, "hang up", None, None, 500, 429, None, "cut", None, None] * 5)
     data = indexed(f"{server.url}/0.arrow", stream="20MB")
@@ -200,6 +222,27 @@ def test_the_loaders_timeout_covers_the_network(website):
         with suppress(TimeoutError):
             summaries.append(summary(next(batches)))
     assert sorted(indices_in(summaries)) == list(range(300))
+
+
+def test_the_timeout_covers_what_was_not_read_ahead(website, monkeypatch):
+    monkeypatch.setattr("filmstrip._loader.batches.read_ahead._fetch", lambda *_: False)
+    batches = iter(windowed(indexed(f"{website.url}/0.arrow", stream="20MB"), timeout=0.5))
+    website.faults = itertools.repeat(back := threading.Event())
+    with pytest.raises(TimeoutError):
+        next(batches)
+    back.set()
+
+
+def test_a_network_disk_that_recovers_is_read_again(shards, monkeypatch):
+    def flaky(*arguments, **options):
+        if number := next(numbers, None):
+            raise OSError(number, os.strerror(number))
+        return read(*arguments, **options)
+
+    read, numbers = LocalFileSystem.cat_file, iter([errno.EIO, errno.ESTALE])
+    monkeypatch.setattr(LocalFileSystem, "cat_file", flaky)
+    assert Dataset(shards.paths[0], stream="20MB")[5] == Dataset(shards.paths[0])[5]
+    assert next(numbers, None) is None
 
 
 @pytest.mark.parametrize("change", ["same size", "shorter", "deleted"])

@@ -175,7 +175,8 @@ class Website(_Network):
             return 404, {"Content-Length": 0}, BytesIO()
         status, headers = 200, {"Last-Modified": request.date_time_string(path.stat().st_mtime)}
         if path.is_dir():
-            body = "".join(f'<a href="{each.name}">' for each in path.iterdir()).encode()
+            links = ("./", "../", *(each.name + "/" * each.is_dir() for each in path.iterdir()))
+            body = "".join(f'<a href="{link}">' for link in links).encode()
             headers["Content-Type"] = "text/html"
         else:
             body = path.read_bytes()

@@ -14,7 +14,8 @@ from filmstrip._loader.windows import Blocks, Windows, fitting_window
 
 def default_window(dataset: Any, ranks: int) -> int | None:
     """None unless it is streamed. A sparse subset fetches rows that it does not use."""
-    if (rows := fitting_window(archives_within(dataset), ranks)) is None or not len(dataset):
+    rows = fitting_window(archives_within(dataset, in_lists=True), ranks)
+    if rows is None or not len(dataset):
         return None
     if _archive_lengths(unwrapped(dataset) or dataset) is not None:
         return rows

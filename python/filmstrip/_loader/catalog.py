@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from torch.utils.data import ConcatDataset, Subset
+from torch.utils.data import Dataset as TorchDataset
 
 from filmstrip._archive import Archive
 from filmstrip._errors import ArgumentError
@@ -48,15 +50,27 @@ def find_wrapper(dataset: Any) -> str | None:
     return next((type(leaf).__name__ for leaf in leaves(dataset) if not _kind(leaf)), None)
 
 
-def archives_within(dataset: Any, depth: int = 4) -> Iterator[Archive]:
-    """A dataset's archives, as far as a look at a wrapper's attributes finds them."""
+def archives_within(dataset: Any, depth: int = 4, in_lists: bool = False) -> Iterator[Archive]:
+    """A dataset's archives, as far as a look at a wrapper's attributes finds them.
+
+    Saved states name those that are found without `in_lists`.
+    """
     for leaf in leaves(dataset):
         if isinstance(leaf, Dataset):
             yield from leaf._archives
         elif depth:
-            for value in getattr(leaf, "__dict__", {}).values():
+            values = getattr(leaf, "__dict__", {}).values()
+            for value in chain.from_iterable(map(_listed, values)) if in_lists else values:
                 if hasattr(value, "__getitem__") and hasattr(value, "__dict__"):
-                    yield from archives_within(value, depth - 1)
+                    yield from archives_within(value, depth - 1, in_lists)
+
+
+def _listed(value: Any) -> Iterable[Any]:
+    """What a list, tuple or dict of datasets holds. Its first entry shows if it is one."""
+    if not isinstance(value, list | tuple | dict):
+        return [value]
+    entries = value.values() if isinstance(value, dict) else value
+    return entries if isinstance(next(iter(entries), None), TorchDataset) else ()
 
 
 def unwrapped(dataset: Any) -> Any:

@@ -49,6 +49,10 @@ class Windows(NamedTuple):
         return 1 << max(rows.bit_length() - 1, 0)
 
 
+def usual_window(ranks: int) -> int:
+    return max(_USUAL_WINDOW, _WINDOW_PER_RANK * ranks)
+
+
 def fitting_window(archives: Iterable[Archive], ranks: int = 1) -> int | None:
     """The rows of a window that the streamed ones have room for; None if none is streamed."""
     streamed = [each for each in archives if isinstance(each, StreamedArchive)]
@@ -56,7 +60,7 @@ def fitting_window(archives: Iterable[Archive], ranks: int = 1) -> int | None:
         return None
     budget = min(each.stream.cache.budget for each in streamed)
     rows = budget * sum(map(len, streamed)) // sum(each.size for each in streamed)
-    return max(min(rows // _WINDOWS_IN_BUDGET, max(_USUAL_WINDOW, _WINDOW_PER_RANK * ranks)), 1)
+    return max(min(rows // _WINDOWS_IN_BUDGET, usual_window(ranks)), 1)
 
 
 class Blocks(NamedTuple):

@@ -45,6 +45,10 @@ os.register_at_fork(
 )
 
 
+class _MiscountedError(Exception):
+    """The ledger's total is above its entries', as a crash of the machine can leave it."""
+
+
 def cache_folder() -> Path:
     if chosen := os.environ.get("FILMSTRIP_CACHE"):
         return Path(chosen).expanduser().absolute()
@@ -111,10 +115,12 @@ class Cache:
             try:
                 return self._update(name, size)
             except sqlite3.DatabaseError as error:
-                if error.sqlite_errorname not in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
+                if not error.sqlite_errorname.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
                     raise
-                self._start_afresh(name)
-                return self._update(name, size)
+            except _MiscountedError:
+                pass
+            self._start_afresh(name)
+            return self._update(name, size)
 
     def _start_afresh(self, kept: str) -> None:
         """Deletes the entries that no ledger counts. Empty files are being filled, or locks."""
@@ -136,7 +142,9 @@ class Cache:
             ledger.execute("REPLACE INTO entries VALUES (?, ?, ?)", [name, size, time.time()])
             while others > room:
                 oldest = "SELECT name, size FROM entries WHERE name != ? ORDER BY used LIMIT 1"
-                victim, freed = ledger.execute(oldest, [name]).fetchone()
+                if not (entry := ledger.execute(oldest, [name]).fetchone()):
+                    raise _MiscountedError
+                victim, freed = entry
                 (self.folder / victim).unlink(missing_ok=True)
                 ledger.execute("DELETE FROM entries WHERE name = ?", [victim])
                 others -= freed

@@ -26,16 +26,16 @@ _PARTS_AT_ONCE = 6
 
 def local_copies(url: str) -> list[Path]:
     """Of the files that a URL names. If its server is down, they are those that it last named."""
-    server = Server(url)
-    system, path, _ = server.connect()
-    if isinstance(system, LocalFileSystem):
-        if not (paths := expand(path)):
-            raise ArchiveNotFoundError(f"no archive matches {url}")
-        return paths
-    record = cache_folder() / digest(unsigned(url)) / "matches"
+    server, record = Server(url), cache_folder() / digest(unsigned(url)) / "matches"
     earlier = _recorded(record)
+    delays = DELAYS[:2] if earlier else ()
     try:
-        objects = server.find(DELAYS[:2] if earlier else ())
+        system, path, _ = server.connect(delays)
+        if isinstance(system, LocalFileSystem):
+            if not (paths := expand(path)):
+                raise ArchiveNotFoundError(f"no archive matches {url}")
+            return paths
+        objects = server.find(delays)
     except UnreachableError as error:
         if not earlier:
             raise

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import random
 import re
 import time
@@ -17,9 +18,17 @@ DELAYS = (0.1, 0.25, 0.6, 1.5, 3, 5)  # seconds, before each retry
 
 # Python's, aiohttp's and botocore's, by name because the last two may not be installed.
 _PASSING = {
-    *("ConnectionError", "TimeoutError"),
+    *("ConnectionError", "TimeoutError", "gaierror"),
     *("ClientConnectionError", "ClientPayloadError"),
     *("HTTPClientError", "IncompleteReadError"),
+}
+# What network disks give while they recover, and a network that is down.
+_PASSING_NUMBERS = {
+    errno.ESTALE,
+    errno.ENOTCONN,
+    errno.EHOSTDOWN,
+    errno.EHOSTUNREACH,
+    errno.ENETUNREACH,
 }
 _SECRETS = re.compile(r"(?<=://)[^/\s]*@|\?[^\s'\"]*=[^\s'\"]*")
 _jitter = random.SystemRandom()  # the global generator is the user's
@@ -76,4 +85,7 @@ def _status(error: BaseException | None) -> int | None:
 
 
 def _may_pass(error: BaseException) -> bool:
+    number = getattr(error, "errno", None)
+    if number in _PASSING_NUMBERS or (number == errno.EIO and not error.__cause__):
+        return True  # with a cause, EIO is s3fs's word for any reply that it has no name for
     return any(kind.__name__ in _PASSING for kind in type(error).__mro__)

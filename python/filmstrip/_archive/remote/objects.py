@@ -7,12 +7,13 @@ import os
 import re
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import fsspec
+from fsspec.implementations.local import LocalFileSystem
 
 from filmstrip._archive.names import WILDCARD, natural_order
 from filmstrip._archive.remote.failures import UnreachableError, retrying, without_secrets
@@ -57,16 +58,15 @@ class Server:
     def __reduce__(self) -> tuple[Any, ...]:
         return Server, (self.url,)
 
-    def connect(self) -> tuple[Any, str, Any]:
+    def connect(self, delays: Sequence[float] = ()) -> tuple[Any, str, Any]:
         """The file system, the URL's path in it, and a context to hold during a request."""
         if os.getpid() not in self._systems:
             system, path = retrying(
-                lambda: fsspec.core.url_to_fs(self.url, **self.protocol.options()), self.url
+                lambda: fsspec.core.url_to_fs(self.url, **self.protocol.options()), self.url, delays
             )
             if self.protocol is S3:
                 system.retries = 1
-            turn = nullcontext() if system.async_impl else threading.Lock()  # it has one connection
-            self._systems[os.getpid()] = system, path, turn
+            self._systems[os.getpid()] = system, path, _turn(system, os.getpid())
         return self._systems[os.getpid()]
 
     def ask(
@@ -89,11 +89,12 @@ class Server:
         if "*" not in pattern:
             with suppress(ArchiveNotFoundError):
                 return [self.look_up(path, delays)]
-        matches = self.ask(partial(_glob, path), self.url, delays)
-        if not matches and self.protocol is HTTP:  # its listing passes over all errors
-            with suppress(ArchiveNotFoundError):
-                self.look_up(WILDCARD.split(path)[0].rpartition("/")[0] + "/", delays)
-        if not matches:
+
+        def glob(system: Any) -> Mapping[str, Any]:
+            system.invalidate_cache()
+            return self.protocol.glob(system, path)
+
+        if not (matches := self.ask(glob, self.url, delays)):
             raise ArchiveNotFoundError(f"no archive matches {without_secrets(self.url)}")
         return in_parallel(
             lambda name: self.look_up(name, delays, matches[name]),
@@ -165,9 +166,11 @@ def _info(path: str, system: Any) -> Any:
     return system.info(path)
 
 
-def _glob(pattern: str, system: Any) -> Any:
-    system.invalidate_cache()
-    return system.glob(pattern, detail=True)
+@cache
+def _turn(system: Any, process: int) -> AbstractContextManager[Any]:
+    """A file system that is not asynchronous may have one connection, which its URLs share."""
+    is_free = system.async_impl or isinstance(system, LocalFileSystem)
+    return nullcontext() if is_free else threading.Lock()
 
 
 def _version(details: Mapping[str, Any]) -> str | None:

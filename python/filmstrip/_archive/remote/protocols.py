@@ -1,17 +1,22 @@
 """How each kind of server is set up and asked for a range. Any other goes through `cat_file`.
 
-S3 and HTTP have code of their own because their replies name the version that they are from, and
-because fsspec does not notice an HTTP server that answers a range with the whole file.
+S3 and HTTP have code of their own because their replies name the version that they are from. And
+fsspec notices neither an HTTP server that answers a range with the whole file, nor a folder that
+it failed to list.
 """
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from fsspec import config
 from fsspec.asyn import sync
+from fsspec.utils import glob_translate
 
+from filmstrip._archive.names import WILDCARD
 from filmstrip._errors import ArchiveError
 
 _CONNECTIONS = 64
@@ -28,6 +33,7 @@ class NoRangesError(ArchiveError):
 class Protocol(NamedTuple):
     options: Callable[[], dict[str, Any]]
     read: Callable[[Any, str, range], Reply]
+    glob: Callable[[Any, str], Mapping[str, Any]]  # gives each match's `info`
 
 
 def _s3_options() -> dict[str, Any]:
@@ -78,6 +84,23 @@ def _read_http(system: Any, url: str, span: range) -> Reply:
     return result
 
 
+def _glob_http(system: Any, pattern: str) -> Mapping[str, Any]:
+    found: dict[str, Any] = {}
+    folders = [WILDCARD.split(pattern)[0].rpartition("/")[0] + "/"]
+    for folder in folders:
+        with suppress(FileNotFoundError):
+            found |= (listed := {each["name"]: each for each in system.ls(folder, detail=True)})
+            inner = {name for name in listed if name.endswith("/") and not name.endswith("/./")}
+            if "**" in pattern or folder.count("/") < pattern.count("/"):
+                folders += sorted(inner - {*folders})
+    matches = re.compile(glob_translate(pattern)).match
+    return {name: info for name, info in found.items() if matches(name.rstrip("/"))}
+
+
+def _glob_any(system: Any, pattern: str) -> Any:
+    return system.glob(pattern, detail=True)
+
+
 def _read_any(system: Any, path: str, span: range) -> Reply:
     data = system.cat_file(path, start=span.start, end=span.stop)
     system.invalidate_cache(path)
@@ -93,8 +116,9 @@ def _total(content_range: str) -> int | None:
     return int(total) if total.isdigit() else None
 
 
-S3, HTTP = Protocol(_s3_options, _read_s3), Protocol(_http_options, _read_http)
-OTHER = Protocol(dict, _read_any)
+S3 = Protocol(_s3_options, _read_s3, _glob_any)
+HTTP = Protocol(_http_options, _read_http, _glob_http)
+OTHER = Protocol(dict, _read_any, _glob_any)
 
 _PROTOCOLS = {"s3": S3, "s3a": S3, "http": HTTP, "https": HTTP}
 

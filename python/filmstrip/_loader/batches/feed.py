@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -144,12 +145,25 @@ class Feed:
             if position > first and self._ahead and not self._ahead.has_come(position):
                 return
             if position not in self._jobs and (order := self._pass.orders.get(position)):
+                if self._ahead and self._plan_times_out(position, order):
+                    if position > first:
+                        return
+                    raise BatchTimeoutError(self.route.options.timeout)
                 try:
                     self._jobs[position] = self._push(order, self._plans.pop(position, None))
                 except Exception as error:  # it is raised when its batch's turn comes
                     self._jobs[position] = error
                 if self.route.plans_ahead and position + _PLANS_AT_A_TIME not in self._plans:
                     self._plan_ahead(position + 1)
+
+    def _plan_times_out(self, position: int, order: Order) -> bool:
+        """A plan waits for the network where reading ahead has failed, or its block is evicted."""
+        if not self.route.plans_ahead or (timeout := self.route.options.timeout) == math.inf:
+            return False
+        submit = self._resources.planning.submit
+        if task := self._plans.get(position) or submit(partial(plan, self.route, order)):
+            self._plans[position] = task
+        return task is not None and not task.wait(timeout)
 
     def _push(self, order: Order, planned: Task[list[Request]] | None) -> _Job:
         requests = planned.result() if planned else plan(self.route, order)

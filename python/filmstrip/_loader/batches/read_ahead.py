@@ -22,24 +22,34 @@ from filmstrip._loader.batches.advice import Warnings
 from filmstrip._loader.batches.route import Route
 from filmstrip._loader.batches.thrashing import ThrashWatch
 from filmstrip._loader.catalog import Catalog, archives_within, unwrapped
+from filmstrip._loader.device.engine import local_ranks
 from filmstrip._loader.layout import Layout
 from filmstrip._loader.order.orders import Order
 from filmstrip._loader.order.schedule import Pass
 from filmstrip._loader.render.images import Images
-from filmstrip._loader.windows import fitting_window
+from filmstrip._loader.sampler import process_group
+from filmstrip._loader.windows import fitting_window, usual_window
 
 _THREADS = 16
+_WINDOW_FOLLOWS_BUDGET = (
+    "the shuffle's window was shrunk to fit stream's budget, so machines with different budgets "
+    "would repeat and miss images. Give filmstrip.Sampler the same window= on all of them"
+)
 
 
 def start_reading_ahead(route: Route, current: Pass, warnings: Warnings) -> ReadAhead | None:
     """None if nothing is streamed, or if a wrapper hides which image an index stands for."""
     dataset, catalog = route.options.dataset, route.catalog
-    archives = archives_within(dataset) if catalog is None else catalog.archives
+    archives = archives_within(dataset, in_lists=True) if catalog is None else catalog.archives
     if not (streamed := [each for each in archives if isinstance(each, StreamedArchive)]):
         return None
     if windows := current.cursor.windows:
         for stream in {each.stream for each in streamed}:
             stream.block_rows = min(stream.block_rows, windows.block_rows)
+        ranks = process_group()[1]
+        shrunk = (fitting_window(streamed, ranks) or 0) < usual_window(ranks)
+        if shrunk and ranks > local_ranks() and not current.samplers.has_own_window:
+            warnings.give(_WINDOW_FOLLOWS_BUDGET)
     watch = ThrashWatch(streamed, current, warnings)
     if catalog is None and (inner := unwrapped(dataset)) is not None:
         catalog = Catalog(inner)

@@ -74,6 +74,10 @@ class SamplerChain:
     def windows(self, epoch: int) -> Windows | None:
         return self._origin._windows(epoch) if isinstance(self._origin, ShufflingSampler) else None
 
+    @property
+    def has_own_window(self) -> bool:
+        return isinstance(self._origin, ShufflingSampler) and self._origin.window is not None
+
     def keep_windows(self, epoch: int, windows: Windows | None) -> None:
         """Makes an epoch end in the order that it began in, whatever the ranks and budget now."""
         if isinstance(self._origin, ShufflingSampler):
