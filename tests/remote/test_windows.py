@@ -28,13 +28,17 @@ def test_each_image_comes_once(count, window, ranks):
 
 
 def test_the_order_is_that_of_saved_states():
-    assert list(Sampler(range(10_000), seed=3, window=500))[5000:5006] == [
-        860,
-        9487,
-        5142,
-        9379,
-        6704,
-        7685,
+    small = list(Sampler(range(10_000), seed=3, window=500))
+    assert small[5000:5006] == [860, 9487, 5142, 9379, 6704, 7685]
+    growing = list(Sampler(range(300_000), seed=3, window=2**17))
+    assert [growing[4**power] for power in range(3, 10)] == [
+        153307,
+        153328,
+        153329,
+        134254,
+        91542,
+        147781,
+        52796,
     ]
 
 

@@ -27,7 +27,7 @@ _USUAL_WINDOW, _WINDOW_PER_RANK = 2**17, 2**14
 _WINDOWS_IN_BUDGET = 4  # the one in use, the next, and room for ranks that are not in step
 _MAX_BLOCK_ROWS = 512
 _ARCHIVES_AT_A_TIME = 512
-_RAMP = 4  # the first stretch is 2**-4 of a whole one, so that training starts sooner
+_FIRST_STRETCH = 32  # stretches double from about this, so that the first batch needs few blocks
 _CHUNK = 2**14
 
 
@@ -77,8 +77,9 @@ class WindowedLap:
     def __init__(self, blocks: Blocks, windows: Windows, seed: int) -> None:
         self._indices, self._seed = blocks.indices, seed
         self._stretch = max(windows.size // windows.lanes, 1)
-        ramp = (self._stretch >> halvings for halvings in range(_RAMP, 0, -1))
-        self._edges = np.array([0, *(e for e in ramp if e >= windows.block_rows), self._stretch])
+        ramp = (self._stretch >> n for n in range(self._stretch.bit_length(), 0, -1))
+        least = min(windows.block_rows, _FIRST_STRETCH)
+        self._edges = np.array([0, *(edge for edge in ramp if edge >= least), self._stretch])
 
         sequence = _shuffled(blocks.archives, windows.lanes, seed)
         lengths = np.diff(blocks.bounds)[sequence]

@@ -45,16 +45,16 @@ def _s3_options() -> dict[str, Any]:
 def _read_s3(system: Any, path: str, span: range) -> Reply:
     bucket, key, version = system.split_path(path)
     options = system.req_kw | ({"VersionId": version} if version else {})
-    reply = system.call_s3("get_object", Bucket=bucket, Key=key, Range=_header(span), **options)
 
-    async def body() -> bytes:
+    async def get() -> Reply:
+        call = system._call_s3  # fsspec names coroutines so
+        reply = await call("get_object", Bucket=bucket, Key=key, Range=_header(span), **options)
         async with reply["Body"]:
-            return bytes(await reply["Body"].read())
+            data = bytes(await reply["Body"].read())
+        return data, {"ETag": reply.get("ETag"), "size": _total(reply["ContentRange"])}
 
-    return sync(system.loop, body), {
-        "ETag": reply.get("ETag"),
-        "size": _total(reply["ContentRange"]),
-    }
+    result: Reply = sync(system.loop, get)
+    return result
 
 
 def _http_options() -> dict[str, Any]:
