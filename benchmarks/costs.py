@@ -159,9 +159,9 @@ def rows(archive, scratch):
     yield "The training thread, in `next`", f"{cost:.1f} µs an image", "under 3", cost < 3
     cost = nvdec_host_work(archive)
     yield "Read, checksum and splice", f"{cost:.1f} µs an image", "under 15", cost < 15
-    cold, warm = cold_and_warm(archive)
-    yield "Cold page cache", f"{cold:,.0f} images/s, against {warm:,.0f} warm", "", True
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        cold, warm = cold_and_warm(repeat_rows(archive, Path(folder, "cold.arrow"), 20 * BATCH))
+        yield "Cold page cache", f"{cold:,.0f} images/s, against {warm:,.0f} warm", "", True
         yield from large_archives(Path(folder))
 
 

@@ -128,7 +128,6 @@ def main():
             network.delay = 0.03
             os.environ.update(s3_environment(network.server_port, folder))
             os.environ["FILMSTRIP_CACHE"] = str(folder / "cache")
-            os.environ["AWS_ALLOW_HTTP"] = "true"  # for LitData's client
             bench = Bench(options.photos, folder, port, network)
             print("| | Measured | Target |\n|---|---|---|")
             for name in options.only:

@@ -66,6 +66,8 @@ def webdataset(urls):
 def litdata(url):
     import litdata
 
+    # Its fastest client takes only HTTPS, and it has no public setting for that.
+    litdata.streaming.downloader._OBSTORE_CLIENT_OPTIONS["allow_http"] = True
     data = litdata.StreamingDataset(
         url,
         cache_dir=os.environ["FILMSTRIP_CACHE"],

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import itertools
 import math
@@ -81,6 +82,7 @@ class _Work(Dataset[Batch | Error]):
 
 def _start_worker(worker_id: int) -> None:
     in_own_worker.set()
+    gc.freeze()  # or a collection would copy every page of objects that the fork shares
     # A terminal sends Ctrl-C to the workers too. The training process decides whether they end.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     sys.unraisablehook = sys.__unraisablehook__  # the fork was inside an `entry_point`

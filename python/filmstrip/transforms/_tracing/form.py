@@ -58,7 +58,8 @@ class Form:
         if self.kind == "array":
             return pixels.numpy()
         if self.kind == "pil":
-            return Image.fromarray(pixels.permute(1, 2, 0).squeeze(2).contiguous().numpy())
+            bands = list(map(Image.fromarray, pixels.numpy()))  # torch interleaves far slower
+            return Image.merge("RGB", bands) if len(bands) == 3 else bands[0].copy()
         if self.kind == "tv_tensor":
             return tv_tensors().Image(pixels) if tv_tensors() else pixels
         return pixels
