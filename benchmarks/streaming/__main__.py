@@ -85,12 +85,15 @@ def start(bench):
 
 
 def memory(bench):
-    """Flat images keep the files small; each still has six tiles, as a photo does."""
+    """Flat images keep the files small; each still has six tiles, as a photo does.
+
+    Both sets have more shards than there are fetching threads, whose memory does not grow further.
+    """
     flat = [(Image.new("RGB", (341, 256), (shade,) * 3), shade) for shade in range(100)]
     filmstrip.build(flat, seed := bench.folder / "flat.arrow", progress=False)
-    url = bench.upload(sets.archives(seed, bench.folder / "flat", 100, 100_000))
-    urls = [f"{url}/{number}.arrow" for number in range(100)]
-    one, ten = (np.array(bench.run(runs.peak_memory, urls[:n], 400_000)) / 1e9 for n in (10, 100))
+    url = bench.upload(sets.archives(seed, bench.folder / "flat", 500, 20_000))
+    urls = [f"{url}/{number}.arrow" for number in range(500)]
+    one, ten = (np.array(bench.run(runs.peak_memory, urls[:n], 400_000)) / 1e9 for n in (50, 500))
     hundred = ten + 10 * np.maximum(ten - one, 0)
     figure = f"{hundred[0]:.2f} GB, from {one[0]:.2f} and {ten[0]:.2f}"
     yield "Private memory for 100 million images", figure, "under 2", hundred[0] < 2
