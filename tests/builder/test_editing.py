@@ -166,6 +166,15 @@ def test_a_join_names_the_keys_that_are_wrong(edit, tmp_path, names, cause):
         edit(columns=tmp_path / "new.parquet")
 
 
+def test_an_accent_may_be_spelled_as_macos_does(edit, tmp_path):
+    names = [*NAMES[:3], "e\u0301.png"]
+    pq.write_table(pa.table({"name": names, "weight": range(4)}), tmp_path / "new.parquet")
+    (tmp_path / "keep.txt").write_text(names[3])
+    edit(columns=tmp_path / "new.parquet", keep=tmp_path / "keep.txt")
+    kept = read_table(tmp_path / "edited.arrow", ["name", "weight"]).to_pylist()
+    assert kept == [{"name": "é.png", "weight": 3}]
+
+
 def test_a_full_disk_leaves_nothing(edit, tmp_path, monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")

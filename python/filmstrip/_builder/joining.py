@@ -74,6 +74,12 @@ def _repeated(names: pa.ChunkedArray) -> pa.Array:
     return counts.field("values").filter(pc.greater(counts.field("counts"), 1))
 
 
+def _as_stored(keys: pa.ChunkedArray, names: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Spells keys as the archive does. macOS writes an accent as a character of its own."""
+    alike = pc.index_in(pc.utf8_normalize(keys, "NFD"), pc.utf8_normalize(names, "NFD"))
+    return pc.if_else(pc.is_in(keys, names), keys, pc.coalesce(names.take(alike), keys))
+
+
 def _refuse_strangers(keys: pa.ChunkedArray, names: pa.ChunkedArray, path: Path) -> None:
     _refuse(
         keys.filter(pc.invert(pc.is_in(keys, names))), f"{path} has names that the archive has not"
@@ -87,7 +93,7 @@ def joined_columns(
     table = _read_table(path, encoding)
     if (key := find_column(table.column_names, _KEY, ())) is None or table.num_columns < 2:
         raise BuildError(f"{path} needs a column {_KEY!r} to join on, and at least one other")
-    keys = table[key].cast(pa.string())
+    keys = _as_stored(table[key].cast(pa.string()), names)
     _refuse(_repeated(keys), f"{path} has names more than once")
     _refuse(
         _repeated(names), "the archive has names more than once, so it cannot be joined on them"
@@ -107,5 +113,6 @@ def joined_columns(
 def listed_rows(path: Path, names: pa.ChunkedArray, encoding: str | None) -> NDArray[np.int64]:
     """The rows whose names a text file lists, one on each line."""
     keys = pa.chunked_array([[line for _, line in _text(path, encoding).entries()]], pa.string())
+    keys = _as_stored(keys, names)
     _refuse_strangers(keys, names, path)
     return np.flatnonzero(pc.is_in(names, keys).to_numpy())
