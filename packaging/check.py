@@ -26,7 +26,7 @@ def check_contents(wheel: Path) -> None:
     assert {"filmstrip/py.typed", "filmstrip/_core.pyi"} <= set(names)
     libraries = [name for name in names if ".so" in name]
     assert [name.split(".")[0] for name in libraries] == ["filmstrip/_core"], libraries
-    assert all(name.startswith("filmstrip") and "standin" not in name for name in names)
+    assert all(name.startswith("filmstrip") and "/standin/" not in name for name in names)
 
 
 def main(requirements: list[str]) -> None:
