@@ -270,6 +270,33 @@ def test_checksums_hold(website, shards):
         Dataset(f"{website.url}/0.arrow", columns=["caption"], stream="20MB")[0]
 
 
+@pytest.mark.parametrize("lasts", [False, True])
+def test_a_block_that_arrives_damaged_is_fetched_once_more(website, shards, lasts):
+    path, archive = website.folder / "0.arrow", Archive(shards.paths[0])
+    content, stamp = bytearray(path.read_bytes()), path.stat().st_mtime_ns
+
+    def flip_a_bit():
+        content[archive.extent("tiles", 40)[0] + 30] ^= 1
+        path.write_bytes(content)
+        os.utime(path, ns=(stamp, stamp))  # so the ETag stays
+
+    def fails():
+        with pytest.raises(filmstrip.ArchiveError, match=r"image 40 .*fails its checksum"):
+            data[40]
+
+    flip_a_bit()
+    data = Dataset(f"{website.url}/0.arrow", stream="20MB")
+    fails()
+    if lasts:
+        fails()
+        website.sent = 0
+        fails()
+        assert website.sent == 0
+    else:
+        flip_a_bit()
+        assert np.array_equal(data[40][0], Dataset(shards.paths[0])[40][0])
+
+
 def test_a_cache_that_is_damaged_or_deleted_is_filled_again(shards, cache):
     expected = run(windowed(indexed(shards.paths[0], stream="20MB")))
     for number, path in enumerate(sorted((cache / "stream").iterdir())):

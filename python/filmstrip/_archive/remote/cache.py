@@ -69,7 +69,7 @@ class Cache:
                     if _is_whole(file):
                         self._record(name, size)
                         return _mapped(file)[:-_CRC_BYTES]
-                    (self.folder / name).unlink(missing_ok=True)
+                    self.drop(name)
         except Error:
             raise
         except (OSError, sqlite3.Error) as error:
@@ -77,6 +77,9 @@ class Cache:
                 f"cannot use the cache in {self.folder}: {error}. Lower stream=, or set "
                 "FILMSTRIP_CACHE to a folder on another disk"
             ) from error
+
+    def drop(self, name: str) -> None:
+        (self.folder / name).unlink(missing_ok=True)
 
     def _fill(self, file: FileIO, name: str, make: Callable[[], Any]) -> pa.Buffer:
         try:
@@ -87,9 +90,9 @@ class Cache:
                     writer.write(crc32c(data).to_bytes(_CRC_BYTES, "little"))
                 return _mapped(file)[:-_CRC_BYTES]
         except BaseException:
-            (self.folder / name).unlink(missing_ok=True)
+            self.drop(name)
             raise
-        (self.folder / name).unlink(missing_ok=True)
+        self.drop(name)
         return data
 
     @contextmanager
@@ -145,7 +148,7 @@ class Cache:
                 if not (entry := ledger.execute(oldest, [name]).fetchone()):
                     raise _MiscountedError
                 victim, freed = entry
-                (self.folder / victim).unlink(missing_ok=True)
+                self.drop(victim)
                 ledger.execute("DELETE FROM entries WHERE name = ?", [victim])
                 others -= freed
             ledger.execute("UPDATE total SET size = ?", [others + size])

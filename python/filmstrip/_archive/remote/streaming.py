@@ -17,6 +17,7 @@ import pyarrow as pa
 from filmstrip import _core
 from filmstrip._archive import ipc
 from filmstrip._archive.files import Make
+from filmstrip._archive.kinds import blob_names
 from filmstrip._archive.locate import URL, Location, listed
 from filmstrip._archive.reader import Archive
 from filmstrip._archive.remote.cache import Cache
@@ -24,7 +25,7 @@ from filmstrip._archive.remote.objects import Object, Server, digest
 from filmstrip._archive.remote.protocols import NoRangesError
 from filmstrip._archive.rows import Places
 from filmstrip._background import in_parallel
-from filmstrip._errors import ArchiveError
+from filmstrip._errors import ArchiveError, DamagedImageError
 
 _ENTRY_VERSION = 1  # of what the cache's entries hold
 _MAX_BLOCK_BYTES = 16 << 20  # on average
@@ -59,9 +60,16 @@ class Stream:
         self.cache, self.block_rows = Cache(budget), block_rows
         self.memory = _Memory()
         self.footer_bytes = 4096  # shards' footers are alike, so one request does for the next
+        self._doubted: set[str] = set()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Stream, (self.cache.budget, self.block_rows)
+
+    def doubt(self, entry: str) -> None:
+        """Has an entry fetched again, but only once: the damage may be the server's."""
+        if entry not in self._doubted:
+            self._doubted.add(entry)
+            self.cache.drop(entry)
 
 
 class _StreamedFile:
@@ -148,17 +156,27 @@ class StreamedArchive(Archive):
 
     def fetch(self, block: Block) -> tuple[pa.Buffer, int]:
         """A block's bytes and their offset. They are then in the cache, if they fit."""
-        origin = self.extent(block.column, block.rows[0])[0]
-        span = range(origin, sum(self.extent(block.column, block.rows[-1])))
+        span = self._span_of(block)
         name = self.file.entry(span)
         data = self.stream.cache.get(name, partial(self.file.read, span))
         path = os.fsencode(self.stream.cache.folder / name)
-        self.stream.memory[self._number, *block[1:]] = _Cached(_core.PathSource(path), origin)
-        return data, origin
+        self.stream.memory[self._number, *block[1:]] = _Cached(_core.PathSource(path), span.start)
+        return data, span.start
 
     def cached(self, block: Block) -> _Cached | None:
         """Where a block is, if this process has lately checked it. It may be evicted any time."""
         return self.stream.memory.get((self._number, *block[1:]))
+
+    def damaged_image(self, row: int, cause: str) -> DamagedImageError:
+        """Drops the row's blocks from the cache too, as they may have been damaged on the way."""
+        for column in blob_names(self.columns):
+            if self.cached(block := self.block(column, row)):
+                self.stream.doubt(self.file.entry(self._span_of(block)))
+        return super().damaged_image(row, cause)
+
+    def _span_of(self, block: Block) -> range:
+        first, last = (self.extent(block.column, block.rows[at]) for at in (0, -1))
+        return range(first[0], sum(last))
 
     def _find_batch_starts(self) -> list[int]:
         # As a cached_property, in Python 3.11, it would keep all other archives waiting.
