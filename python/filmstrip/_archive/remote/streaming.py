@@ -127,6 +127,7 @@ class Block(NamedTuple):
 
 
 class _Cached(NamedTuple):
+    entry: str
     source: _core.ByteSource
     origin: int  # the block's offset in the archive
 
@@ -156,12 +157,13 @@ class StreamedArchive(Archive):
 
     def fetch(self, block: Block) -> tuple[pa.Buffer, int]:
         """A block's bytes and their offset. They are then in the cache, if they fit."""
-        span = self._span_of(block)
+        origin = self.extent(block.column, block.rows[0])[0]
+        span = range(origin, sum(self.extent(block.column, block.rows[-1])))
         name = self.file.entry(span)
         data = self.stream.cache.get(name, partial(self.file.read, span))
         path = os.fsencode(self.stream.cache.folder / name)
-        self.stream.memory[self._number, *block[1:]] = _Cached(_core.PathSource(path), span.start)
-        return data, span.start
+        self.stream.memory[self._number, *block[1:]] = _Cached(name, _core.PathSource(path), origin)
+        return data, origin
 
     def cached(self, block: Block) -> _Cached | None:
         """Where a block is, if this process has lately checked it. It may be evicted any time."""
@@ -170,13 +172,9 @@ class StreamedArchive(Archive):
     def damaged_image(self, row: int, cause: str) -> DamagedImageError:
         """Drops the row's blocks from the cache too, as they may have been damaged on the way."""
         for column in blob_names(self.columns):
-            if self.cached(block := self.block(column, row)):
-                self.stream.doubt(self.file.entry(self._span_of(block)))
+            if cached := self.cached(self.block(column, row)):
+                self.stream.doubt(cached.entry)
         return super().damaged_image(row, cause)
-
-    def _span_of(self, block: Block) -> range:
-        first, last = (self.extent(block.column, block.rows[at]) for at in (0, -1))
-        return range(first[0], sum(last))
 
     def _find_batch_starts(self) -> list[int]:
         # As a cached_property, in Python 3.11, it would keep all other archives waiting.
