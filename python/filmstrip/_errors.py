@@ -1,9 +1,11 @@
 """The errors that filmstrip raises, its one way of warning, and what their messages share."""
 
+import mmap
 import os
 import re
 import sys
 import warnings
+import zlib
 from collections.abc import Collection
 from numbers import Integral
 from types import FrameType
@@ -69,6 +71,29 @@ def warn(message: str) -> None:
     while frame is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, FilmstripWarning, stacklevel=level)
+
+
+class WarnOnce:
+    """A function like `warn` that gives each warning, or each topic's first one, only once.
+
+    With `across_forks`, forked processes share its memory. It then has room for a few topics.
+    """
+
+    def __init__(self, *, across_forks: bool = False) -> None:
+        self._given: set[str] = set()
+        self._shared = mmap.mmap(-1, mmap.PAGESIZE) if across_forks else None
+
+    def __call__(self, message: str, topic: str | None = None) -> None:
+        topic = topic or message
+        if topic in self._given:
+            return
+        self._given.add(topic)
+        if self._shared is not None:
+            flag = zlib.crc32(topic.encode()) % len(self._shared)
+            if self._shared[flag]:
+                return
+            self._shared[flag] = 1
+        warn(message)
 
 
 def escaped(text: str) -> str:
