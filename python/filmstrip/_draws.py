@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike, NDArray
 
 _MASK = 2**64 - 1
@@ -101,3 +102,8 @@ class Draws:
     def chance(self, probability: float) -> NDArray[np.bool_]:
         """One value a sample, true with the given probability."""
         return self.random(1)[:, 0] < probability
+
+
+def global_draws(count: int = 1) -> Draws:
+    """`count` copies of one stream, keyed from torch's global generator."""
+    return Draws(np.full(count, int(torch.randint(2**63 - 1, (), device="cpu")), np.uint64))

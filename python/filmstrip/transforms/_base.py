@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from filmstrip._draws import Draws
+from filmstrip._draws import global_draws as global_draws
 from filmstrip._errors import ArgumentError
 from filmstrip.transforms._adapters.samples import as_columns, from_arguments, to_arguments
 from filmstrip.transforms._arguments import number
@@ -19,11 +20,6 @@ from filmstrip.transforms._tracing.form import unwrap
 from filmstrip.transforms._tracing.movers import move_columns
 from filmstrip.transforms._tracing.planned import finish_pixels
 from filmstrip.transforms._tracing.trace import Trace
-
-
-def global_draws(count: int = 1) -> Draws:
-    """`count` copies of one stream, keyed from torch's global generator."""
-    return Draws(np.full(count, int(torch.randint(2**63 - 1, (), device="cpu")), np.uint64))
 
 
 def _run(trace: Trace, images: torch.Tensor) -> torch.Tensor:
