@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from filmstrip._loader.prefetcher import Prefetcher
     from filmstrip._loader.sampler import Sampler
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "ArchiveError",

@@ -90,7 +90,7 @@ def test_lists_of_different_lengths_merge(build, tmp_path):
 
 
 def test_a_new_archive_has_the_tile_format_of_a_released_one(build):
-    released = Built(Path(__file__).parents[1] / "released/0.1.0/normal.arrow").archive.header
+    released = Built(Path(__file__).parents[1] / "released/37a741b/normal.arrow").archive.header
     options = {name: released.settings[name] for name in ("size", "qp", "tile_height")}
     new = build([picture(0)], **options).archive.header
     assert new.tile_format.parameter_sets == released.tile_format.parameter_sets

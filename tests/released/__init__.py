@@ -1,8 +1,11 @@
-"""What releases wrote and drew, which every later release must read and draw again."""
+"""What releases wrote and drew, which every later release must read and draw again.
+
+Each release has a folder, which that release's own code wrote with make.py. The first two both
+called themselves 0.1.0, so theirs are named after their commits.
+"""
 
 from pathlib import Path
 
-FIXTURES = Path(__file__).with_name("0.1.0")
-ARCHIVE = FIXTURES / "normal.arrow"
-LATER = FIXTURES.with_name("later")
-"""The pins of what came after 0.1.0. Each has its own file, so no file is ever written twice."""
+HERE = Path(__file__).parent
+FIRST, SECOND, NEWEST = HERE / "37a741b", HERE / "e8e6c2f", HERE / "0.2.0"
+ARCHIVE = FIRST / "normal.arrow"

@@ -11,7 +11,7 @@ from PIL import Image
 import filmstrip
 from filmstrip import operations, recipes
 from filmstrip import transforms as T
-from released import ARCHIVE, FIXTURES, LATER
+from released import ARCHIVE, FIRST, HERE
 
 SAMPLES = 12
 _ROW = 1  # an image of 40x70
@@ -96,7 +96,7 @@ PINNED = TRANSFORMS | BATCH_TRANSFORMS | OPERATIONS
 def pins():
     """What the entries drew when they were added, by "name: aspect"."""
     found = {}
-    for path in (FIXTURES / "draws.npz", *LATER.glob("draws/*.npz")):
+    for path in (FIRST / "draws.npz", *HERE.glob("*/draws/*.npz")):
         with np.load(path) as arrays:
             found.update(arrays)
     return found

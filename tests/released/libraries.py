@@ -4,6 +4,7 @@ import numpy as np
 from torchvision.transforms import v2
 
 import support.libraries  # noqa: F401  (it keeps them from the network)
+from released import HERE
 from released.draws import _grid, _samples
 
 
@@ -45,6 +46,11 @@ PIPELINES = {
         "Blur", "GaussianBlur", "GaussNoise", "CoarseDropout", "ChannelShuffle"
     ),
 }
+
+
+def pin_of(name):
+    """The file that holds what the entry drew when it was added, if there is one yet."""
+    return next(HERE.glob(f"*/libraries/{name.replace(' ', '-')}.npz"), None)
 
 
 def observe(name):

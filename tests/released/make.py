@@ -1,123 +1,95 @@
-"""Writes whichever fixtures are missing, and changes none: `cd tests && python -m released.make`.
+"""Pins what the installed filmstrip writes, in the newest release's folder. It changes no file.
 
-Those in 0.1.0/ were written by release 0.1.0, commit 37a741b.
+cd tests && python -m released.make draws    # for new entries of draws.py and libraries.py
+cd tests && python -m released.make release  # states and pickles, when a release is made
 """
 
 import json
 import os
 import pickle
+import shutil
+import sys
 import tempfile
 import warnings
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 import filmstrip
-from released import ARCHIVE, FIXTURES, LATER, draws, libraries, runs
-from support.archives import build, scene
-from support.rich import FURTHER, objects, rich_sample
-
-SIZES = {"cat/wide": (270, 66), "cat/tall": (40, 70), "dog/odd": (33, 17), "dog/dot": (1, 1)}
+from released import ARCHIVE, NEWEST, SECOND, draws, libraries, runs
 
 
-def write_source(folder):
-    """A manifest with columns of the user's, masks and boxes, as the arguments of `build`."""
-    rows = ["path,label,weight,count,kept,note"]
-    coco = {"images": [], "annotations": [], "categories": [{"id": 4, "name": "patch"}]}
-    for number, (name, (width, height)) in enumerate(SIZES.items()):
-        ids = np.add.outer(np.arange(height) // 8, np.arange(width) // 8 * 300).astype(np.uint16)
-        for path, image in (
-            (folder / f"{name}.png", scene(width, height, number)),
-            (folder / "masks" / f"{name}.png", Image.fromarray(ids)),
-        ):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            image.save(path)
-        rows.append(f"{name}.png,{name[:3]},{number / 4},{width},{number < 2},é {number}")
-        entry = {"id": number, "file_name": f"{name}.png", "width": width, "height": height}
-        coco["images"].append(entry)
-        box = {"bbox": [0, height / 4, width / 2, height / 2], "category_id": 4}
-        coco["annotations"].append({"id": number, "image_id": number, **box})
-    (folder / "list.csv").write_text("\n".join(rows))
-    (folder / "coco.json").write_text(json.dumps(coco))
-    return {"source": folder / "list.csv", "masks": folder / "masks", "coco": folder / "coco.json"}
-
-
-def write_archives(folder):
-    source = write_source(folder)
-    for effort in ("normal", "fast"):
-        if not (path := FIXTURES / f"{effort}.arrow").exists():
-            data = filmstrip.Dataset(build(path=path, effort=effort, **source))
-            np.savez_compressed(path.with_suffix(".npz"), *(np.array(image) for image, _ in data))
-
-
-def write_draws():
-    """For each new entry, what it draws, and its pickle."""
+def write_draws(folder):
     pinned = {key.partition(":")[0] for key in draws.pins()}
     for name in draws.PINNED.keys() - pinned:
-        stem, subject = LATER / "draws" / name.replace("/", "-"), draws.PINNED[name]
-        Path(f"{stem}.pickle").write_bytes(pickle.dumps({name: subject}))
-        observed = {f"{name}: {key}": value for key, value in draws.observe(name, subject).items()}
-        np.savez_compressed(f"{stem}.npz", **observed)
-
-
-def write_libraries():
+        observed = draws.observe(name, draws.PINNED[name])
+        arrays = {f"{name}: {key}": value for key, value in observed.items()}
+        with create(folder / "draws" / f"{name.replace('/', '-')}.npz") as file:
+            np.savez_compressed(file, **arrays)
     for name in libraries.PIPELINES:
-        if not (path := LATER / "libraries" / f"{name.replace(' ', '-')}.npz").exists():
-            np.savez_compressed(path, **libraries.observe(name))
+        if not libraries.pin_of(name):
+            with create(folder / "libraries" / f"{name.replace(' ', '-')}.npz") as file:
+                np.savez_compressed(file, **libraries.observe(name))
 
 
-def write_format_2():
-    if not (path := LATER / "format-2.arrow").exists():
-        samples = [rich_sample(number, (20, 12)) | objects(number) for number in range(2)]
-        data = filmstrip.Dataset(build(samples, path, **FURTHER), columns=["target"])
-        np.savez_compressed(path.with_suffix(".npz"), *(np.array(target) for _, target in data))
+def write_release(folder):
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["FILMSTRIP_CACHE"] = scratch
+        states = {name: states_of(name, Path(scratch)) for name in runs.LOADERS}
+        write_json(folder / "states.json", states)
+        write_pickles(folder, scratch)
 
 
-def write_states(folder):
-    """For each new loader, a state inside its second epoch and one at its end, and what follows."""
-    for name in runs.LOADERS.keys() - runs.pins().keys():
-        loader = runs.make_loader(name, folder, seed=11)
-        list(loader)
-        loader.set_epoch(1)
-        batches = iter(loader)
-        next(batches)
-        inside, rest = loader.state_dict(), runs.numbers_in(list(batches))
-        at_the_end = loader.state_dict()
-        loader.set_epoch(2)
-        following = runs.numbers_in(next(iter(loader)))
-        pins = {"inside": [inside, rest], "at the end": [at_the_end, following]}
-        write_json(LATER / "states" / f"{name}.json", {name: pins})
+def states_of(name, scratch):
+    """A state inside a loader's second epoch and one at its end, and what follows each."""
+    loader = runs.make_loader(name, scratch, seed=11)
+    list(loader)
+    loader.set_epoch(1)
+    batches = iter(loader)
+    next(batches)
+    inside, rest = loader.state_dict(), runs.numbers_in(list(batches))
+    at_the_end = loader.state_dict()
+    loader.set_epoch(2)
+    following = runs.numbers_in(next(iter(loader)))
+    return {"inside": [inside, rest], "at the end": [at_the_end, following]}
 
 
-def write_pickles():
-    # A pickle holds its archive's absolute path. This one leads to wherever the reader stands.
-    os.chdir(FIXTURES)
-    datasets = runs.datasets(f"/proc/self/cwd/{ARCHIVE.name}")
-    sampler = filmstrip.Sampler(datasets["recipe"], seed=2, length=6)
-    list(sampler)
-    for name, value in {"transforms": draws.PINNED, "datasets": (datasets, sampler)}.items():
-        if not (path := FIXTURES / f"{name}.pickle").exists():
-            path.write_bytes(pickle.dumps(value))
-    passes = {name: runs.one_pass(data) for name, data in datasets.items()}
-    write_json(FIXTURES / "datasets.json", passes | {"sampler": list(sampler)})
+def write_pickles(folder, scratch):
+    """Everything is used first, so that its pickle holds whatever use leaves behind."""
+    for name, subject in draws.PINNED.items():
+        draws.observe(name, subject)
+    with create(folder / "transforms.pickle") as file:
+        pickle.dump(draws.PINNED, file)
+
+    # A pickle holds its archive's absolute path. These lead to wherever the reader stands.
+    os.chdir(scratch)
+    for archive in (ARCHIVE, SECOND / "format-2.arrow"):
+        shutil.copy(archive, scratch)
+    datasets = runs.datasets("/proc/self/cwd/normal.arrow")
+    datasets |= runs.rich_datasets("/proc/self/cwd/format-2.arrow")
+    expected = {name: runs.one_pass(data) for name, data in datasets.items()}
+    samplers = runs.samplers(datasets["recipe"])
+    with create(folder / "streamed.pickle") as file:
+        pickle.dump(datasets.pop("streamed"), file)
+    with create(folder / "datasets.pickle") as file:
+        pickle.dump((datasets, samplers), file)
+    expected |= {name: list(sampler) for name, sampler in samplers.items()}
+    write_json(folder / "datasets.json", expected)
+
+
+def create(path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path.open("xb")
 
 
 def write_json(path, entries):
     """An entry a line."""
-    if path.exists():
-        return
     entries = json.loads(json.dumps(entries), parse_float=lambda text: round(float(text), 4))
     lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in entries.items())
-    path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    with create(path) as file:
+        file.write(("{\n" + ",\n".join(lines) + "\n}\n").encode())
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", filmstrip.FilmstripWarning)
-    with tempfile.TemporaryDirectory() as scratch:
-        write_archives(Path(scratch))
-        write_draws()
-        write_libraries()
-        write_format_2()
-        write_states(Path(scratch))
-    write_pickles()
+    {"draws": write_draws, "release": write_release}[sys.argv[1]](NEWEST)

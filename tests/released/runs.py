@@ -12,7 +12,7 @@ from torchvision.transforms import v2
 import filmstrip
 from filmstrip import recipes
 from filmstrip import transforms as T
-from released import ARCHIVE, FIXTURES, LATER
+from released import ARCHIVE, HERE
 from support.training import crops, draw_thrice
 
 
@@ -102,9 +102,12 @@ def make_loader(name, folder, seed=None):
 
 
 def pins():
-    """The states that each loader saved when it was added, and what followed them."""
-    paths = FIXTURES / "states.json", *LATER.glob("states/*.json")
-    return {name: pin for path in paths for name, pin in json.loads(path.read_text()).items()}
+    """By release and loader: the states that were saved, and what followed them."""
+    return {
+        (path.relative_to(HERE).parts[0], name): pin
+        for path in sorted(HERE.glob("*/states*.json"))
+        for name, pin in json.loads(path.read_text()).items()
+    }
 
 
 def numbers_in(value):
@@ -129,6 +132,29 @@ def datasets(path):
         "subset": several.subset([7, 0, 2]),
         "nest": Subset(own + own.with_transform(recipes.timm(16)), [5, 1, 6]),
     }
+
+
+def rich_datasets(path):
+    """More to pickle, over an archive with further images, maps and objects."""
+    columns = {"pixels": "image", "at": "index", "warp": "homography", "boxes": "boxes"}
+    moved = T.Compose([T.Pad(2), T.RandomResizedCrop(8), T.RandomHorizontalFlip()])
+    return {
+        "dict": filmstrip.Dataset(path, moved, columns=columns),
+        "further": filmstrip.Dataset([path, path], moved, columns=("index", "target", "parts")),
+        "streamed": filmstrip.Dataset(f"file://{path}", moved, None, ["homography"], stream="1MB"),
+    }
+
+
+def samplers(data):
+    """The samplers to pickle, each after one pass."""
+    made = {
+        "length": filmstrip.Sampler(data, seed=2, length=6),
+        "window": filmstrip.Sampler(data, seed=3, window=3, num_replicas=2, rank=1),
+        "buckets": filmstrip.BucketSampler(data, 2, [(16, 16), (8, 24)], seed=3),
+    }
+    for sampler in made.values():
+        list(sampler)
+    return made
 
 
 def one_pass(data, **options):

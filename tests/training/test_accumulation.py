@@ -49,7 +49,7 @@ def test_views_and_columns_are_split_by_sample_even_where_their_counts_coincide(
 
 @pytest.mark.parametrize("transform", [crops(4), T.MultiView([crops(4), crops(2)])])
 def test_masks_and_boxes_are_split_by_sample(transform):
-    path = TESTS / "archive" / "released" / "format-1.arrow"
+    path = TESTS / "released" / "37a741b" / "format-1.arrow"
     data = filmstrip.Dataset(path, transform, columns=["mask", "boxes", "box_classes"])
     parts = [part for _, parts in loader_of(data, 2).iterations(2) for part in parts]
     torch.testing.assert_close(parts, list(loader_of(data, 1)))
