@@ -8,8 +8,8 @@ import av
 import pytest
 
 import filmstrip
+from filmstrip._builder.pixels.mp4 import read_tracks
 from filmstrip._builder.sources import benzina
-from filmstrip._builder.sources.mp4 import read_tracks
 from support.building import picture
 from support.mp4 import TRACKS, examples, mp4_bytes, parse_within_bounds
 

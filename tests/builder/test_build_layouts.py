@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import filmstrip
-from filmstrip._builder.content import Span, fetched
-from filmstrip._builder.items import Notes
+from filmstrip._builder.items import Span, fetched
+from filmstrip._builder.notes import Notes
+from filmstrip._builder.options import Options
 from filmstrip._builder.sources.choosing import open_source
-from filmstrip._builder.sources.records import SourceOptions
 from support.building import pictures, tar_bytes, write_folder, zip_bytes
 
 
@@ -152,7 +152,7 @@ def listing(path, split):
 
     try:
         with ExitStack() as stack:
-            source = open_source(path, SourceOptions(split=split), stack)
+            source = open_source(path, Options(split=split), stack)
             items = {
                 item.name: (read(item.content), item.label, item.columns, read(item.mask))
                 for item in source.items(Notes())

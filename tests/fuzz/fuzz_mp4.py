@@ -6,7 +6,7 @@ from pathlib import Path
 
 import atheris
 
-with atheris.instrument_imports(include=["filmstrip._builder.sources.mp4"]):
+with atheris.instrument_imports(include=["filmstrip._builder.pixels.mp4"]):
     from support.mp4 import examples, parse_within_bounds
 
 

@@ -4,7 +4,7 @@ import io
 import struct
 from itertools import accumulate
 
-from filmstrip._builder.sources.mp4 import Mp4Error, read_tracks
+from filmstrip._builder.pixels.mp4 import Mp4Error, read_tracks
 
 TRACKS = ("bzna_input", "bzna_target", "bzna_fname")
 

@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from filmstrip._archive.format import COMPUTED_COLUMNS, IMAGE_FIELDS
-from filmstrip._archive.kinds import IMPLIED
-from filmstrip._errors import BuildError
+from filmstrip._archive.kinds import IMAGE, IMPLIED, KINDS, MAP, Column
+from filmstrip._builder.options import Options
+from filmstrip._errors import ArgumentError, BuildError
 
 _OWN_FIELDS = (*IMAGE_FIELDS, *(field for column in IMPLIED.values() for field in column.fields))
 _RESERVED = {"image", *COMPUTED_COLUMNS, *(field.name for field in _OWN_FIELDS)}
@@ -20,6 +21,22 @@ _RESERVED = {"image", *COMPUTED_COLUMNS, *(field.name for field in _OWN_FIELDS)}
 def stored_name(name: str) -> str:
     """Tables often have a `width` or an `index` of their own, and the archive's must stand."""
     return f"user_{name}" if name in _RESERVED else name
+
+
+def further_columns(options: Options) -> list[Column]:
+    """The columns that `image_columns` and `mask_columns` ask for."""
+    columns = []
+    for option, kind in (("image_columns", IMAGE), ("mask_columns", MAP)):
+        for name in getattr(options, option) or ():
+            if (name, kind) == ("mask", MAP):
+                columns.append(IMPLIED[name])
+            elif stored_name(name) != name or (name in (*KINDS, "iscrowd") and name != "map"):
+                raise ArgumentError(f"{option} cannot hold {name!r}, which archives use themselves")
+            else:
+                columns.append(Column(name, kind))
+    if len({column.name for column in columns}) < len(columns):
+        raise ArgumentError("image_columns and mask_columns name a column twice")
+    return columns
 
 
 def storable(kind: pa.DataType) -> pa.DataType:

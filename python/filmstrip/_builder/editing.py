@@ -19,16 +19,15 @@ from filmstrip._archive.locate import Location, locate
 from filmstrip._archive.rows import read_blobs
 from filmstrip._archive.verify import damaged_images
 from filmstrip._archive.writer import rows_that_fill
-from filmstrip._builder.classes import Classes, read_classes
 from filmstrip._builder.columns import ListLengths, storable, stored_name
-from filmstrip._builder.content import Missing, UnreadableError, as_path
-from filmstrip._builder.items import Item, Notes, Source
+from filmstrip._builder.items import UnreadableError
 from filmstrip._builder.joining import joined_columns, listed_rows
-from filmstrip._builder.labels import Labels
+from filmstrip._builder.labels import Classes, Labels, read_classes
+from filmstrip._builder.notes import Notes
+from filmstrip._builder.options import as_path, check_encoding
 from filmstrip._builder.parts import PART_SETTINGS
 from filmstrip._builder.progress import Meter, metered
 from filmstrip._builder.sources.records import to_label
-from filmstrip._builder.sources.text import check_encoding
 from filmstrip._builder.staging import Staging
 from filmstrip._errors import ArgumentError, BuildError
 
@@ -61,7 +60,7 @@ def edit(
         force: Whether to replace an existing archive.
         progress: Whether to show progress on standard error.
     """
-    check_encoding(encoding)
+    check_encoding("encoding", encoding)
     staging, (path, *others) = Staging(archive, force), locate(source)
     if others:
         raise ArgumentError(f"edit takes one archive, and {source} names several: merge them first")
@@ -80,7 +79,7 @@ def edit(
 
     classes = old.header.classes
     if "label" in new or classes_from is not None:
-        fixed = None if classes_from is None else read_classes(classes_from, encoding, Notes())
+        fixed = read_classes(classes_from, encoding, Notes())
         classes, new["label"] = _labels(old, new.get("label"), fixed)
     declared = tuple(column for column in old.header.columns if column.name not in dropped)
     unwanted = (*PART_SETTINGS, *["box_classes"] * ("boxes" in dropped))
@@ -189,13 +188,11 @@ def _labels(
     numbered = own == tuple(map(str, range(len(own))))
     outgrown = numbered and any(isinstance(label, int) and label >= len(own) for label in distinct)
     keeps_own = given is None or (fixed is None and names <= set(own) and not outgrown)
-    labels = Labels(
-        Source(str(old.path), lambda _: iter(()), own or None if keeps_own else None), fixed
-    )
+    labels = Labels(str(old.path), own or None if keeps_own else None, fixed)
     first_rows = np.unique(encoded.indices.to_numpy(), return_index=True)[1]
     try:
         for row, label in zip(first_rows.tolist(), distinct, strict=True):
-            labels.add(Item(f"row {row}", Missing(""), label))
+            labels.add(f"row {row}", label)
     except BuildError as error:
         raise ArgumentError(
             f"{error}. classes_from (--classes-from) can name the classes"

@@ -1,81 +1,191 @@
-"""What a worker does: turns a job's items into rows of the archive."""
+"""What a worker does: turns a job's items into rows of the archive.
+
+`ENCODERS` says how each kind of column is stored. _archive/kinds.py has the kinds themselves.
+"""
 
 from __future__ import annotations
 
-import json
 import os
 import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from typing import Any
 
 import pyarrow as pa
+from PIL import Image
 
+from filmstrip._archive import kinds, maps
 from filmstrip._archive.format import IMAGE_FIELDS
-from filmstrip._archive.kinds import IMPLIED, TILES
-from filmstrip._builder.chunks import Report, pack_chunk
+from filmstrip._archive.kinds import IMPLIED, TILES, Column, Kind
+from filmstrip._builder import geometry
 from filmstrip._builder.columns import stored_name, to_arrays
-from filmstrip._builder.content import UnreadableError, byte_count, fetched
-from filmstrip._builder.items import Item, Notes, printable
-from filmstrip._builder.jobs import Job, Layout
-from filmstrip._builder.kinds import ENCODERS, FORM, Sample, tile_fields
-from filmstrip._builder.pixels.pictures import load_picture
-from filmstrip._builder.settings import Settings
+from filmstrip._builder.items import Item, UnreadableError, byte_count, fetched, printable
+from filmstrip._builder.jobs import Chunk, Job, JobSettings, Report
+from filmstrip._builder.notes import Note, Notes
+from filmstrip._builder.options import Options
+from filmstrip._builder.pixels.pictures import Picture, load_picture
+from filmstrip._builder.tiling import cut_tiles, should_transpose
 from filmstrip._builder.x265 import TileEncoder
+from filmstrip._core import crc32c
 from filmstrip._errors import BuildError
+
+_LARGEST_DENOMINATOR = 16
 
 # By process and thread. A forked child would free other threads' `threading.local` values, and hang
 # there, waiting for x265's threads.
-_encoders: dict[tuple[int, int], tuple[Settings, TileEncoder]] = {}
+_encoders: dict[tuple[int, int], tuple[Options, TileEncoder]] = {}
 
 
-def encoder_for(settings: Settings) -> TileEncoder:
-    """This thread's encoder, which lives for as long as the settings stay the same."""
+def encoder_for(options: Options) -> TileEncoder:
+    """This thread's encoder, which lives for as long as the options stay the same."""
     owner = os.getpid(), threading.get_ident()
-    if owner not in _encoders or _encoders[owner][0] != settings:
-        size = settings.tile_width, settings.tile_height
-        _encoders[owner] = settings, TileEncoder(*size, settings.qp, settings.effort)
+    if owner not in _encoders or _encoders[owner][0] != options:
+        size = options.tile_width, options.tile_height
+        _encoders[owner] = options, TileEncoder(*size, options.qp, options.effort)
     return _encoders[owner][1]
 
 
 def encode_job(job: Job) -> bytes:
-    """The job's chunk. An unreadable image is left out of the rows and listed in the report."""
-    encoder = encoder_for(job.layout.settings)
-    if encoder.tile_format != job.layout.tile_format:
+    """The job's packed chunk. An unreadable image is left out of the rows, and reported."""
+    settings, encoder = job.settings, encoder_for(job.settings.options)
+    if encoder.tile_format != settings.tile_format:
         raise BuildError("a worker's x265 differs from this one: give all the same PyAV version")
-    rows, columns, report = [], [], Report()
+    rows, plain_rows, report = [], [], Report()
     for position, item in enumerate(job.items):
-        notes = Notes()
         try:
-            rows.append(_encode_item(item, job.layout, encoder, notes))
+            notes = Notes()
+            picture = load_picture(fetched(item.content), settings.options, notes)
+            sample = _Sample(item, picture, settings, encoder, notes)
+            rows.append(_row(sample))
         except UnreadableError as error:
             report.failures.append((position, printable(str(error))))
             continue
         except MemoryError:  # no fault of the image's, and so never a reason to skip it
             raise BuildError(f"there is not enough memory to decode {item.name}") from None
-        columns.append(item.columns)
+        plain_rows.append(item.columns)
+        report.labels.append(item.label)
         report.source_bytes += sum(map(byte_count, (item.content, *item.further.values())))
         report.notes.update(notes)
-    return pack_chunk(_to_batch(job.layout, rows, columns), report)
+        for name, form in sample.forms.items():
+            report.forms.setdefault(name, {}).setdefault(form, printable(item.name))
+    return Chunk(_to_batch(settings, rows, plain_rows), report).pack()
 
 
-def _to_batch(layout: Layout, rows: list[dict[str, Any]], columns: list[Any]) -> pa.RecordBatch:
-    fields = (*IMAGE_FIELDS, *(field for column in layout.columns for field in column.fields))
-    # Labels stay as JSON text until the whole source has been seen, and their ids are known.
-    arrays = to_arrays(rows, {f.name: pa.string() if f.name == "label" else f.type for f in fields})
-    for name, array in to_arrays(columns, layout.column_types).items():
+@dataclass(frozen=True)
+class _Sample:
+    """An item on its way into a row."""
+
+    item: Item
+    picture: Picture  # the first image
+    settings: JobSettings
+    encoder: TileEncoder
+    notes: Notes
+    forms: dict[str, str] = field(default_factory=dict)  # see `Report`
+
+
+def _row(sample: _Sample) -> dict[str, Any]:
+    """All of an item's fields but its label and its plain columns."""
+    item, picture = sample.item, sample.picture
+    sample.notes[Note.SHRUNK] += picture.image.size != picture.source_size
+    sample.notes[Note.NO_LABEL] += item.label is None
+    row: dict[str, Any] = {"name": printable(item.name)}
+    row["source_width"], row["source_height"] = picture.source_size
+    for column in sample.settings.columns:
+        row |= _named(column, ENCODERS[column.kind](sample, column.name))
+    return row | _named(IMPLIED[TILES], _tiles(picture.image, sample.encoder))
+
+
+def _named(column: Column, values: list[Any]) -> dict[str, Any]:
+    return {field.name: value for field, value in zip(column.fields, values, strict=True)}
+
+
+def _to_batch(settings: JobSettings, rows: list[Any], plain_rows: list[Any]) -> pa.RecordBatch:
+    fields = (*IMAGE_FIELDS, *(field for column in settings.columns for field in column.fields))
+    arrays = to_arrays(rows, {field.name: field.type for field in fields})
+    for name, array in to_arrays(plain_rows, settings.column_types).items():
         if arrays.setdefault(stored_name(name), array) is not array:
             raise BuildError(f"two columns would be stored as {stored_name(name)!r}: rename one")
     return pa.record_batch(arrays)
 
 
-def _encode_item(item: Item, layout: Layout, encoder: TileEncoder, notes: Notes) -> dict[str, Any]:
-    picture = load_picture(fetched(item.content), layout.settings, notes)
-    row: dict[str, Any] = {"name": printable(item.name), "label": json.dumps(item.label)}
-    row["source_width"], row["source_height"] = picture.source_size
-    notes["shrunk"] += picture.image.size != picture.source_size
-    notes["without a label"] += item.label is None
-    sample = Sample(item, picture, layout, encoder, notes)
-    for column in layout.columns:
-        names = *(field.name for field in column.fields), column.part(FORM)
-        row.update(zip(names, ENCODERS[column.kind](sample, column.name), strict=False))
-    names = tuple(field.name for field in IMPLIED[TILES].fields)
-    return row | dict(zip(names, tile_fields(picture.image, encoder), strict=True))
+def _tiles(image: Image.Image, encoder: TileEncoder) -> list[Any]:
+    tile_size = encoder.tile_format.width, encoder.tile_format.height
+    transposed = should_transpose(image.size, tile_size)
+    coded = image.transpose(Image.Transpose.TRANSPOSE) if transposed else image
+    tiles = [encoder.encode(tile) for tile in cut_tiles(coded, *tile_size)]
+    return [
+        b"".join(tiles),
+        list(map(len, tiles)),
+        list(map(crc32c, tiles)),
+        *image.size,
+        transposed,
+    ]
+
+
+def _scale(size: tuple[int, int], first: tuple[int, int]) -> Fraction:
+    """A smaller image's sides may have been rounded either way."""
+    ratio = Fraction(sum(size), sum(first))
+    for denominator in range(1, _LARGEST_DENOMINATOR + 1):
+        larger = Fraction(round(max(ratio, 1 / ratio) * denominator), denominator)
+        scale = larger if ratio >= 1 else 1 / larger
+        if all(
+            abs(own - scale * side) < max(scale, Fraction(1))
+            for own, side in zip(size, first, strict=True)
+        ):
+            return scale
+    raise UnreadableError(
+        f"it has {size[0]}x{size[1]} pixels, and the first image {first[0]}x{first[1]}: their "
+        "sides must differ by one factor"
+    )
+
+
+def _image(sample: _Sample, name: str) -> list[Any]:
+    first, content = sample.picture, fetched(sample.item.further[name])
+    try:
+        own = load_picture(content, replace(sample.settings.options, size=0), sample.notes)
+        scale = _scale(own.source_size, first.source_size)
+    except UnreadableError as error:
+        raise UnreadableError(f"its {name}: {error}") from error
+    image = own.image
+    if first.image.size != first.source_size:
+        width, height = (max(round(scale * side), 1) for side in first.image.size)
+        image = image.resize((width, height), Image.Resampling.LANCZOS)
+    sample.forms[name] = str(scale)
+    return _tiles(image, sample.encoder)
+
+
+def _whole(data: bytes) -> list[Any]:
+    return [data, len(data), crc32c(data)]
+
+
+def _mask(sample: _Sample, name: str) -> list[Any]:
+    ids = geometry.mask(sample.item, sample.picture, sample.settings.mask_colors, sample.notes)
+    return _whole(maps.encode_png(ids))
+
+
+def _map(sample: _Sample, name: str) -> list[Any]:
+    colors = sample.settings.mask_colors
+    values = geometry.map_values(name, sample.item, sample.picture, colors, sample.notes)
+    sample.forms[name] = "floats" if values.dtype.kind == "f" else "integers"
+    return _whole(maps.encode_map(values))
+
+
+def _instance_masks(sample: _Sample, name: str) -> list[Any]:
+    return _whole(maps.encode_masks(geometry.instance_masks(sample.item, sample.picture)))
+
+
+def _of_objects(sample: _Sample, name: str) -> list[Any]:
+    return [geometry.of_objects(name, sample.item, sample.picture)]
+
+
+# Each gives the values of its column's fields, in their order.
+ENCODERS: dict[Kind, Callable[[_Sample, str], list[Any]]] = {
+    kinds.IMAGE: _image,
+    kinds.MASK: _mask,
+    kinds.MAP: _map,
+    kinds.INSTANCE_MASKS: _instance_masks,
+    **dict.fromkeys(
+        (kinds.BOXES, kinds.BOX_CLASSES, kinds.AREA, kinds.KEYPOINTS, kinds.CROWDS), _of_objects
+    ),
+}

@@ -20,7 +20,7 @@ from filmstrip._archive.kinds import TILES, Motion
 from filmstrip._archive.locate import Location, locate
 from filmstrip._archive.maps import PackedMasks, encode_png
 from filmstrip._archive.values import read_value
-from filmstrip._builder.content import as_path
+from filmstrip._builder.options import as_path
 from filmstrip._builder.progress import metered
 from filmstrip._builder.sources.names import image_stem
 from filmstrip._errors import ArgumentError, BuildError, check_choice

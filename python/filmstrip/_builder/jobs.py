@@ -1,34 +1,42 @@
-"""Groups items into jobs: the unit of work that is sent to a worker, kept, and resumed."""
+"""Jobs, the units of work that are sent to workers, and chunks, their results.
+
+A chunk waits on disk under its job's key, so a build that is run again finds the work it has done.
+"""
 
 from __future__ import annotations
 
 import hashlib
+import json
+import pickle
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, islice
-from typing import Any
+from types import SimpleNamespace
 
-import numpy as np
 import pyarrow as pa
-from PIL import Image
 
 from filmstrip._archive import TileFormat
 from filmstrip._archive.kinds import Column
-from filmstrip._builder.content import BenzinaSample, Raster, Span, byte_count, fetched
-from filmstrip._builder.items import Colors, Item
-from filmstrip._builder.settings import Settings
+from filmstrip._builder.items import BenzinaSample, Colors, Item, Label, Span, byte_count, fetched
+from filmstrip._builder.notes import Note, Notes, entries
+from filmstrip._builder.options import Options
+from filmstrip._core import crc32c
+from filmstrip._errors import BuildError
 
 # Jobs start small, so that a short build keeps every worker busy, and grow to these.
 _MAX_JOB_ITEMS = 64
 _MAX_JOB_BYTES = 8 << 20
 _FEW_JOBS = 8
 
+_REPORT_KEY = b"report"
+_CRC_BYTES = 4
+
 
 @dataclass(frozen=True)
-class Layout:
+class JobSettings:
     """What all of a build's jobs have in common."""
 
-    settings: Settings
+    options: Options  # only those that decide pixels; the others have their defaults
     tile_format: TileFormat
     columns: tuple[Column, ...]  # those of a kind, beside the first image
     column_types: Mapping[str, pa.DataType]
@@ -37,19 +45,26 @@ class Layout:
 
 @dataclass(frozen=True)
 class Job:
-    layout: Layout
+    """Some consecutive items, with all that a worker needs to encode them."""
+
+    settings: JobSettings
     items: tuple[Item, ...]
 
     def key(self) -> str:
-        """Changes with anything that the job's result depends on."""
-        digest = hashlib.sha256(repr(self.layout).encode())
-        for item in self.items:
-            arrays = [
-                *item.columns.values(),
-                *getattr(item.boxes and item.boxes.masks, "planes", ()),
-            ]
-            hashes = [_brief(Raster(each)) for each in arrays if isinstance(each, np.ndarray)]
-            digest.update(ascii((item.with_contents(_brief), hashes)).encode())
+        """A hash of the whole job. Files count by their paths, sizes and times."""
+        digest = hashlib.sha256()
+        pickler = pickle.Pickler(SimpleNamespace(write=digest.update), protocol=4)
+        pickler.fast = True  # equal values then give equal bytes, whether or not they are shared
+        try:
+            pickler.dump(self)
+        except (
+            AttributeError,
+            pickle.PicklingError,
+            RecursionError,
+            TypeError,
+            ValueError,
+        ) as error:
+            raise BuildError(f"a column cannot be stored: {error}") from error
         return digest.hexdigest()[:32]
 
     def check_unchanged(self) -> None:
@@ -60,19 +75,49 @@ class Job:
             span.check_unchanged()
 
 
-def _brief(content: Any) -> Any:
-    """A hash in place of pixels or bytes."""
-    if isinstance(content, Image.Image):
-        details = content.mode, content.size, content.getpalette(), content.info
-        content = ascii(details).encode() + content.tobytes()
-    elif isinstance(content, Raster):
-        content = (
-            ascii((content.values.dtype, content.values.shape)).encode() + content.values.tobytes()
-        )
-    return hashlib.sha256(content).digest() if isinstance(content, bytes) else content
+@dataclass
+class Report:
+    """What a worker has to say about a job, beside its rows."""
+
+    source_bytes: int = 0
+    notes: Notes = field(default_factory=Notes)
+    failures: list[tuple[int, str]] = field(default_factory=list)  # position in the job, and why
+    labels: list[Label] = field(default_factory=list)  # of the rows, whose ids are not yet known
+    # What must be alike in all of a column's rows: each form that was met, and its first image.
+    forms: dict[str, dict[str, str]] = field(default_factory=dict)
 
 
-def make_jobs(layout: Layout, items: Iterable[Item]) -> Iterator[Job]:
+@dataclass(frozen=True)
+class Chunk:
+    """A job's result. It is packed as an Arrow stream, and then that stream's CRC-32C."""
+
+    rows: pa.RecordBatch
+    report: Report
+
+    def pack(self) -> bytes:
+        notes = [(note.name, details, count) for note, details, count in entries(self.report.notes)]
+        report = json.dumps(vars(self.report) | {"notes": notes})
+        rows = self.rows.replace_schema_metadata({_REPORT_KEY: report})
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, rows.schema) as writer:
+            writer.write_batch(rows)
+        stream: bytes = sink.getvalue().to_pybytes()
+        return stream + crc32c(stream).to_bytes(_CRC_BYTES)
+
+    @classmethod
+    def unpack(cls, data: bytes) -> Chunk | None:
+        """None if the bytes are not a whole chunk."""
+        stream = data[:-_CRC_BYTES]
+        if not stream or crc32c(stream).to_bytes(_CRC_BYTES) != data[-_CRC_BYTES:]:
+            return None
+        rows = pa.ipc.open_stream(stream).read_next_batch()
+        report, notes = json.loads(rows.schema.metadata[_REPORT_KEY]), Notes()
+        for name, details, count in report["notes"]:
+            notes[(Note[name], *details) if details else Note[name]] = count
+        return cls(rows, Report(**report | {"notes": notes}))
+
+
+def make_jobs(settings: JobSettings, items: Iterable[Item]) -> Iterator[Job]:
     """Where jobs are cut depends only on the items so far, so a resumed build cuts them alike."""
     group: list[Item] = []
     number = size = 0
@@ -80,10 +125,10 @@ def make_jobs(layout: Layout, items: Iterable[Item]) -> Iterator[Job]:
         group.append(item.with_contents(fetched))
         size += sum(map(byte_count, group[-1].contents))
         if len(group) >= min(2 + number // 8, _MAX_JOB_ITEMS) or size >= _MAX_JOB_BYTES:
-            yield Job(layout, tuple(group))
+            yield Job(settings, tuple(group))
             group, size, number = [], 0, number + 1
     if group:
-        yield Job(layout, tuple(group))
+        yield Job(settings, tuple(group))
 
 
 def count_if_few(jobs: Iterator[Job]) -> tuple[Iterator[Job], int | None]:

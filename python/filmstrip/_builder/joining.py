@@ -12,8 +12,8 @@ import pyarrow.json
 import pyarrow.parquet
 from numpy.typing import NDArray
 
-from filmstrip._builder.content import Missing, required_file
-from filmstrip._builder.items import Notes
+from filmstrip._builder.items import Missing, required_file
+from filmstrip._builder.notes import Notes
 from filmstrip._builder.sources.cells import TEXT
 from filmstrip._builder.sources.delimited import guess_columns
 from filmstrip._builder.sources.names import kind_of

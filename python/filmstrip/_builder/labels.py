@@ -1,23 +1,93 @@
-"""Gives each label its id, once all of a source's labels are known."""
+"""Gives each label its id, by the classes of the source or of `classes_from`."""
 
 from __future__ import annotations
 
+import os
 import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Mapping, Set
+from dataclasses import dataclass
+from pathlib import Path
 
-from filmstrip._builder.classes import Classes, repeated_name
-from filmstrip._builder.items import NO_LABEL, Item, Label, Source, printable
-from filmstrip._errors import BuildError
+from filmstrip._archive import Archive, ipc
+from filmstrip._archive.locate import locate
+from filmstrip._builder.items import (
+    MAX_NAME_BYTES,
+    NO_LABEL,
+    Label,
+    Span,
+    printable,
+    required_file,
+    whole_file,
+)
+from filmstrip._builder.notes import Notes
+from filmstrip._builder.sources.text import TextFile
+from filmstrip._errors import ArgumentError, BuildError
 
 _MAX_NUMBERED_CLASSES = 1_000_000  # beyond this, integers are identifiers, and get no names
 _MAX_LABEL = (1 << 63) - 1
 
 
-class Labels:
-    """Names get ids in sorted order, as in ImageFolder. Integers are ids already."""
+@dataclass(frozen=True)
+class Classes:
+    """Class names in the order of their ids, and whose they are, for messages."""
 
-    def __init__(self, source: Source, classes_from: Classes | None) -> None:
-        self._own, self._title = source.classes, source.title
-        self._fixed, self._owner = source.classes, source.title
+    names: tuple[str, ...]
+    owner: str
+
+
+def read_classes(given: object, encoding: str | None, notes: Notes) -> Classes | None:
+    """Reads `classes_from`."""
+    if given is None:
+        return None
+    if isinstance(given, str | os.PathLike):
+        path = locate(given)[0]
+        if not path.is_fifo() and _is_archive(path):
+            classes = Classes(Archive(path).header.classes, str(path))
+        else:
+            text = TextFile.open(str(path), required_file(path), encoding, notes)
+            classes = _listed([line for _, line in text.entries()], str(path))
+    elif isinstance(given, Iterable) and not isinstance(given, bytes | Mapping | Set):
+        classes = _listed(list(given), "classes_from")
+    else:
+        raise ArgumentError(
+            f"classes_from must be an archive, a text file or a list of names, not {given!r:.60}"
+        )
+    if not classes.names:
+        raise BuildError(f"{classes.owner} has no classes to take")
+    return classes
+
+
+def repeated_name(names: Iterable[str]) -> str | None:
+    return next((name for name, count in Counter(names).items() if count > 1), None)
+
+
+def _is_archive(path: Path) -> bool:
+    """What is no file at all counts as one, whose reader says what is wrong."""
+    span = whole_file(path)
+    if not isinstance(span, Span) or path.suffix == ".arrow" or not os.access(path, os.R_OK):
+        return True
+    return span.part(0, min(span.length, len(ipc.MAGIC))).read() == ipc.MAGIC
+
+
+def _listed(names: list[object], owner: str) -> Classes:
+    for name in names:
+        if not isinstance(name, str) or len(name) > MAX_NAME_BYTES:
+            raise ArgumentError(f"{owner} must list the names of classes, and has {name!r:.60}")
+    classes = Classes(tuple(map(str, names)), owner)
+    if (name := repeated_name(classes.names)) is not None:
+        raise BuildError(f"{owner} lists the class {name!r} twice: give each a name of its own")
+    return classes
+
+
+class Labels:
+    """The labels seen so far. Names get ids in sorted order, as in ImageFolder."""
+
+    def __init__(
+        self, title: str, own: tuple[str, ...] | None, classes_from: Classes | None
+    ) -> None:
+        self._own, self._title = own, title
+        self._fixed, self._owner = own, title
         if classes_from is not None:
             self._fixed, self._owner = classes_from.names, classes_from.owner
         names = list(map(printable, self._fixed or ()))
@@ -28,19 +98,18 @@ class Labels:
         self._names_are_numbers = any(name.isdigit() for name in self._ids)
         self._seen: dict[str | int, int | None] = {}
 
-    def add(self, item: Item) -> None:
-        label = item.label
+    def add(self, image: str, label: Label) -> None:
         if label is None or label in self._seen:
             return
         if isinstance(label, int) and not 0 <= label <= _MAX_LABEL:
-            raise BuildError(f"{item.name} has the label {label}: ids start at 0, and -1 is none")
+            raise BuildError(f"{image} has the label {label}: ids start at 0, and -1 is none")
         first = next(iter(self._seen), label)
         if type(first) is not type(label):
             raise BuildError(
-                f"{item.name} has the label {label!r}, and an earlier image has {first!r}: "
+                f"{image} has the label {label!r}, and an earlier image has {first!r}: "
                 "labels must be all names or all integers"
             )
-        self._seen[label] = None if self._fixed is None else self._fixed_id(item.name, label)
+        self._seen[label] = None if self._fixed is None else self._fixed_id(image, label)
 
     def _fixed_id(self, image: str, label: str | int) -> int:
         count = len(self._fixed or ())

@@ -14,9 +14,10 @@ import pyarrow as pa
 from filmstrip._archive import Archive, Header
 from filmstrip._archive.locate import Location, locate
 from filmstrip._archive.verify import damaged_images
-from filmstrip._builder.classes import read_classes, repeated_name
 from filmstrip._builder.columns import conform, unify
-from filmstrip._builder.items import NO_LABEL, Notes
+from filmstrip._builder.items import NO_LABEL
+from filmstrip._builder.labels import read_classes, repeated_name
+from filmstrip._builder.notes import Notes
 from filmstrip._builder.parts import PART_SETTINGS, Part, Share, check_parts
 from filmstrip._builder.progress import Meter, metered
 from filmstrip._builder.staging import Staging
@@ -60,9 +61,9 @@ def merge(
         first.header, classes=_classes(headers, classes_from), settings=_settings(headers)
     )
     parts = [
-        Part(path, fingerprint, Share.parse(each.settings["part"]), each.settings.get("part_of"))
+        Part(path, fingerprint, Share.parse(each.settings["part"]), *origin.split("-"))
         for path, fingerprint, each in zip(paths, fingerprints, headers, strict=True)
-        if "part" in each.settings
+        if (origin := each.settings.get("part_of"))
     ]
     is_one_build = check_parts(parts) and len(parts) == len(paths)
     _check_classes(paths, headers, header.classes, warns=not is_one_build and classes_from is None)
@@ -110,9 +111,8 @@ def _check_compatible(first: Archive, other: Archive) -> None:
 def _classes(headers: Sequence[Header], classes_from: object) -> tuple[str, ...]:
     """By default, one archive's classes if they hold all the others'; else all names, sorted."""
     names = {name for header in headers for name in header.classes}
-    if classes_from is not None:
-        first = read_classes(classes_from, None, Notes()).names
-        return (*first, *sorted(names - set(first)))
+    if first := read_classes(classes_from, None, Notes()):
+        return (*first.names, *sorted(names - set(first.names)))
     whole = (header.classes for header in headers if len(set(header.classes)) == len(names))
     return next(whole, tuple(sorted(names)))
 

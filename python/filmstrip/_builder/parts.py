@@ -6,7 +6,7 @@ import hashlib
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,8 @@ _MISSING_SHOWN = 20
 
 @dataclass(frozen=True)
 class Share:
+    """Part I of N."""
+
     number: int  # counting from 1
     count: int
 
@@ -49,10 +51,13 @@ class Share:
 
 @dataclass(frozen=True)
 class Part:
+    """An archive that says which share of which build it is."""
+
     path: Path
     fingerprint: str
     share: Share
-    origin: str | None  # `part_of`, which the first release did not write
+    source: str  # the two hashes of `part_of`
+    listing: str
 
     def __str__(self) -> str:
         return f"{self.path} (part {self.share})"
@@ -60,14 +65,12 @@ class Part:
 
 def check_parts(parts: Sequence[Part]) -> bool:
     """Refuses parts that may overlap, and warns of gaps. True if they are one whole build."""
-    knows_origins = all(part.origin for part in parts)
     builds: dict[tuple[str, int], list[Part]] = defaultdict(list)
     for part in parts:
-        listing = str(part.origin).partition("-")[2] if knows_origins else ""
-        builds[listing, part.share.count].append(part)
+        builds[part.listing, part.share.count].append(part)
     for build in builds.values():
         _check_repeats(build)
-    _check_stale(builds, knows_origins)
+    _check_stale(builds.values())
     for build in builds.values():
         _warn_of_gaps(build)
     return len(builds) == 1 and len(parts) == parts[0].share.count
@@ -87,18 +90,16 @@ def _check_repeats(build: list[Part]) -> None:
         raise BuildError(f"part {share} is given twice, as {one} and {another}: leave one out")
 
 
-def _check_stale(builds: Mapping[tuple[str, int], list[Part]], knows_origins: bool) -> None:
+def _check_stale(builds: Iterable[list[Part]]) -> None:
+    """Two builds overlap if they list the same images, or if one source's are incomplete."""
     by_listing: dict[str, list[Part]] = {}
-    by_name: dict[str, list[Part]] = {}
-    for (listing, _), build in builds.items():
-        name = str(build[0].origin).partition("-")[0] if knows_origins else ""
-        twin, namesake = by_listing.setdefault(listing, build), by_name.setdefault(name, build)
-        if knows_origins and twin is not build:
-            other = twin
-        elif namesake is not build and (_missing(build) or _missing(namesake)):
-            other = namesake
-        else:
-            continue
+    by_source: dict[str, list[Part]] = {}
+    for build in builds:
+        other = by_listing.setdefault(build[0].listing, build)
+        if other is build:
+            other = by_source.setdefault(build[0].source, build)
+            if other is build or not (_missing(build) or _missing(other)):
+                continue
         raise BuildError(
             f"{other[0]} and {build[0]} are from different builds, so their images may overlap: "
             "the number of parts, the source or the options changed. Delete the stale part, or "

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 import shutil
 from collections.abc import Iterator
@@ -10,18 +9,19 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pyarrow as pa
+from filelock import FileLock, Timeout
 
 from filmstrip._archive import Header, write_archive
 from filmstrip._archive.locate import Location
 from filmstrip._archive.writer import Rows
-from filmstrip._builder.chunks import Chunk, unpack_chunk
-from filmstrip._builder.content import as_path
+from filmstrip._builder.jobs import Chunk
+from filmstrip._builder.options import as_path
 from filmstrip._builder.sources.names import STAGING_SUFFIX, is_source_name
 from filmstrip._errors import ArgumentError, BuildError
 
 
 class Staging:
-    """Chunks are named by their job's key, so stale ones are never taken for current ones."""
+    """An archive under way. Chunks are named by their jobs' keys, so stale ones are never used."""
 
     def __init__(self, location: Location, force: bool) -> None:
         archive = as_path("archive", location)
@@ -41,24 +41,27 @@ class Staging:
         """Holds the folder for one process, and removes it unless there is work to resume."""
         with self._writing():
             self.folder.mkdir(parents=True, exist_ok=True)
-            lock = os.open(self.folder / "lock", os.O_RDWR | os.O_CREAT, 0o666)
+        lock = FileLock(self.folder / "lock", timeout=0)
         try:
-            self._lock(lock)
-            try:
-                yield
-            except BaseException:
-                if not any(self.folder.glob("*.chunk")):
-                    shutil.rmtree(self.folder, ignore_errors=True)
-                raise
-            shutil.rmtree(self.folder, ignore_errors=True)
+            lock.acquire()
+        except Timeout:
+            raise BuildError(f"another process is writing {self.archive}") from None
+        except (NotImplementedError, OSError):  # some cluster file systems have no locks
+            pass
+        finished = False
+        try:
+            yield
+            finished = True
         finally:
-            os.close(lock)
+            if finished or not any(self.folder.glob("*.chunk")):
+                shutil.rmtree(self.folder, ignore_errors=True)
+            lock.release()
             with suppress(OSError):  # NFS keeps a deleted file for as long as it is open
                 self.folder.rmdir()
 
     def load(self, key: str) -> Chunk | None:
         try:
-            return unpack_chunk(self._path(key).read_bytes())
+            return Chunk.unpack(self._path(key).read_bytes())
         except OSError:
             return None
 
@@ -83,14 +86,6 @@ class Staging:
     def _check_free(self) -> None:
         if os.path.lexists(self.archive) and not self._force:
             raise BuildError(f"{self.archive} exists: use --force (force=True) to replace it")
-
-    def _lock(self, descriptor: int) -> None:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise BuildError(f"another process is writing {self.archive}") from None
-        except OSError:  # some cluster file systems have no locks
-            pass
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

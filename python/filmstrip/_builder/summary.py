@@ -12,10 +12,10 @@ from rich.filesize import decimal
 
 from filmstrip._archive import Archive
 from filmstrip._archive.decode import decode_image
-from filmstrip._builder.content import UnreadableError, fetched
-from filmstrip._builder.items import Item, Notes
+from filmstrip._builder.items import Item, UnreadableError, fetched
+from filmstrip._builder.notes import Note, Notes, sentences
+from filmstrip._builder.options import Options
 from filmstrip._builder.pixels.pictures import load_picture
-from filmstrip._builder.settings import Settings
 from filmstrip._errors import counted, escaped
 
 _CLASSES_SHOWN = 5
@@ -42,9 +42,14 @@ class Summary:
     psnr: float | None  # in dB, the mean over a sample, against the source at the stored size
     seconds: float
     resumed: int  # images that an earlier run had encoded
-    notes: Mapping[str, int]
+    remarks: Notes
     skipped: tuple[tuple[str, str], ...]  # the name of each unreadable image, and the reason
-    class_counts: tuple[tuple[str, int], ...] = ()  # each class, and its number of images
+    class_counts: tuple[tuple[str, int], ...]  # each class, and its number of images
+
+    @property
+    def notes(self) -> Mapping[str, int]:
+        """What was passed over, changed or assumed, and how often."""
+        return sentences(self.remarks)
 
     def __str__(self) -> str:
         images = counted(self.images, "image")
@@ -64,7 +69,7 @@ class Summary:
         if self.resumed:
             lines.append(f"  {self.resumed:,} resumed from an earlier run")
         lines += [f"  {count:,} {note}" for note, count in self.notes.items()]
-        if self.size == 256 and "shrunk" in self.notes:
+        if self.size == 256 and self.remarks[Note.SHRUNK]:
             lines += _DEFAULT_SIZE_ADVICE
         if self.skipped:
             lines.append(f"Skipped {len(self.skipped):,} unreadable:")
@@ -72,8 +77,8 @@ class Summary:
         return "\n".join(map(escaped, lines))
 
 
-class Sample:
-    """A few images, spread evenly over a stream of unknown length."""
+class SpotCheck:
+    """A few images, spread evenly over a build, whose fidelity is measured at its end."""
 
     def __init__(self) -> None:
         self._kept: list[tuple[int, Item]] = []
@@ -86,12 +91,12 @@ class Sample:
             self._kept, self._stride = self._kept[::2], self._stride * 2
         self._offered += 1
 
-    def psnr(self, archive: Archive, settings: Settings) -> float | None:
+    def psnr(self, archive: Archive, options: Options) -> float | None:
         """Reads the sample back as the loader would."""
         values, pixels = [], 0
         for row, item in self._kept:
             try:
-                picture = load_picture(fetched(item.content), settings, Notes())
+                picture = load_picture(fetched(item.content), options, Notes())
             except UnreadableError:  # the source has gone since it was encoded
                 continue
             decoded, original = decode_image(archive, row), np.asarray(picture.image)

@@ -9,10 +9,20 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, islice, zip_longest
 
+from filmstrip._archive.kinds import KINDS, Column
 from filmstrip._builder.columns import stored_name
-from filmstrip._builder.content import Missing, changed
-from filmstrip._builder.items import MAX_NAME_BYTES, Item, Notes, Source, printable, unreadable
-from filmstrip._builder.labels import Labels
+from filmstrip._builder.items import (
+    MAX_NAME_BYTES,
+    Item,
+    Missing,
+    Source,
+    changed,
+    printable,
+    unreadable,
+)
+from filmstrip._builder.labels import Classes, Labels
+from filmstrip._builder.notes import Note, Notes
+from filmstrip._builder.options import Options
 from filmstrip._builder.progress import metered
 from filmstrip._errors import BuildError
 
@@ -20,18 +30,20 @@ _NO_MASK = "it has no mask, and other images have"
 
 
 class Survey:
-    """Finds what would otherwise stop the build hours later. It keeps four bytes for each image.
+    """A first look at a source, which finds what would otherwise stop the build hours later.
 
-    A source that can be listed only once is judged by its first readable item instead.
+    It keeps four bytes for each image. A source that can be listed only once is judged by its
+    first readable item instead.
     """
 
-    def __init__(self, source: Source, labels: Labels, skips: bool, progress: bool) -> None:
-        self._source, self._labels = source, labels
+    def __init__(self, source: Source, classes_from: Classes | None, options: Options) -> None:
+        self._source = source
+        self.labels = Labels(source.title, source.classes, classes_from)
         self._marks = array("I")
-        self.has_masks = False
-        self.box_columns: dict[str, None] = {}
+        self._has_masks = False
+        self._box_columns: dict[str, None] = {}
         if not source.once:
-            self._list(skips, progress)
+            self._list(options.skips, options.progress)
         self.count = source.length if source.once else len(self._marks)
 
     @property
@@ -39,8 +51,14 @@ class Survey:
         """Of the number of images and, where they are known, their names and labels."""
         return hashlib.sha256(f"{self.count}".encode() + self._marks.tobytes()).hexdigest()
 
+    @property
+    def columns(self) -> list[Column]:
+        """Those of the items' own masks and objects."""
+        names = [*self._box_columns, "mask"] if self._has_masks else self._box_columns
+        return [Column(name, KINDS[name]) for name in names]
+
     def items(self, rows: range | None, notes: Notes) -> Iterator[Item]:
-        """`has_masks` and `box_columns` hold once this has returned."""
+        """The items of these rows, or of all. `columns` holds once this has returned."""
         items = self._checked(self._select(rows, notes), notes)
         if not self._source.once:
             marks = self._marks if rows is None else self._marks[rows.start : rows.stop]
@@ -65,12 +83,12 @@ class Survey:
                     maskless = maskless or (item if item.mask is None else None)
                 elif not skips:
                     raise unreadable(item, self._source.title, item.content.reason)
-        if self.has_masks and maskless and not skips:
+        if self._has_masks and maskless and not skips:
             raise unreadable(maskless, self._source.title, _NO_MASK)
 
     def _see(self, item: Item) -> None:
-        self.has_masks |= item.mask is not None
-        self.box_columns |= dict.fromkeys(item.boxes.columns if item.boxes else ())
+        self._has_masks |= item.mask is not None
+        self._box_columns |= dict.fromkeys(item.boxes.columns if item.boxes else ())
 
     def _select(self, rows: range | None, notes: Notes) -> Iterator[Item]:
         if rows is None:
@@ -84,10 +102,10 @@ class Survey:
             if (length := len(printable(item.name).encode())) > MAX_NAME_BYTES:
                 reason = f"its name has {length:,} bytes, and the limit is {MAX_NAME_BYTES:,}"
                 item = replace(item, name=f"{item.name[:60]}...", content=Missing(reason))
-            self._labels.add(item)
+            self.labels.add(item.name, item.label)
             for name in item.columns:
                 if stored_name(name) != name:
-                    notes[f"column {name!r} stored as {stored_name(name)!r}"] = 1
+                    notes[Note.RENAMED_COLUMN, name, stored_name(name)] = 1
             yield item
 
     def _as_listed(self, items: Iterator[Item], marks: Iterable[int]) -> Iterator[Item]:
@@ -99,11 +117,11 @@ class Survey:
     def _completed(self, item: Item) -> Item:
         if isinstance(item.content, Missing):
             return item
-        if self.has_masks and item.mask is None:
+        if self._has_masks and item.mask is None:
             return replace(item, content=Missing(_NO_MASK))
-        keys = ["a mask"] * (item.mask is not None and not self.has_masks)
+        keys = ["a mask"] if item.mask is not None and not self._has_masks else []
         if item.boxes and item.boxes.corners:
-            keys += [name for name in item.boxes.columns if name not in self.box_columns]
+            keys += [name for name in item.boxes.columns if name not in self._box_columns]
         if keys:
             raise BuildError(
                 f"{item.name} of {self._source.title} has {keys[0]}, "

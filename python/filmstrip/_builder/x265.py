@@ -9,10 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from filmstrip._archive import TileFormat
+from filmstrip._builder.options import BLOCK
 from filmstrip._errors import BuildError
-
-BLOCK = 32
-"""The side of a coding tree block. Tile sides are multiples of it."""
 
 # The splice depends on these: one IDR slice a tile, and no filter that reaches across tiles.
 _SPLICEABLE = f"keyint=1:bframes=0:ctu={BLOCK}:sao=0:no-deblock=1:wpp=0:info=0"

@@ -13,9 +13,8 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from filmstrip._builder.annotations.masks import MAX_ID
-from filmstrip._builder.content import Missing
-from filmstrip._builder.items import Boxes, Corners, Item, Notes, Outlines, Source
+from filmstrip._builder.items import MAX_ID, Boxes, Corners, Item, Missing, Outlines, Source
+from filmstrip._builder.notes import Note, Notes
 from filmstrip._errors import BuildError
 
 _MAX_CATEGORY_ID = 1_000_000  # names are kept in a list, indexed by id
@@ -93,7 +92,7 @@ class Coco:
             found = (name for name in _endings(item.name) if name in self._images)
             name = next(found, None) or endings.get(item.name)
             if name is None:
-                notes["images that the COCO file does not list, passed over"] += 1
+                notes[Note.UNLISTED, "the COCO file"] += 1
                 continue
             if matched.setdefault(name, item.name) != item.name:
                 raise BuildError(
@@ -101,7 +100,7 @@ class Coco:
                     "give the folder that its file names start from as the source"
                 )
             image = self._images[name]
-            notes["crowd regions, left out of the boxes"] += len(image.crowds)
+            notes[Note.CROWD] += len(image.crowds)
             boxes = self._boxes(image, source, notes)
             columns = {
                 "image_id": image.id if self._ids_are_numbers else str(image.id),
@@ -130,7 +129,7 @@ class Coco:
             count = len(image.objects)
             boxes, outlines = Boxes(corners[:count], classes[:count], image.size), outlines[:count]
         if self._has_outlines:
-            notes["objects without a segmentation, whose masks are empty"] += outlines.count(b"")
+            notes[Note.NO_OUTLINE] += outlines.count(b"")
             boxes = replace(boxes, masks=Outlines(tuple(each or b"[]" for each in outlines)))
         return replace(boxes, keypoints=keypoints) if self._has_keypoints else boxes
 

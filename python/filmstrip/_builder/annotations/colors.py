@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from numbers import Integral
 from pathlib import Path
 
-from filmstrip._builder.annotations.masks import MAX_ID
-from filmstrip._builder.content import as_path, required_file
-from filmstrip._builder.items import Colors, Notes
+from filmstrip._builder.items import MAX_ID, Colors, required_file
+from filmstrip._builder.notes import Notes
+from filmstrip._builder.options import as_path
 from filmstrip._builder.sources.records import find_column
 from filmstrip._builder.sources.tables import Table, find_header
 from filmstrip._builder.sources.text import TextFile
@@ -20,7 +20,9 @@ _Entry = tuple[str, object, object]
 """Where it stands, a colour and its id."""
 
 
-def read_colors(given: object, encoding: str | None, notes: Notes) -> Colors:
+def read_colors(given: object, encoding: str | None, notes: Notes) -> Colors | None:
+    if given is None:
+        return None
     entries: Iterable[_Entry]
     if isinstance(given, Mapping):
         entries = (("mask_colors", colour, number) for colour, number in given.items())

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from filmstrip._builder.content import Missing, Span, as_path, whole_file
-from filmstrip._builder.items import Item, Notes, Source
+from filmstrip._builder.items import Item, Missing, Source, Span, whole_file
+from filmstrip._builder.notes import Note, Notes
+from filmstrip._builder.options import as_path
 from filmstrip._builder.sources.names import image_stem
 from filmstrip._errors import ArgumentError, BuildError
 
@@ -41,7 +42,7 @@ class MaskFolder:
             if isinstance(item.content, Missing):
                 yield item
             elif self.mask_suffix and self._is_mask(item):
-                notes["masks among the images, not stored as images"] += 1
+                notes[Note.MASK_AMONG_IMAGES] += 1
             elif isinstance(mask := self._find(item.name), Missing):
                 yield replace(item, content=mask)
             elif mask == item.content:

@@ -11,8 +11,7 @@ import numpy as np
 from PIL import Image
 
 from filmstrip._archive.maps import PackedMasks
-from filmstrip._builder.content import Content, Fetch, Missing, UnreadableError
-from filmstrip._builder.items import NO_LABEL, Boxes, Item
+from filmstrip._builder.items import NO_LABEL, Boxes, Content, Fetch, Item, Missing, UnreadableError
 from filmstrip._builder.pixels.arrays import copy_pixels
 from filmstrip._builder.sources.names import is_image_name
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from filmstrip._builder.content import Content, Missing, Raster, UnreadableError
+from filmstrip._builder.items import Content, Missing, Raster, UnreadableError
 from filmstrip._builder.pixels.libraries import decoding
 from filmstrip._builder.pixels.limits import check_pixels
 

@@ -6,8 +6,8 @@ import io
 import struct
 from typing import BinaryIO
 
-from filmstrip._builder.content import UnreadableError
-from filmstrip._builder.sources.mp4 import Box
+from filmstrip._builder.items import UnreadableError
+from filmstrip._builder.pixels.mp4 import Box
 
 _VERSION_AND_FLAGS = 4
 

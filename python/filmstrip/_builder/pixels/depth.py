@@ -8,18 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from filmstrip._builder.content import Raster, UnreadableError
-from filmstrip._builder.items import Notes
+from filmstrip._builder.items import Raster, UnreadableError
+from filmstrip._builder.notes import Note, Notes
 from filmstrip._errors import BuildError
 
 ValueRange = tuple[float, float]
 
 _OPTION = "--value-range (value_range=)"
-SHALLOW = f"of 8 bits, which {_OPTION} leaves as they are"
-_DEEP = "of more than 8 bits, scaled to 8"
-_BLACK = f"nearly black, as they use a sixteenth of their range or less: see {_OPTION}"
-_DIM = f"dim, as they use a quarter of their range or less: see {_OPTION}"
-_CLIPPED = "with values outside the value range, which became black or white"
 
 _SAMPLES_AT_ONCE = 1 << 20
 _HOT_PIXELS = 0.001  # this share of an image may be bright, and it still counts as dark
@@ -30,10 +25,10 @@ def to_eight_bits(raster: Raster, value_range: ValueRange | None, notes: Notes) 
     values = raster.values
     colours = np.s_[..., : 3 if values.shape[2] >= 3 else 1]
     if values.dtype == np.uint8:
-        notes[SHALLOW] += value_range is not None
+        notes[Note.SHALLOW] += value_range is not None
         levels = values.copy()
     else:
-        notes[_DEEP] += 1
+        notes[Note.DEEP] += 1
         low, high = value_range or (0, raster.white)
         least, most = values[colours].min(), values[colours].max()
         if not low <= least <= most <= high:  # also if any is NaN
@@ -42,7 +37,7 @@ def to_eight_bits(raster: Raster, value_range: ValueRange | None, notes: Notes) 
                     f"its {values.dtype.name} values run from {least} to {most}, and must lie from "
                     f"0 to {high}, unless {_OPTION} gives those of black and white"
                 )
-            notes[_CLIPPED] += 1
+            notes[Note.CLIPPED] += 1
         levels = _scaled(values, low, high)
         if values.shape[2] in (2, 4):
             levels[..., -1] = _scaled(values[..., -1], 0, raster.white)
@@ -65,7 +60,7 @@ def _scaled(values: NDArray[Any], low: float, high: float) -> NDArray[np.uint8]:
 
 
 def _note_darkness(levels: NDArray[np.uint8], notes: Notes) -> None:
-    for note, top in ((_BLACK, 16), (_DIM, 64)):
+    for note, top in ((Note.BLACK, 16), (Note.DIM, 64)):
         if np.count_nonzero(levels > top) <= _HOT_PIXELS * levels.size:
             notes[note] += 1
             return
@@ -73,10 +68,10 @@ def _note_darkness(levels: NDArray[np.uint8], notes: Notes) -> None:
 
 def check_brightness(notes: Notes, images: int, title: str, *, finished: bool) -> None:
     """Dark frames among bright ones are the set's own, and a few odd files do not stop a build."""
-    black = notes[_BLACK]
+    black = notes[Note.BLACK]
     if black < (1 if finished else _ENOUGH_TO_JUDGE):
         return
-    if black >= 0.9 * notes[_DEEP] and black >= 0.1 * images:
+    if black >= 0.9 * notes[Note.DEEP] and black >= 0.1 * images:
         raise BuildError(
             f"{black:,} of {images:,} images of {title} would come out nearly black: they have "
             f"more than 8 bits, and use a sixteenth of that range or less. Give the values of "

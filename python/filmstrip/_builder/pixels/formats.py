@@ -12,7 +12,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 from PIL.JpegImagePlugin import JpegImageFile
 
-from filmstrip._builder.content import (
+from filmstrip._builder.items import (
     BenzinaSample,
     Content,
     Missing,
@@ -21,8 +21,9 @@ from filmstrip._builder.content import (
     UnreadableError,
     byte_count,
 )
-from filmstrip._builder.items import Notes
+from filmstrip._builder.notes import Note, Notes
 from filmstrip._builder.pixels.avif import clean_aperture
+from filmstrip._builder.pixels.benzina import decode_sample
 from filmstrip._builder.pixels.limits import (
     HEAD_BYTES,
     LARGE_FILE_BYTES,
@@ -30,12 +31,10 @@ from filmstrip._builder.pixels.limits import (
     check_pixels,
 )
 from filmstrip._builder.pixels.tiff import TIFF_STARTS, read_tiff
-from filmstrip._builder.sources.benzina import decode_sample
 
 # PIL knows more formats, and hands some of them to other programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF", "PPM", "JPEG2000")
 _ANIMATED = ("PNG", "WEBP", "GIF", "AVIF", "HEIF")  # a JPEG's further pictures are previews
-_DROPPED_PAGES = "further pages or frames of a file, left out"
 _PNG_DEPTH_OFFSET = 24
 _JPEG_2000_START, _JPEG_2000_DEPTH_OFFSET = b"\xff\x4f\xff\x51", 42
 
@@ -65,7 +64,7 @@ def decode(content: Content, notes: Notes, enough: int = 0) -> Decoded:
         check_file_size(head, byte_count(content))
         if head.startswith(TIFF_STARTS):
             raster, pages = read_tiff(file)
-            notes[_DROPPED_PAGES] += pages - 1
+            notes[Note.DROPPED_PAGES] += pages - 1
             if raster is not None:
                 return Decoded(raster)
         try:
@@ -104,7 +103,7 @@ def _load(image: ImageFile.ImageFile, file: BinaryIO, notes: Notes, enough: int)
         pixels = image.crop(crop)
     orientation = _orientation(image)
     if image.format in _ANIMATED and (frames := _frame_count(image)) > 1:
-        notes[_DROPPED_PAGES] += frames - 1
+        notes[Note.DROPPED_PAGES] += frames - 1
     return Decoded(pixels, orientation)
 
 

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 
 from PIL import Image, ImageFile, PngImagePlugin
 
-from filmstrip._builder.content import UnreadableError
+from filmstrip._builder.items import UnreadableError
 
 _MAX_PNG_METADATA_BYTES = 128 << 20
 _SWITCHES = (

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-from filmstrip._builder.content import UnreadableError
+from filmstrip._builder.items import UnreadableError
+from filmstrip._builder.options import MAX_SIDE
 
-MAX_SIDE = 65_535
 MAX_PIXELS = 1 << 28  # a 200-megapixel phone photo has three quarters of this
 
 HEAD_BYTES = 32

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from PIL import Image
 
-from filmstrip._builder.content import Content, Raster
-from filmstrip._builder.items import Notes
-from filmstrip._builder.pixels.depth import SHALLOW, to_eight_bits
+from filmstrip._builder.items import Content, Raster
+from filmstrip._builder.notes import Note, Notes
+from filmstrip._builder.options import Options
+from filmstrip._builder.pixels.depth import to_eight_bits
 from filmstrip._builder.pixels.formats import decode
 from filmstrip._builder.pixels.libraries import decoding
-from filmstrip._builder.settings import Settings
 
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -33,21 +33,21 @@ class Picture:
     source_size: tuple[int, int]
 
 
-def load_picture(content: Content, settings: Settings, notes: Notes) -> Picture:
+def load_picture(content: Content, options: Options, notes: Notes) -> Picture:
     with decoding():
-        decoded = decode(content, notes, enough=settings.size * _DRAFT_MARGIN)
+        decoded = decode(content, notes, enough=(options.size or 0) * _DRAFT_MARGIN)
         if isinstance(image := decoded.pixels, Raster):
-            image = to_eight_bits(image, settings.value_range, notes)
+            image = to_eight_bits(image, options.value_range, notes)
         else:
-            notes[SHALLOW] += settings.value_range is not None
+            notes[Note.SHALLOW] += options.value_range is not None
         size = decoded.size or image.size
         stored = _to_rgb(image, notes).resize(
-            settings.stored_size(*size), Image.Resampling.LANCZOS, decoded.box
+            options.stored_size(*size), Image.Resampling.LANCZOS, decoded.box
         )
-    turn = _UPRIGHT.get(decoded.orientation) if settings.exif == "apply" else None
+    turn = _UPRIGHT.get(decoded.orientation) if options.exif == "apply" else None
     if turn is None:
         return Picture(stored, size)
-    notes["turned upright by their EXIF orientation, which ImageFolder ignores"] += 1
+    notes[Note.TURNED] += 1
     return Picture(stored.transpose(turn), size if turn in _KEEP_SIDES else (size[1], size[0]))
 
 
@@ -55,7 +55,7 @@ def _to_rgb(image: Image.Image, notes: Notes) -> Image.Image:
     if image.has_transparency_data:
         layer = image.convert("RGBA")
         if layer.getchannel("A").getextrema() != (255, 255):
-            notes["with transparency, laid over white"] += 1
+            notes[Note.TRANSPARENT] += 1
         image = Image.new("RGB", image.size, "white")
         image.paste(layer, mask=layer)
     return image if image.mode == "RGB" else image.convert("RGB")

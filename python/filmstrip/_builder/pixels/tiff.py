@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
 
-from filmstrip._builder.content import Raster, UnreadableError
+from filmstrip._builder.items import Raster, UnreadableError
 from filmstrip._builder.pixels.limits import MAX_PIXELS, check_pixels
 
 TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")

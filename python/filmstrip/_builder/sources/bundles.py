@@ -10,8 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from filmstrip._builder.content import Span, required_file
-from filmstrip._builder.items import Item, Notes, Source
+from filmstrip._builder.items import Item, Source, Span, required_file
+from filmstrip._builder.notes import Notes
 from filmstrip._builder.sources.containers import open_container
 from filmstrip._builder.sources.layouts import open_tree
 from filmstrip._builder.sources.names import is_image_name, kind_of, note_passed_over

@@ -10,8 +10,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from filmstrip._archive.names import expand, natural_order
-from filmstrip._builder.content import as_path, required_file
-from filmstrip._builder.items import Source
+from filmstrip._builder.annotations.coco import Coco
+from filmstrip._builder.annotations.pairing import MaskFolder
+from filmstrip._builder.items import Source, required_file
+from filmstrip._builder.options import Options, as_path, as_paths
 from filmstrip._builder.sources.benzina import open_benzina
 from filmstrip._builder.sources.bundles import open_bundles
 from filmstrip._builder.sources.layouts import open_tree
@@ -41,8 +43,16 @@ _SHARDED = ("bundle", "parquet")
 _NUMBER_RANGE = re.compile(r"\{([0-9]+)\.\.([0-9]+)\}")
 
 
-def open_source(source: object, options: SourceOptions, stack: ExitStack) -> Source:
+def open_source(source: object, given: Options, stack: ExitStack) -> Source:
     """Files that must stay open go on the stack, whose closing checks that they did not change."""
+    masks = MaskFolder.of(given.masks, given.image_suffix, given.mask_suffix)
+    images = _open_images(source, SourceOptions(**vars(given)), stack)
+    if given.coco:
+        images = Coco(as_paths("coco", given.coco)).annotate(images)
+    return images if masks is None else masks.annotate(images)
+
+
+def _open_images(source: object, options: SourceOptions, stack: ExitStack) -> Source:
     patterns = [source] if isinstance(source, str | os.PathLike) else source
     if not _are_paths(patterns):
         options.allow_only("a Python dataset", *_OPTIONS["objects"])

@@ -15,8 +15,8 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
-from filmstrip._builder.content import Missing, Span, UnreadableError
-from filmstrip._builder.items import Notes
+from filmstrip._builder.items import Missing, Span, UnreadableError
+from filmstrip._builder.notes import Notes
 from filmstrip._builder.pixels.limits import HEAD_BYTES, LARGE_FILE_BYTES, check_file_size
 from filmstrip._builder.sources.names import (
     SIDECAR_SUFFIXES,

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from filmstrip._builder.content import Missing
-from filmstrip._builder.items import Item, Notes, Source
+from filmstrip._builder.items import Item, Missing, Source
+from filmstrip._builder.notes import Note, Notes
 from filmstrip._builder.sources.cells import TEXT, CellType, TypeGuess
 from filmstrip._builder.sources.names import is_image_name
 from filmstrip._builder.sources.records import Folder, SourceOptions, labelled_item
@@ -45,13 +45,13 @@ def open_delimited(text: TextFile, folder: Folder, options: SourceOptions) -> So
     if not table.has_header and options.label_column is None:
         label = _unnamed_label(examples, options.path_column, text.title)
         options = replace(options, label_column=label)
-        notes[f"manifest without a header, whose {label} is taken for the label"] = bool(label)
+        notes[Note.NO_HEADER, label] = bool(label)
     columns = options.choose_columns(examples, text.title)
     if columns.label and (spoiler := guesses[places[columns.label]].spoiler):
-        notes[f"column of labels read as names, not ids, since {spoiler!r:.40} is no integer"] = 1
+        notes[Note.LABELS_AS_NAMES, spoiler] = 1
     others = columns.others(places)
     for name in others:
-        notes[f"column {name!r} kept as text, as written"] = int(guesses[places[name]].is_in_doubt)
+        notes[Note.KEPT_AS_TEXT, name] = int(guesses[places[name]].is_in_doubt)
 
     def items(_: Notes) -> Iterator[Item]:
         for where, cells in table.rows():

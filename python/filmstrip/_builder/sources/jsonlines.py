@@ -10,8 +10,8 @@ from typing import Any
 import pyarrow as pa
 
 from filmstrip._builder.columns import to_arrays, unify
-from filmstrip._builder.content import Missing
-from filmstrip._builder.items import Item, Notes, Source
+from filmstrip._builder.items import Item, Missing, Source
+from filmstrip._builder.notes import Notes
 from filmstrip._builder.sources.records import Folder, SourceOptions, labelled_item
 from filmstrip._builder.sources.text import TextFile
 from filmstrip._errors import BuildError

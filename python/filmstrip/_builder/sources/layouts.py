@@ -9,8 +9,8 @@ from itertools import islice
 
 import pyarrow as pa
 
-from filmstrip._builder.content import Missing
-from filmstrip._builder.items import Item, Notes, Source
+from filmstrip._builder.items import Item, Missing, Source
+from filmstrip._builder.notes import Note, Notes
 from filmstrip._builder.sources.manifests import is_manifest_name, open_manifest
 from filmstrip._builder.sources.names import is_image_name, note_passed_over
 from filmstrip._builder.sources.records import Folder, NoImageColumnError, SourceOptions
@@ -51,7 +51,7 @@ def open_tree(
         except NoImageColumnError:
             if options.path_column or options.label_column:
                 raise
-            notes[f"{top.manifest} not read, as it has no column of paths: see --path-column"] = 1
+            notes[Note.UNREAD_MANIFEST, top.manifest] = 1
             top = find_top(tree, split, wrappers, heeds_manifests=False)
     source = _by_names(tree, top, options, wrappers, own_class)
     return replace(source, notes=notes + source.notes)
@@ -78,7 +78,7 @@ def _through_manifest(tree: Tree, top: Top, manifest: str, options: SourceOption
                 unlisted -= 1
                 first = path.removeprefix(start).partition("/")[0]
                 yield replace(item, label=first) if by_folder and first in top.inside else item
-        notes[f"images that {name} does not list, passed over"] += max(unlisted, 0)
+        notes[Note.UNLISTED, name] += max(unlisted, 0)
 
     lacks_labels = source.lacks_labels and not by_folder
     listed = replace(source, items=items, classes=classes, lacks_labels=lacks_labels)
@@ -114,8 +114,8 @@ def _by_names(
         if has_classes:
             for name in files:
                 note_passed_over(notes, name)
-            notes["class folders without images, which keep their ids"] += len(folders)
-            notes["class folders without images, which keep their ids"] -= len(top.inside)
+            notes[Note.EMPTY_CLASS] += len(folders)
+            notes[Note.EMPTY_CLASS] -= len(top.inside)
         else:
             yield from samples(top.folder, files, own_class, notes)
         for name in folders:
@@ -173,15 +173,14 @@ def _remarks(tree: Tree, top: Top, is_labelled: bool) -> Notes:
         note_passed_over(notes, name)
     if is_labelled:
         if len(top.inside) == 1 and tree.folders_of_images(posixpath.join(top.folder, *top.inside)):
-            notes[f"class, {top.inside[0]}: if its folders are the classes, make it the source"] = 1
+            notes[Note.LONE_CLASS, top.inside[0]] = 1
         own = set(tree.contents(top.folder)[0])
         for other in top.other_splits if top.inside else ():
             if len(theirs := tree.folders_of_images(other)) > 1 and (lacking := set(theirs) - own):
-                note = f"classes of {other} missing here, so ids may differ: see --classes-from"
-                notes[note] = len(lacking)
+                notes[Note.MISSING_CLASSES, other] = len(lacking)
         return notes
     if top.folder:
-        notes[f"folder around all the images, {top.folder}, not taken for a class"] = 1
+        notes[Note.WRAPPER, top.folder] = 1
     files = tree.contents(top.folder)[1]
     used = {
         name
@@ -192,8 +191,7 @@ def _remarks(tree: Tree, top: Top, is_labelled: bool) -> Notes:
     tables = [name for name in unused if is_manifest_name(name) or name.endswith(".json")]
     if tables:
         shown = ", ".join(tables[:_TABLES_SHOWN] + ["..."] * (len(tables) > _TABLES_SHOWN))
-        advice = "make a manifest or data.yaml the source, or see --coco"
-        notes[f"files that may hold labels ({shown}): {advice}"] = len(tables)
+        notes[Note.UNREAD_TABLES, shown] = len(tables)
     return notes
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from filmstrip._builder.items import Notes, Source
+from filmstrip._builder.items import Source
+from filmstrip._builder.notes import Notes
 from filmstrip._builder.sources.delimited import open_delimited
 from filmstrip._builder.sources.jsonlines import open_json_lines
 from filmstrip._builder.sources.names import kind_of

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from filmstrip._builder.items import Notes
+from filmstrip._builder.notes import Note, Notes
 
 STAGING_SUFFIX = ".partial-build"
 
@@ -57,6 +57,6 @@ def is_clutter(name: str) -> bool:
 
 def note_passed_over(notes: Notes, name: str) -> None:
     if is_image_name(name):
-        notes["images outside the class folders, passed over"] += 1
+        notes[Note.OUTSIDE_CLASSES] += 1
     else:
-        notes["files not named as images, passed over"] += 1
+        notes[Note.NOT_IMAGE] += 1

@@ -15,8 +15,8 @@ import pyarrow.parquet as pq
 
 from filmstrip._builder.annotations.samples import BESIDE_BOXES, OWN_COLUMNS, with_own_annotations
 from filmstrip._builder.columns import storable, unify
-from filmstrip._builder.content import UnreadableError, required_file
-from filmstrip._builder.items import Item, Notes, Source
+from filmstrip._builder.items import Item, Source, UnreadableError, required_file
+from filmstrip._builder.notes import Notes
 from filmstrip._builder.sources.records import Columns, Folder, SourceOptions, labelled_item
 from filmstrip._builder.sources.trees import DiskTree, File
 from filmstrip._errors import BuildError
@@ -105,7 +105,7 @@ def _items(
     file: pq.ParquetFile, path: Path, columns: Columns, options: SourceOptions
 ) -> Iterator[Item]:
     """Leaves the images' bytes unread until they are asked for."""
-    root = options.root or path.parent
+    root = Path(options.root or path.parent)
     image, folder = columns.image, Folder(DiskTree(root))
     kind = storable(file.schema_arrow.field(image).type)
     embedded = _holds_bytes(kind)

@@ -8,15 +8,22 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from filmstrip._builder.annotations.samples import take_further
-from filmstrip._builder.content import Content, Fetch, Missing, UnreadableError
-from filmstrip._builder.items import MAX_NAME_BYTES, Item, Label
+from filmstrip._builder.items import (
+    MAX_NAME_BYTES,
+    Content,
+    Fetch,
+    Item,
+    Label,
+    Missing,
+    UnreadableError,
+)
+from filmstrip._builder.options import Options
 from filmstrip._builder.sources.names import is_image_name
 from filmstrip._builder.sources.trees import File, Tree
-from filmstrip._errors import ArgumentError, BuildError
+from filmstrip._errors import BuildError
 
 _IMAGE_COLUMNS = (
     *("path", "filepath", "imagepath", "imgpath", "filename", "file"),
@@ -45,29 +52,9 @@ class Columns:
 
 
 @dataclass(frozen=True)
-class SourceOptions:
-    path_column: str | None = None
-    label_column: str | None = None
-    root: Path | None = None
-    split: str | None = None
-    encoding: str | None = None
-    reads_other_text: bool = False  # such as a list of classes, which gives `encoding` a use
-    image_columns: tuple[str, ...] | None = None
-    mask_columns: tuple[str, ...] | None = None
-
-    @property
-    def further(self) -> tuple[str, ...]:
-        return (*(self.image_columns or ()), *(self.mask_columns or ()))
-
+class SourceOptions(Options):
     def take_further(self, item: Item, find: Callable[[str], Content | Fetch]) -> Item:
         return take_further(item, self.image_columns or (), self.mask_columns or (), find)
-
-    def allow_only(self, title: str, *names: str) -> None:
-        allowed = {*names, "reads_other_text", *["encoding"] * self.reads_other_text}
-        for name, value in vars(self).items():
-            if value is not None and name not in allowed:
-                flag = name.replace("_", "-")
-                raise ArgumentError(f"--{flag} ({name}=) has no meaning for {title}")
 
     def find_image_column(self, names: Iterable[str]) -> str | None:
         others = (name for name in names if name not in self.further)

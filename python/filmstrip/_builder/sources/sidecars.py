@@ -13,8 +13,8 @@ from itertools import groupby
 from typing import Any
 
 from filmstrip._builder.annotations.samples import take_boxes, with_further
-from filmstrip._builder.content import Missing, Span, UnreadableError, byte_count, fetched
-from filmstrip._builder.items import Item, Notes
+from filmstrip._builder.items import Item, Missing, Span, UnreadableError, byte_count, fetched
+from filmstrip._builder.notes import Note, Notes
 from filmstrip._builder.sources.names import (
     SIDECAR_SUFFIXES,
     image_stem,
@@ -78,7 +78,7 @@ def group_samples(
     for sample in _group(others, notes, options.path_column, one_image_each):
         key = next((start for start in _beginnings(sample.image) if start in further), "")
         yield replace(sample, further=further.pop(key)) if key else sample
-    notes["further images or maps without a first image, passed over"] += len(further)
+    notes[Note.NO_FIRST_IMAGE] += len(further)
 
 
 def _group(
@@ -98,10 +98,10 @@ def _group(
     mains = {key: _main_images(key, members[key], chosen_field) for key in companions}
     for name, key in owners.items():
         if key and name in mains[key]:
-            notes["images that share a sample's files: see --path-column"] += len(mains[key]) > 1
+            notes[Note.SHARED_FILES] += len(mains[key]) > 1
             yield Sample(name, companions[key], {})
         elif key and (one_image_each or chosen_field):
-            notes["further images of a WebDataset sample, passed over"] += 1
+            notes[Note.UNUSED_FIELD] += 1
         else:
             yield Sample(name, {}, {})
 
@@ -146,7 +146,7 @@ def with_unique_keys(members: Iterable[Member], notes: Notes) -> Iterator[Member
         is_sample = len(run) > 1 and any(is_image_name(n) and not is_mask_name(n) for n in names)
         if is_sample and any(map(is_companion, names)) and not seen.isdisjoint(names):
             repeats[key] += 1
-            notes["samples with a repeated key, which got a number, as in 0007~2.jpg"] += 1
+            notes[Note.REPEATED_KEY] += 1
             unique = f"{key}~{repeats[key] + 1}"
             run = [replace(member, name=unique + member.name[len(key) :]) for member in run]
         seen.update(names)
@@ -230,7 +230,7 @@ class SampleReader:
         assert isinstance(raw, bytes)
         text = raw.decode(self._encoding, "replace").removeprefix("\ufeff")
         note_encoding(notes, "text files beside images", self._encoding)
-        notes["text files with bytes that were replaced: see --encoding"] += "\ufffd" in text
+        notes[Note.REPLACED_BYTES] += "\ufffd" in text
         return text
 
     def _label(self, columns: dict[str, str]) -> object:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from filmstrip._builder.content import Missing
+from filmstrip._builder.items import Missing
 from filmstrip._builder.sources.names import IMAGE_SUFFIXES, is_image_name
 from filmstrip._builder.sources.text import MAX_LINE, TextFile
 from filmstrip._errors import BuildError

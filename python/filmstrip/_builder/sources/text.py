@@ -12,9 +12,9 @@ from typing import BinaryIO
 
 import chardet
 
-from filmstrip._builder.content import Fetch, Missing, Span, fetched
-from filmstrip._builder.items import Notes
-from filmstrip._errors import ArgumentError, BuildError
+from filmstrip._builder.items import Fetch, Missing, Span, fetched
+from filmstrip._builder.notes import Note, Notes
+from filmstrip._errors import BuildError
 
 MAX_LINE = 1 << 24  # characters
 
@@ -22,13 +22,6 @@ _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _BLOCK_BYTES = 1 << 16
 _UP_TO_A_LINE_BEYOND_ASCII = re.compile(rb"[\0-\x7f]*[^\n]*\n?")
 _UNDECODED = re.compile("[\udc80-\udcff]")
-
-
-def check_encoding(encoding: str | None) -> None:
-    try:
-        io.TextIOWrapper(io.BytesIO(), "utf-8" if encoding is None else encoding)
-    except (LookupError, TypeError, ValueError):
-        raise ArgumentError(f"encoding must name one, such as 'cp932', not {encoding!r}") from None
 
 
 def detect_encoding(sample: bytes, legacy: str) -> str:
@@ -39,7 +32,7 @@ def detect_encoding(sample: bytes, legacy: str) -> str:
 
 def note_encoding(notes: Notes, subject: str, encoding: str) -> None:
     if not (name := codecs.lookup(encoding).name).startswith("utf-8"):
-        notes[f"{subject} read as {name}, not UTF-8: see --encoding (encoding=)"] += 1
+        notes[Note.OTHER_ENCODING, subject, name] += 1
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from filmstrip._builder.content import Fetch, Missing, Span, whole_file
-from filmstrip._builder.items import Notes
+from filmstrip._builder.items import Fetch, Missing, Span, whole_file
+from filmstrip._builder.notes import Note, Notes
 from filmstrip._builder.sources.names import STAGING_SUFFIX, is_clutter, is_image_name
 from filmstrip._errors import BuildError
 
@@ -85,7 +85,7 @@ def _without_clutter(names: Iterable[str], notes: Notes) -> list[str]:
         if not is_clutter(name):
             kept.append(name)
         elif not name.endswith(STAGING_SUFFIX):
-            notes["system files and hidden folders, passed over"] += 1
+            notes[Note.CLUTTER] += 1
     return sorted(kept)
 
 
@@ -118,7 +118,7 @@ class DiskTree(Tree):
             onward = [name for name in folders if self._identity(Path(folder, name)) not in above]
         except OSError as error:
             raise BuildError(f"cannot list {self.path(folder)}: {error.strerror}") from error
-        notes["symbolic links that lead in a circle, passed over"] += len(folders) - len(onward)
+        notes[Note.LINK_CIRCLE] += len(folders) - len(onward)
         return onward, files
 
     def _identity(self, folder: Path) -> tuple[int, int]:
@@ -146,7 +146,7 @@ class PackedTree(Tree):
         self._files: dict[str, list[str]] = defaultdict(list)
         for member in members:
             if member.name in self._members:
-                notes["files replaced by a later one of the same name, as when unpacking"] += 1
+                notes[Note.REPLACED_FILE] += 1
             else:
                 folder, _, name = member.name.rpartition("/")
                 self._files[folder].append(name)

@@ -3,14 +3,23 @@
 from __future__ import annotations
 
 import math
+import os
 import posixpath
 from collections.abc import Iterator
 from typing import Any
 
 import yaml
 
-from filmstrip._builder.content import Missing, UnreadableError, byte_count
-from filmstrip._builder.items import Boxes, Corners, Item, Notes, Source
+from filmstrip._builder.items import (
+    Boxes,
+    Corners,
+    Item,
+    Missing,
+    Source,
+    UnreadableError,
+    byte_count,
+)
+from filmstrip._builder.notes import Note, Notes
 from filmstrip._builder.sources.names import image_stem, is_image_name, kind_of
 from filmstrip._builder.sources.records import Folder, SourceOptions
 from filmstrip._builder.sources.splits import choose_split
@@ -46,7 +55,7 @@ def open_yolo(tree: Tree, name: str, options: SourceOptions) -> Source:
         raise BuildError(f"{title} is not a YOLO set's: it needs `names`, and `train` or `val`")
     classes = _class_names(document, title)
     split = choose_split([key for key in _SPLITS if document.get(key)], options.split, title)
-    home = posixpath.dirname(name) if options.root is None else str(options.root.absolute())
+    home = posixpath.dirname(name) if options.root is None else os.path.abspath(options.root)
     starts = [home]
     if options.root is None and isinstance(document.get("path"), str):
         starts.insert(0, posixpath.join(home, document["path"]))
@@ -140,7 +149,7 @@ class _BoxReader:
 
     def read(self, image: str, notes: Notes) -> Boxes:
         if not self._tree.has_file(name := _labels_of(image)):
-            notes["without a file of labels, and so without boxes"] += 1
+            notes[Note.NO_BOX_FILE] += 1
             return Boxes()
         text = TextFile.open(self._tree.path(name), self._tree.file(name), self._encoding, Notes())
         boxes = [self._box(where, line) for where, line in text.entries()]

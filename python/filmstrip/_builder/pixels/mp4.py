@@ -11,6 +11,9 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
+INPUT_TRACK = "bzna_input"
+"""The track that has the pictures, in Benzina's archives and in each of their samples."""
+
 _HANDLER_NAME_OFFSET = 24
 _SAMPLE_ENTRIES_OFFSET = 8
 _VISUAL_ENTRY_BYTES = 78
@@ -88,6 +91,13 @@ def read_tracks(file: BinaryIO, names: tuple[str, ...]) -> dict[str, Track]:
             if name in names:
                 tracks[name] = _read_track(box, size)
     return tracks
+
+
+def read_sample(file: BinaryIO, track: Track | None, row: int) -> bytes:
+    if track is None or row >= len(track.offsets):
+        return b""
+    file.seek(track.offsets[row])
+    return file.read(track.lengths[row])
 
 
 def _read_track(track: Box, file_size: int) -> Track:

@@ -1,0 +1,81 @@
+"""The remarks that a build makes on its way. They become sentences only when they are shown."""
+
+from __future__ import annotations
+
+from collections import Counter
+from enum import Enum, unique
+from typing import Any
+
+_VALUE_RANGE = "--value-range (value_range=)"
+
+
+@unique
+class Note(Enum):
+    """A kind of remark. Its text follows a count, and has a `{}` for each of its details."""
+
+    # Files
+    CLUTTER = "system files and hidden folders, passed over"
+    LINK_CIRCLE = "symbolic links that lead in a circle, passed over"
+    NOT_IMAGE = "files not named as images, passed over"
+    OUTSIDE_CLASSES = "images outside the class folders, passed over"
+    REPLACED_FILE = "files replaced by a later one of the same name, as when unpacking"
+    REPEATED_KEY = "samples with a repeated key, which got a number, as in 0007~2.jpg"
+    SHARED_FILES = "images that share a sample's files: see --path-column"
+    UNUSED_FIELD = "further images of a WebDataset sample, passed over"
+    NO_FIRST_IMAGE = "further images or maps without a first image, passed over"
+    UNLISTED = "images that {} does not list, passed over"
+    OTHER_ENCODING = "{} read as {}, not UTF-8: see --encoding (encoding=)"
+    REPLACED_BYTES = "text files with bytes that were replaced: see --encoding"
+
+    # Labels
+    NO_LABEL = "without a label"
+    EMPTY_CLASS = "class folders without images, which keep their ids"
+    LONE_CLASS = "class, {}: if its folders are the classes, make it the source"
+    WRAPPER = "folder around all the images, {}, not taken for a class"
+    MISSING_CLASSES = "classes of {} missing here, so ids may differ: see --classes-from"
+    UNREAD_MANIFEST = "{} not read, as it has no column of paths: see --path-column"
+    UNREAD_TABLES = (
+        "files that may hold labels ({}): make a manifest or data.yaml the source, or see --coco"
+    )
+
+    # Tables
+    NO_LABEL_COLUMN = "table without a column of labels: see --label-column"
+    NO_HEADER = "manifest without a header, whose {} is taken for the label"
+    LABELS_AS_NAMES = "column of labels read as names, not ids, since {!r:.40} is no integer"
+    KEPT_AS_TEXT = "column {!r} kept as text, as written"
+    RENAMED_COLUMN = "column {!r} stored as {!r}"
+
+    # Annotations
+    MASK_AMONG_IMAGES = "masks among the images, not stored as images"
+    CROWD = "crowd regions, left out of the boxes"
+    NO_OUTLINE = "objects without a segmentation, whose masks are empty"
+    NO_BOX_FILE = "without a file of labels, and so without boxes"
+
+    # Pixels
+    SHRUNK = "shrunk"
+    TURNED = "turned upright by their EXIF orientation, which ImageFolder ignores"
+    TRANSPARENT = "with transparency, laid over white"
+    DROPPED_PAGES = "further pages or frames of a file, left out"
+    SHALLOW = f"of 8 bits, which {_VALUE_RANGE} leaves as they are"
+    DEEP = "of more than 8 bits, scaled to 8"
+    BLACK = f"nearly black, as they use a sixteenth of their range or less: see {_VALUE_RANGE}"
+    DIM = f"dim, as they use a quarter of their range or less: see {_VALUE_RANGE}"
+    CLIPPED = "with values outside the value range, which became black or white"
+
+
+Notes = Counter[Note | tuple[Any, ...]]
+"""How often each was made: `notes[Note.SHRUNK]`, or with details, `notes[Note.WRAPPER, name]`."""
+
+
+def entries(notes: Notes) -> list[tuple[Note, tuple[Any, ...], int]]:
+    """Each remark that was made, its details and its count."""
+    return [
+        (key[0], key[1:], count) if isinstance(key, tuple) else (key, (), count)
+        for key, count in notes.items()
+        if count > 0
+    ]
+
+
+def sentences(notes: Notes) -> dict[str, int]:
+    """The text of each remark, in sorted order, and its count."""
+    return dict(sorted((n.value.format(*details), count) for n, details, count in entries(notes)))

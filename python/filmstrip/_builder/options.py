@@ -1,0 +1,300 @@
+"""The options of a build, each written once.
+
+`filmstrip.build`'s keywords, its docstring and the command's flags are all made from `Options`.
+The command imports this file before it parses its arguments, so it imports nothing slow.
+"""
+
+# ruff: noqa: RUF009  (`_option` gives a field, not a shared default)
+
+import io
+import math
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from functools import partial
+from numbers import Real
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+from filmstrip._errors import ArgumentError, check_choice, check_integer
+
+PathLike = str | os.PathLike[str]
+
+MAX_SIDE = 65_535
+BLOCK = 32
+"""The side of a coding tree block. Tile sides are multiples of it."""
+
+_MIN_QP, _MAX_QP = 10, 51  # below 10, noise exceeds H.265's limit on the bits in a block
+_MIN_TILE_WIDTH = 160  # NVDEC takes no narrower picture
+_MAX_TILE_SIDE = 512
+
+PIXELS = "Pixels"
+"""The group that workers see, that a header records, and that a resumed build must repeat."""
+
+_SOURCE, _ANNOTATIONS, _RUNNING = "Source", "Annotations", "Running"
+_FOR_SOME_SOURCES = (
+    *("path_column", "label_column", "image_columns", "mask_columns"),
+    *("root", "split", "encoding"),
+)
+
+
+def as_path(name: str, value: object) -> Path:
+    if not isinstance(value, str | os.PathLike) or not os.fspath(value) or "://" in str(value):
+        raise ArgumentError(f"{name} must be a local path, not {value!r}")
+    return Path(value).expanduser()
+
+
+def as_paths(name: str, value: Any) -> tuple[Path, ...]:
+    are_several = isinstance(value, Iterable) and not isinstance(value, str)
+    return tuple(as_path(name, each) for each in (value if are_several else [value]))
+
+
+def check_encoding(name: str, value: Any) -> Any:
+    try:
+        io.TextIOWrapper(io.BytesIO(), "utf-8" if value is None else value)
+    except (LookupError, TypeError, ValueError):
+        raise ArgumentError(f"{name} must name one, such as 'cp932', not {value!r}") from None
+    return value
+
+
+def _integer(minimum: int, maximum: int | None = None) -> Callable[[str, object], int]:
+    return partial(check_integer, minimum=minimum, maximum=maximum)
+
+
+def _text(name: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise ArgumentError(f"{name} must be text, not {value!r:.60}")
+    return value
+
+
+def _names(name: str, value: object) -> tuple[str, ...] | None:
+    names = [value] if isinstance(value, str) else value
+    if not isinstance(names, Sequence) or not all(isinstance(n, str) and n for n in names):
+        raise ArgumentError(f"{name} must be a list of names, not {value!r:.60}")
+    return tuple(names) or None
+
+
+def _black_and_white(name: str, value: object) -> tuple[float, float]:
+    values = list(value) if isinstance(value, Iterable) else []
+    if len(values) == 2 and all(isinstance(v, Real) and math.isfinite(v) for v in values):
+        low, high = map(float, values)
+        if low < high:
+            return low, high
+    raise ArgumentError(
+        f"{name} must be the value of black and a higher one of white, not {value!r:.60}"
+    )
+
+
+def _option(
+    default: object,
+    group: str,
+    help: str,
+    check: Callable[[str, Any], object] | None = None,
+    flag: object = None,
+    metavar: str | None = None,
+) -> Any:
+    """One option.
+
+    Args:
+        check: Gives the value in its one form, or raises. A `Literal` needs none.
+        flag: The flag's type, if it differs from the keyword's; False if there is no flag.
+    """
+    details = {"group": group, "help": help, "check": check, "flag": flag, "metavar": metavar}
+    return field(default=default, metadata=details)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """What a build was asked for, checked."""
+
+    size: int | None = _option(
+        None,
+        PIXELS,
+        "The short side that larger images are shrunk to; 0 keeps the full resolution. The "
+        "default is 256, or 0 with masks, boxes or further images.",
+        _integer(0, MAX_SIDE),
+    )
+    qp: int = _option(
+        22,
+        PIXELS,
+        "H.265's quantiser, from 10 to 51. Lower is larger and more faithful.",
+        _integer(_MIN_QP, _MAX_QP),
+    )
+    effort: Literal["normal", "fast"] = _option(
+        "normal", PIXELS, "'fast' builds quicker, for a larger archive."
+    )
+    exif: Literal["apply", "ignore"] = _option(
+        "apply", PIXELS, "Whether to turn images upright by their EXIF orientation."
+    )
+    tile_height: int = _option(
+        64, PIXELS, "Rows in a tile, a multiple of 32.", _integer(BLOCK, _MAX_TILE_SIDE)
+    )
+    value_range: tuple[float, float] | None = _option(
+        None,
+        PIXELS,
+        "The values that become black and white, in images of more than 8 bits.",
+        _black_and_white,
+        metavar="LOW HIGH",
+    )
+
+    path_column: str | None = _option(
+        None, _SOURCE, "The column, or key of a dict, that holds the image or its path.", _text
+    )
+    label_column: str | None = _option(
+        None, _SOURCE, "The column or key that holds the label.", _text
+    )
+    root: PathLike | None = _option(
+        None,
+        _SOURCE,
+        "The folder that a manifest's paths start from, if not the manifest's own.",
+        as_path,
+        Path,
+        "FOLDER",
+    )
+    split: str | None = _option(
+        None, _SOURCE, "The split to build, such as 'train', of a source that has several.", _text
+    )
+    encoding: str | None = _option(
+        None,
+        _SOURCE,
+        "The encoding of manifests and other text, such as 'cp932'. The default is Unicode, or "
+        "else Windows-1252.",
+        check_encoding,
+    )
+    classes_from: PathLike | Sequence[str] | None = _option(
+        None,
+        _SOURCE,
+        "An archive whose class ids to use, or a text file with a class name on each line. "
+        "Python also takes a list of names.",
+        flag=str,
+        metavar="FILE",
+    )
+    on_error: Literal["raise", "skip"] = _option(
+        "raise",
+        _SOURCE,
+        "'skip' leaves out images that are unreadable or have a faulty annotation, and lists "
+        "them in the summary.",
+    )
+
+    masks: PathLike | None = _option(
+        None,
+        _ANNOTATIONS,
+        "A folder of segmentation masks, named like the images.",
+        as_path,
+        Path,
+        "FOLDER",
+    )
+    image_suffix: str | None = _option(
+        None, _ANNOTATIONS, "What ends an image's stem, and not its mask's.", _text
+    )
+    mask_suffix: str | None = _option(
+        None, _ANNOTATIONS, "What ends a mask's stem, and not its image's.", _text
+    )
+    mask_colors: Mapping[tuple[int, int, int], int] | PathLike | None = _option(
+        None,
+        _ANNOTATIONS,
+        "A CSV file of the masks' colours, with the columns r, g and b and a row for each id. "
+        "Python also takes a dict from (r, g, b) to id.",
+        flag=Path,
+        metavar="FILE",
+    )
+    coco: PathLike | Sequence[PathLike] | None = _option(
+        None,
+        _ANNOTATIONS,
+        "One or more COCO files, for boxes, instance masks, keypoints and captions.",
+        as_paths,
+        list[Path],
+        "FILE",
+    )
+    image_columns: Sequence[str] | None = _option(
+        None,
+        _ANNOTATIONS,
+        "The columns, keys or fields that hold further images of each sample.",
+        _names,
+        list[str],
+        "NAME,...",
+    )
+    mask_columns: Sequence[str] | None = _option(
+        None,
+        _ANNOTATIONS,
+        "Those that hold further maps, such as depths, which are stored without loss.",
+        _names,
+        list[str],
+        "NAME,...",
+    )
+
+    workers: int | None = _option(
+        None, _RUNNING, "Processes to encode with. The default is one for each CPU.", _integer(1)
+    )
+    scheduler: str | None = _option(
+        None, _RUNNING, "The address of a Dask scheduler to encode on.", metavar="ADDRESS"
+    )
+    part: str | None = _option(
+        None, _RUNNING, "Build only part I of N equal parts, counting from 1.", metavar="I/N"
+    )
+    force: bool = _option(False, _RUNNING, "Replace an existing archive.")
+    progress: bool = _option(True, _RUNNING, "Show progress on standard error.", flag=False)
+
+    def __post_init__(self) -> None:
+        for option in fields(self):
+            name, value = option.name, getattr(self, option.name)
+            if value is None and option.default is None:
+                continue
+            if choices := _choices(option.type):
+                check_choice(name, value, choices)
+            elif check := option.metadata["check"]:
+                object.__setattr__(self, name, check(name, value))
+        if self.tile_height % BLOCK:
+            raise ArgumentError(
+                f"tile_height must be a multiple of {BLOCK}, not {self.tile_height}"
+            )
+        if self.workers is not None and self.scheduler is not None:
+            raise ArgumentError(
+                "workers and scheduler exclude each other: the cluster has its workers"
+            )
+        for name in ("image_suffix", "mask_suffix"):
+            if getattr(self, name) is not None and self.masks is None:
+                raise ArgumentError(f"{name} is text that pairs images with a folder of --masks")
+
+    @property
+    def skips(self) -> bool:
+        return self.on_error == "skip"
+
+    @property
+    def further(self) -> tuple[str, ...]:
+        """The names of the further images and maps."""
+        return (*(self.image_columns or ()), *(self.mask_columns or ()))
+
+    def allow_only(self, title: str, *names: str) -> None:
+        """Refuses the options that a kind of source has no use for."""
+        files = (self.classes_from, self.mask_colors)
+        if any(isinstance(f, str | os.PathLike) and Path(f).suffix != ".arrow" for f in files):
+            names = (*names, "encoding")
+        for name in _FOR_SOME_SOURCES:
+            if getattr(self, name) is not None and name not in names:
+                flag = name.replace("_", "-")
+                raise ArgumentError(f"--{flag} ({name}=) has no meaning for {title}")
+
+    def recorded(self) -> dict[str, Any]:
+        """The options that decide an archive's pixels, for its header."""
+        names = (option.name for option in fields(self) if option.metadata["group"] == PIXELS)
+        return {name: value for name in names if (value := getattr(self, name)) is not None}
+
+    @property
+    def tile_width(self) -> int:
+        width = -(-(self.size or 0) // BLOCK) * BLOCK or _MAX_TILE_SIDE
+        return min(max(width, _MIN_TILE_WIDTH), _MAX_TILE_SIDE)
+
+    def stored_size(self, width: int, height: int) -> tuple[int, int]:
+        """Shrinks the short side to `size`, and rounds the long one as torchvision does."""
+        if not self.size or self.size >= min(width, height):
+            return width, height
+        if width <= height:
+            return self.size, int(self.size * height / width)
+        return int(self.size * width / height), self.size
+
+
+def _choices(kind: object) -> tuple[object, ...]:
+    """The values of a `Literal`, which may be optional."""
+    literals = (each for each in (kind, *get_args(kind)) if get_origin(each) is Literal)
+    return next(map(get_args, literals), ())
