@@ -24,6 +24,7 @@ def test_masks_keep_their_ids(build, folder, tmp_path):
     for stored, expected in zip(built.masks, [IDS, IDS, deep, IDS > 2, IDS], strict=True):
         assert np.array_equal(stored, expected)
     assert built.archive.header.settings["size"] == 0
+    assert built.archive.header.settings["mask_ids"] == [0, 1, 2, 3, 4, 300, 600, 900, 1200]
 
 
 def test_masks_shrink_by_nearest(build, tmp_path):

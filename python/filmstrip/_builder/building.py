@@ -16,7 +16,7 @@ import numpy as np
 from filmstrip._archive import Archive, Header
 from filmstrip._archive.kinds import MAP, MASK, Column
 from filmstrip._builder.annotations.colors import read_colors
-from filmstrip._builder.columns import further_columns
+from filmstrip._builder.columns import further_columns, recorded_mask_ids
 from filmstrip._builder.encoding import encoder_for
 from filmstrip._builder.items import Colors, Item, Source
 from filmstrip._builder.jobs import JobSettings, count_if_few, make_jobs
@@ -97,6 +97,8 @@ def build(source: Any, archive: PathLike, **keywords: Any) -> Summary:
             recorded["box_classes"] = list(images.box_classes)
         if share is not None:
             recorded |= share.settings(images.title, survey.digest, recorded)
+        if collector.mask_ids:
+            recorded["mask_ids"] = recorded_mask_ids(collector.mask_ids)
         names, ids = survey.labels.resolve()
         header = Header(settings.tile_format, names, recorded, collector.declared_columns)
         with metered("Writing", None, options.progress):

@@ -14,6 +14,7 @@ from filmstrip._archive.kinds import IMAGE, IMPLIED, KINDS, MAP, Column
 from filmstrip._builder.options import Options
 from filmstrip._errors import ArgumentError, BuildError
 
+_MASK_IDS_RECORDED = 300
 _OWN_FIELDS = (*IMAGE_FIELDS, *(field for column in IMPLIED.values() for field in column.fields))
 _RESERVED = {"image", *COMPUTED_COLUMNS, *(field.name for field in _OWN_FIELDS)}
 
@@ -37,6 +38,12 @@ def further_columns(options: Options) -> list[Column]:
     if len({column.name for column in columns}) < len(columns):
         raise ArgumentError("image_columns and mask_columns name a column twice")
     return columns
+
+
+def recorded_mask_ids(ids: Iterable[int]) -> list[int]:
+    """The lowest ids that masks use, and the highest. The loader pads with one that they do not."""
+    ordered = sorted(set(ids))
+    return [*ordered[:-1][:_MASK_IDS_RECORDED], ordered[-1]]
 
 
 def storable(kind: pa.DataType) -> pa.DataType:

@@ -33,6 +33,9 @@ from filmstrip._errors import ArgumentError, BuildError
 
 Rows = NDArray[np.int64]
 
+_DESCRIBES = {"box_classes": "boxes", "mask_ids": "mask"}
+"""The header's settings that go with a column."""
+
 
 def edit(
     source: Location,
@@ -82,7 +85,7 @@ def edit(
         fixed = read_classes(classes_from, encoding, Notes())
         classes, new["label"] = _labels(old, new.get("label"), fixed)
     declared = tuple(column for column in old.header.columns if column.name not in dropped)
-    unwanted = (*PART_SETTINGS, *["box_classes"] * ("boxes" in dropped))
+    unwanted = (*PART_SETTINGS, *(key for key, column in _DESCRIBES.items() if column in dropped))
     settings = {name: value for name, value in old.header.settings.items() if name not in unwanted}
     header = replace(old.header, classes=classes, settings=settings, columns=declared)
     blobs = [name for name in blob_names(old.columns) if name not in dropped]

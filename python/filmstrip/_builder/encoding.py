@@ -12,14 +12,15 @@ from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from PIL import Image
 
 from filmstrip._archive import kinds, maps
 from filmstrip._archive.format import IMAGE_FIELDS
 from filmstrip._archive.kinds import IMPLIED, TILES, Column, Kind
-from filmstrip._builder import geometry
 from filmstrip._builder.columns import stored_name, to_arrays
+from filmstrip._builder.geometry import Geometry
 from filmstrip._builder.items import Item, UnreadableError, byte_count, fetched, printable
 from filmstrip._builder.jobs import Chunk, Job, JobSettings, Report
 from filmstrip._builder.notes import Note, Notes
@@ -67,6 +68,7 @@ def encode_job(job: Job) -> bytes:
         report.labels.append(item.label)
         report.source_bytes += sum(map(byte_count, (item.content, *item.further.values())))
         report.notes.update(notes)
+        report.mask_ids = sorted({*report.mask_ids, *sample.mask_ids})
         for name, form in sample.forms.items():
             report.forms.setdefault(name, {}).setdefault(form, printable(item.name))
     return Chunk(_to_batch(settings, rows, plain_rows), report).pack()
@@ -82,6 +84,11 @@ class _Sample:
     encoder: TileEncoder
     notes: Notes
     forms: dict[str, str] = field(default_factory=dict)  # see `Report`
+    mask_ids: set[int] = field(default_factory=set)
+
+    @property
+    def geometry(self) -> Geometry:
+        return Geometry(self.item, self.picture, self.settings, self.notes)
 
 
 def _row(sample: _Sample) -> dict[str, Any]:
@@ -160,23 +167,23 @@ def _whole(data: bytes) -> list[Any]:
 
 
 def _mask(sample: _Sample, name: str) -> list[Any]:
-    ids = geometry.mask(sample.item, sample.picture, sample.settings.mask_colors, sample.notes)
+    ids = sample.geometry.mask()
+    sample.mask_ids.update(np.flatnonzero(np.bincount(ids.ravel().astype(np.uint16))).tolist())
     return _whole(maps.encode_png(ids))
 
 
 def _map(sample: _Sample, name: str) -> list[Any]:
-    colors = sample.settings.mask_colors
-    values = geometry.map_values(name, sample.item, sample.picture, colors, sample.notes)
+    values = sample.geometry.map(name)
     sample.forms[name] = "floats" if values.dtype.kind == "f" else "integers"
     return _whole(maps.encode_map(values))
 
 
 def _instance_masks(sample: _Sample, name: str) -> list[Any]:
-    return _whole(maps.encode_masks(geometry.instance_masks(sample.item, sample.picture)))
+    return _whole(maps.encode_masks(sample.geometry.instance_masks()))
 
 
 def _of_objects(sample: _Sample, name: str) -> list[Any]:
-    return [geometry.of_objects(name, sample.item, sample.picture)]
+    return [sample.geometry.of_objects(name)]
 
 
 # Each gives the values of its column's fields, in their order.

@@ -7,6 +7,7 @@ import json
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ from filmstrip._builder.items import (
     UnreadableError,
     fetched,
 )
+from filmstrip._builder.jobs import JobSettings
 from filmstrip._builder.notes import Notes
 from filmstrip._builder.pixels.arrays import copy_pixels
 from filmstrip._builder.pixels.formats import decode
@@ -38,33 +40,68 @@ _OPTION = "--mask-colors (mask_colors=)"
 _FARTHEST = 4
 
 
-def mask(item: Item, picture: Picture, colors: Colors | None, notes: Notes) -> NDArray[Any]:
-    """The ids of an item's mask, at the stored size."""
-    assert item.mask is not None
-    content, segments = fetched(item.mask), item.segments
-    with _blaming("mask", content):
-        values = _bands(content, picture, notes, as_colours=colors is not None)
-        if colors is not None:
-            ids = _look_up(values, colors, _OPTION)
-        elif segments is not None and values.shape[2] == 3:
-            ids = _look_up(values, segments, "its COCO entry")
-        else:
-            ids = _ids(values)
-    return _to_stored_size(ids, picture)
+@dataclass(frozen=True)
+class Geometry:
+    """An item's annotations, and the picture that they must fit."""
 
+    item: Item
+    picture: Picture
+    settings: JobSettings
+    notes: Notes
 
-def map_values(
-    name: str, item: Item, picture: Picture, colors: Colors | None, notes: Notes
-) -> NDArray[Any]:
-    """Any integers or floats. `colors` applies only to a map that has three bands."""
-    content = fetched(item.further[name])
-    with _blaming(name, content):
-        values = _bands(content, picture, notes, as_colours=False)
-        if values.dtype == np.uint64 and values.max() >= 2**63:
-            raise UnreadableError("it holds integers beyond int64")
-        coloured = colors is not None and values.shape[2] == 3
-        values = _look_up(values, colors or {}, _OPTION) if coloured else _one_band(values)
-    return _to_stored_size(values, picture)
+    def mask(self) -> NDArray[Any]:
+        """The ids of the mask, at the stored size."""
+        assert self.item.mask is not None
+        colors = self.settings.mask_colors
+        content, segments = fetched(self.item.mask), self.item.segments
+        with _blaming("mask", content):
+            values = _bands(content, self.picture, self.notes, as_colours=colors is not None)
+            if colors is not None:
+                ids = _look_up(values, colors, _OPTION)
+            elif segments is not None and values.shape[2] == 3:
+                ids = _look_up(values, segments, "its COCO entry")
+            else:
+                ids = _ids(values)
+        return _to_stored_size(ids, self.picture)
+
+    def map(self, name: str) -> NDArray[Any]:
+        """Any integers or floats. `colors` applies only to a map that has three bands."""
+        content, colors = fetched(self.item.further[name]), self.settings.mask_colors
+        with _blaming(name, content):
+            values = _bands(content, self.picture, self.notes, as_colours=False)
+            if values.dtype == np.uint64 and values.max() >= 2**63:
+                raise UnreadableError("it holds integers beyond int64")
+            coloured = colors is not None and values.shape[2] == 3
+            values = _look_up(values, colors or {}, _OPTION) if coloured else _one_band(values)
+        return _to_stored_size(values, self.picture)
+
+    def of_objects(self, name: str) -> list[Any]:
+        """A column that lists the objects. Crowd regions stand only in the column `crowds`."""
+        boxes = self.item.boxes or Boxes()
+        factors, count = _factors(boxes, self.picture), len(boxes.corners) - (boxes.crowds or 0)
+        corners = (np.reshape(boxes.corners, (-1, 4)) * np.tile(factors, 2)).tolist()
+        if name == "crowds":
+            return list(zip(corners, boxes.classes, boxes.areas or (), strict=False))[count:]
+        if name == "keypoints":
+            points = (boxes.keypoints or [()] * count)[:count]
+            return [(np.reshape(each, (-1, 3)) * (*factors, 1)).tolist() for each in points]
+        values = {"boxes": corners, "box_classes": boxes.classes, "area": boxes.areas or ()}
+        return list(values[name][:count])
+
+    def instance_masks(self) -> PackedMasks:
+        boxes = self.item.boxes or Boxes()
+        packed, count, size = boxes.masks, len(boxes.corners), self.picture.source_size
+        if not count:
+            return PackedMasks.of([], 0, self.picture.image.size)
+        if packed is None:
+            raise UnreadableError("it has boxes without instance_masks, and other images have both")
+        if isinstance(packed, Outlines):
+            packed = PackedMasks.of(_drawn(packed, *size), count, size)
+        elif (found := packed.planes.shape[:0:-1]) != size:
+            raise UnreadableError(f"its instance_masks: {_size_mismatch(found, size)}")
+        return PackedMasks(
+            count, np.stack([_to_stored_size(plane, self.picture) for plane in packed.planes])
+        )
 
 
 def _to_stored_size(values: NDArray[Any], picture: Picture) -> NDArray[Any]:
@@ -161,36 +198,6 @@ def _factors(boxes: Boxes, picture: Picture) -> NDArray[np.float64]:
             f"its COCO entry: {_size_mismatch(boxes.image_size, picture.source_size)}"
         )
     return np.divide(picture.image.size, (1, 1) if boxes.relative else picture.source_size)
-
-
-def of_objects(name: str, item: Item, picture: Picture) -> list[Any]:
-    """A column that lists an item's objects. Crowd regions stand only in the column `crowds`."""
-    boxes = item.boxes or Boxes()
-    factors, count = _factors(boxes, picture), len(boxes.corners) - (boxes.crowds or 0)
-    corners = (np.reshape(boxes.corners, (-1, 4)) * np.tile(factors, 2)).tolist()
-    if name == "crowds":
-        return list(zip(corners, boxes.classes, boxes.areas or (), strict=False))[count:]
-    if name == "keypoints":
-        points = (boxes.keypoints or [()] * count)[:count]
-        return [(np.reshape(each, (-1, 3)) * (*factors, 1)).tolist() for each in points]
-    values = {"boxes": corners, "box_classes": boxes.classes, "area": boxes.areas or ()}
-    return list(values[name][:count])
-
-
-def instance_masks(item: Item, picture: Picture) -> PackedMasks:
-    boxes = item.boxes or Boxes()
-    packed, count, size = boxes.masks, len(boxes.corners), picture.source_size
-    if not count:
-        return PackedMasks.of([], 0, picture.image.size)
-    if packed is None:
-        raise UnreadableError("it has boxes without instance_masks, and other images have both")
-    if isinstance(packed, Outlines):
-        packed = PackedMasks.of(_drawn(packed, *size), count, size)
-    elif (found := packed.planes.shape[:0:-1]) != size:
-        raise UnreadableError(f"its instance_masks: {_size_mismatch(found, size)}")
-    return PackedMasks(
-        count, np.stack([_to_stored_size(plane, picture) for plane in packed.planes])
-    )
 
 
 def _drawn(outlines: Outlines, width: int, height: int) -> Iterable[NDArray[Any]]:

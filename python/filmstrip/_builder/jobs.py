@@ -83,6 +83,7 @@ class Report:
     notes: Notes = field(default_factory=Notes)
     failures: list[tuple[int, str]] = field(default_factory=list)  # position in the job, and why
     labels: list[Label] = field(default_factory=list)  # of the rows, whose ids are not yet known
+    mask_ids: list[int] = field(default_factory=list)
     # What must be alike in all of a column's rows: each form that was met, and its first image.
     forms: dict[str, dict[str, str]] = field(default_factory=dict)
 

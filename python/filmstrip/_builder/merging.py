@@ -14,7 +14,7 @@ import pyarrow as pa
 from filmstrip._archive import Archive, Header
 from filmstrip._archive.locate import Location, locate
 from filmstrip._archive.verify import damaged_images
-from filmstrip._builder.columns import conform, unify
+from filmstrip._builder.columns import conform, recorded_mask_ids, unify
 from filmstrip._builder.items import NO_LABEL
 from filmstrip._builder.labels import read_classes, repeated_name
 from filmstrip._builder.notes import Notes
@@ -120,7 +120,11 @@ def _classes(headers: Sequence[Header], classes_from: object) -> tuple[str, ...]
 def _settings(headers: Sequence[Header]) -> dict[str, Any]:
     """Those that hold for every image; and the smallest size, which the loader warns by."""
     sizes = [header.settings.get("size", 0) for header in headers]
-    return {"size": min(filter(None, sizes), default=0)} | {
+    settings: dict[str, Any] = {"size": min(filter(None, sizes), default=0)}
+    if all("mask_ids" in header.settings for header in headers):
+        ids = (number for header in headers for number in header.settings["mask_ids"])
+        settings["mask_ids"] = recorded_mask_ids(ids)
+    return settings | {
         name: value
         for name, value in headers[0].settings.items()
         if name not in PART_SETTINGS and all(h.settings.get(name) == value for h in headers)

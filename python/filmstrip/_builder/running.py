@@ -59,6 +59,7 @@ class Collector:
         self.images = self.resumed = self.source_bytes = 0
         self.notes = notes
         self.skipped: list[tuple[str, str]] = []
+        self.mask_ids: set[int] = set()
         self.spot_check = SpotCheck()
 
     def run(self, jobs: Iterable[Job], runner: Runner, meter: Meter) -> None:
@@ -103,6 +104,7 @@ class Collector:
         self.images += len(stored)
         self.resumed += len(stored) * resumed
         self.source_bytes += chunk.report.source_bytes
+        self.mask_ids.update(chunk.report.mask_ids)
         self.notes.update(chunk.report.notes)
         meter.advance(len(job.items), chunk.rows.nbytes, resumed=resumed)
         check_brightness(self.notes, self.images, self._title, finished=False)

@@ -31,6 +31,7 @@ _DRAFT_MARGIN = 3
 class Picture:
     image: Image.Image
     source_size: tuple[int, int]
+    orientation: int = 1  # the EXIF orientation that it was turned by
 
 
 def load_picture(content: Content, options: Options, notes: Notes) -> Picture:
@@ -44,11 +45,12 @@ def load_picture(content: Content, options: Options, notes: Notes) -> Picture:
         stored = _to_rgb(image, notes).resize(
             options.stored_size(*size), Image.Resampling.LANCZOS, decoded.box
         )
-    turn = _UPRIGHT.get(decoded.orientation) if options.exif == "apply" else None
+    turn = _UPRIGHT.get(decoded.orientation) if options.exif != "ignore" else None
     if turn is None:
         return Picture(stored, size)
     notes[Note.TURNED] += 1
-    return Picture(stored.transpose(turn), size if turn in _KEEP_SIDES else (size[1], size[0]))
+    size = size if turn in _KEEP_SIDES else (size[1], size[0])
+    return Picture(stored.transpose(turn), size, decoded.orientation)
 
 
 def _to_rgb(image: Image.Image, notes: Notes) -> Image.Image:

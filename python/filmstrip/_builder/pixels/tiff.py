@@ -51,7 +51,7 @@ def _raster(page: TiffPage, file_size: int) -> Raster:
     planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]  # of the first depth
     values = planes[0] if len(planes) == 1 else np.moveaxis(planes[..., 0], 0, -1)
     return Raster(
-        _upright(values, page.tags.valueof("Orientation", 1)),
+        upright(values, page.tags.valueof("Orientation", 1)),
         white=1 if page.dtype.kind == "f" else 2 ** min(page.bitspersample, 16) - 1,
         inverted=page.tags.valueof("PhotometricInterpretation") == PHOTOMETRIC.MINISWHITE,
         premultiplied=EXTRASAMPLE.ASSOCALPHA in page.extrasamples,
@@ -69,7 +69,8 @@ def _check_bands(page: TiffPage) -> None:
         )
 
 
-def _upright(values: NDArray[Any], orientation: int) -> NDArray[Any]:
+def upright(values: NDArray[Any], orientation: int) -> NDArray[Any]:
+    """Turns an array as an EXIF orientation says."""
     if orientation in (5, 6, 7, 8):
         values = values.swapaxes(0, 1)
     if orientation in (2, 3, 6, 7):
