@@ -42,6 +42,9 @@ class File(Protocol):
     def check_unchanged(self) -> None:
         """Raises an ArchiveError if reads no longer reach the file that was opened."""
 
+    def report_damage(self) -> None:
+        """Has whatever was cached of a remote file fetched again."""
+
 
 class LocalFile:
     """It stays open, so replacing or deleting it disturbs no reader.
@@ -92,6 +95,9 @@ class LocalFile:
         if self in self._held or (self.path.exists() and _identity(self.path) == self._identity):
             return
         raise ArchiveError(f"{self.path} was changed or deleted after it was opened")
+
+    def report_damage(self) -> None:
+        pass
 
 
 def _identity(file: Path | int) -> tuple[int, int]:

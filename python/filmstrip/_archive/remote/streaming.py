@@ -99,6 +99,9 @@ class _StreamedFile:
     def check_unchanged(self) -> None:
         self.remote.check_unchanged()
 
+    def report_damage(self) -> None:
+        pass
+
     def entry(self, label: object) -> str:
         return digest((_ENTRY_VERSION, self.remote.key, label))
 
