@@ -1,9 +1,11 @@
-"""How fast archives are built, where the time goes, and whether memory stays flat.
+"""How fast archives are built, and whether memory stays flat.
 
-    python -m benchmarks.build PHOTOS [--images 500] [--rounds 3] [--memory-images 40000]
+    python -m benchmarks.build PHOTOS [--images 1000] [--rounds 3] [--against PYTHON]
 
-PHOTOS is a folder of images, repeated until there are enough. Each build is a fresh process, timed
-from outside, start-up included. The settings take turns, so that a busy machine slows all alike.
+PHOTOS is a folder of JPEG files, repeated until there are enough. Each build is a fresh process,
+timed from outside, start-up included. The settings take turns, so that a busy machine slows all
+alike. PYTHON is an interpreter that has the release which encoded with x265: the script then exits
+with 1 if a target against it is missed.
 """
 
 from __future__ import annotations
@@ -17,20 +19,19 @@ import tempfile
 import time
 from itertools import cycle, islice
 from pathlib import Path
-from typing import Any
-from unittest import mock
+from typing import NamedTuple
 
 from PIL import Image
 
-import filmstrip
-from filmstrip._builder.sources.names import is_image_name
-from filmstrip._builder.x265 import TileEncoder
-
 SETTINGS = {
-    "1 worker": ["--workers", "1"],
-    "2 workers": ["--workers", "2"],
-    "1 worker, --effort fast": ["--workers", "1", "--effort", "fast"],
+    "The default, 1 worker": "--workers 1",
+    "2 workers": "--workers 2",
+    "`--effort fast`": "--workers 1 --effort fast",
+    "`--size 256 --qp 22`": "--workers 1 --size 256 --qp 22",
+    "`--lossless`": "--workers 1 --lossless",
 }
+RELEASE = "The release's default, 1 worker"
+TARGETS = {"The default, 1 worker": 6, "`--size 256 --qp 22`": 8}  # its CPU time over ours
 IMAGES_A_CLASS = 1000
 
 
@@ -42,42 +43,41 @@ def repeat(files: list[Path], count: int, folder: Path) -> Path:
     return folder
 
 
-def build(source: Path, options: list[str]) -> tuple[float, int, int]:
-    """The seconds, the archive's bytes, and the largest process's peak memory in bytes."""
+class Run(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    archive_bytes: int
+    peak_memory: int  # of the largest process
+
+
+def build(source: Path, options: str, python: str = sys.executable) -> Run:
     archive = source.with_suffix(".arrow")
-    command = [sys.executable, "-m", "filmstrip", "build", str(source), str(archive), "--force"]
+    command = [python, "-m", "filmstrip", "build", str(source), str(archive), "--force"]
     started = time.perf_counter()
-    process = subprocess.Popen([*command, *options], stdout=subprocess.DEVNULL)
+    process = subprocess.Popen([*command, *options.split()], stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit("the build failed")
-    return time.perf_counter() - started, archive.stat().st_size, usage.ru_maxrss * 1024
+    seconds, cpu_seconds = time.perf_counter() - started, usage.ru_utime + usage.ru_stime
+    return Run(seconds, cpu_seconds, archive.stat().st_size, usage.ru_maxrss * 1024)
 
 
-def share_of_x265(source: Path) -> float:
-    """Of the CPU time of a build in this process."""
-    encode, spent = TileEncoder.encode, []
-
-    def timed(*arguments: Any) -> bytes:
-        started = time.process_time()
-        unit = encode(*arguments)
-        spent.append(time.process_time() - started)
-        return unit
-
-    started = time.process_time()
-    with mock.patch.object(TileEncoder, "encode", timed):
-        filmstrip.build(source, source.with_suffix(".arrow"), workers=1, force=True)
-    return sum(spent) / (time.process_time() - started)
-
-
-def report_speed(source: Path, images: int, rounds: int) -> None:
-    runs = [[build(source, options) for options in SETTINGS.values()] for _ in range(rounds)]
-    print("| | Images/s | Against 1 worker | kB an image |\n|---|---|---|---|")
-    for at, name in enumerate(SETTINGS):
-        rate = images / statistics.median(run[at][0] for run in runs)
-        ratio = statistics.median(run[0][0] / run[at][0] for run in runs)
-        print(f"| {name} | {rate:.1f} | {ratio:.2f} | {runs[0][at][1] / images / 1000:.1f} |")
-    print(f"\nx265 takes {share_of_x265(source):.0%} of the CPU time at the default effort.\n")
+def report_speed(source: Path, images: int, rounds: int, release: str | None) -> bool:
+    """Returns whether the targets are met."""
+    commands = {name: (options, sys.executable) for name, options in SETTINGS.items()}
+    if release:
+        commands[RELEASE] = "--workers 1", release
+    runs = [{name: build(source, *how) for name, how in commands.items()} for _ in range(rounds)]
+    print("| | Images/s | CPU ms an image | kB an image |\n|---|--:|--:|--:|")
+    cpu = {name: statistics.median(run[name].cpu_seconds for run in runs) for name in commands}
+    for name in commands:
+        rate = images / statistics.median(run[name].seconds for run in runs)
+        kilobytes = runs[0][name].archive_bytes / images / 1000
+        print(f"| {name} | {rate:.0f} | {cpu[name] / images * 1000:.1f} | {kilobytes:.1f} |")
+    ratios = {name: cpu[RELEASE] / cpu[name] for name in TARGETS if release}
+    for name, ratio in ratios.items():
+        print(f"{name}: {ratio:.1f} times as fast as the release, target {TARGETS[name]}")
+    return all(ratio >= TARGETS[name] for name, ratio in ratios.items())
 
 
 def report_memory(images: int, scratch: Path) -> None:
@@ -86,26 +86,29 @@ def report_memory(images: int, scratch: Path) -> None:
     print("| Images | Archive, MB | Peak memory, MB |\n|---|---|---|")
     for count in (images // 2, images):
         source = repeat([noise], count, scratch / f"noise-{count}")
-        _, size, memory = build(source, ["--workers", "2", "--effort", "fast"])
+        *_, size, memory = build(source, "--workers 2")
         print(f"| {count:,} | {size / 1e6:.0f} | {memory / 1e6:.0f} |", flush=True)
 
 
-def main() -> None:
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path)
-    parser.add_argument("--images", type=int, default=500, help="0 leaves speed out")
+    parser.add_argument("--images", type=int, default=1000, help="0 leaves speed out")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--memory-images", type=int, default=40_000, help="0 leaves memory out")
+    parser.add_argument("--against", metavar="PYTHON")
     arguments = parser.parse_args()
-    files = sorted(path for path in arguments.photos.rglob("*") if is_image_name(path.name))
+    files = sorted(p for p in arguments.photos.rglob("*") if p.suffix.lower() in (".jpg", ".jpeg"))
     with tempfile.TemporaryDirectory() as scratch:
         # First, because a child's peak memory starts from its parent's.
         if arguments.memory_images:
             report_memory(arguments.memory_images, Path(scratch))
         if arguments.images:
             source = repeat(files, arguments.images, Path(scratch, "photos"))
-            report_speed(source, arguments.images, arguments.rounds)
+            if not report_speed(source, arguments.images, arguments.rounds, arguments.against):
+                return 1
+    return 0
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from benchmarks import peers
-from benchmarks.peers.contenders import dali, ffcv, ours, torchvision
+from benchmarks.peers.contenders import cifar, dali, ffcv, ours, torchvision
 from benchmarks.peers.inputs import Inputs
 from benchmarks.peers.turns import Player
 
@@ -20,34 +20,41 @@ from filmstrip import _core
 BUSY_SECONDS = 0.5e-3  # of pure Python in the training loop, for each image
 NEEDS = {dali: "nvidia.dali", ffcv: "ffcv"}
 
-UNCACHED = {
-    "filmstrip": partial(ours),
-    "filmstrip, held to AVX2": partial(ours, kernel="avx2"),
-    "filmstrip, --size 384": partial(ours, size=384),
-    "torchvision, source": partial(torchvision),
-    "torchvision decode_image, source": partial(torchvision, pil=False),
-    "DALI, source": partial(dali),
-    "torchvision, resized JPEG": partial(torchvision, small=True),
-    "DALI, resized JPEG": partial(dali, small=True),
-    "FFCV, resized JPEG": partial(ffcv, mode="jpg"),
-}
-CACHED = {
-    "filmstrip, cache": partial(ours, cache="16GB"),
-    "FFCV, decoded": partial(ffcv, mode="raw"),
-}
+# Each section's first row is filmstrip's. The others have the ratio that it must reach, if any.
 SECTIONS = {
-    "Decoding every epoch": (UNCACHED, 0),
-    "Decoded in RAM": (CACHED, 0),
-    "Beside busy Python": (("filmstrip", "torchvision, source", "DALI, source"), BUSY_SECONDS),
+    "Photos at full size": {
+        "filmstrip": (partial(ours), None),
+        "filmstrip, held to AVX2": (partial(ours, kernel="avx2"), None),
+        "torchvision": (partial(torchvision), 5),
+        "torchvision, decode_image": (partial(torchvision, pil=False), None),
+        "DALI": (partial(dali), 2.4),
+        "FFCV, long side 500": (partial(ffcv, mode="jpg", long_side=500), 2),
+    },
+    "Shrunk to 256 beforehand": {
+        "filmstrip, size 256": (partial(ours, size=256, qp=22), None),
+        "torchvision, size 256": (partial(torchvision, kind="resized"), None),
+        "DALI, size 256": (partial(dali, kind="resized"), 1.7),
+        "FFCV, size 256": (partial(ffcv, mode="jpg"), 2),
+    },
+    "Decoded in RAM": {
+        "filmstrip, cache": (partial(ours, size=256, qp=22, cache="16GB"), None),
+        "FFCV, decoded": (partial(ffcv, mode="raw"), 3),
+    },
+    "12-megapixel photos": {
+        "filmstrip, large": (partial(ours, kind="large"), None),
+        "torchvision, large": (partial(torchvision, kind="large"), 40),
+    },
+    "PNG photos": {
+        "filmstrip, PNG": (partial(ours, kind="png"), None),
+        "torchvision, PNG": (partial(torchvision, kind="png"), 20),
+    },
+    "32x32 images": {
+        "filmstrip, tiny": (partial(ours, kind="tiny"), None),
+        "torchvision, from memory": (partial(cifar), 15),
+    },
 }
-TARGETS = [
-    ("filmstrip", "FFCV, resized JPEG", 1.25),
-    ("filmstrip", "DALI, resized JPEG", 1.7),
-    ("filmstrip", "torchvision, source", 5.0),
-    ("filmstrip", "DALI, source", 1.1),
-    ("filmstrip, held to AVX2", "torchvision, source", 3.3),
-    ("filmstrip, cache", "FFCV, decoded", 3.0),
-]
+BUSY = "Beside busy Python"
+BUSY_ROWS = ("filmstrip", "torchvision", "DALI")
 
 
 def installed(contender):
@@ -67,27 +74,46 @@ def ratio(turns, others):
     return rate_of(turns) / rate_of(others)
 
 
-def report(results, players):
+def play(title, rows, inputs, options, stored):
+    """Gives each row's turns by section, and adds its bytes an image to `stored`."""
+    with ExitStack() as stack:
+        players = {}
+        for name, (contender, _) in rows.items():
+            if installed(contender):
+                print(f"preparing {name}", file=sys.stderr)
+                player = Player(contender, inputs, options.threads, options.batch_size)
+                players[name] = stack.enter_context(closing(player))
+                stored[name] = player.bytes_an_image
+        results = {title: {name: [] for name in players}}
+        if busy := {name: [] for name in players if name in BUSY_ROWS}:
+            results[BUSY] = busy
+        for _ in range(options.rounds):
+            for section, turns in results.items():
+                for name in turns:
+                    turns[name].append(players[name].turn(BUSY_SECONDS if section == BUSY else 0))
+    return results
+
+
+def report(results, stored):
     for title, rows in results.items():
         print(f"\n| {title} | Images/s | filmstrip's ratio | CPU ms | Memory, MB | kB stored |")
         print("|---|--:|--:|--:|--:|--:|")
         for name, turns in rows.items():
             rate, cpu, memory = map(statistics.median, zip(*turns, strict=True))
-            stored = players[name].bytes_an_image
             print(
                 f"| {name} | {rate:,.0f} | {ratio(next(iter(rows.values())), turns):.2f} "
-                f"| {cpu * 1e3:.2f} | {memory / 1e6:,.0f} | {stored / 1e3:.0f} |"
+                f"| {cpu * 1e3:.2f} | {memory / 1e6:,.0f} | {stored[name] / 1e3:.0f} |"
             )
 
 
 def missed_targets(results):
-    idle = results["Decoding every epoch"] | results["Decoded in RAM"]
     print()
-    for name, other, target in TARGETS:
-        if name in idle and other in idle:
-            reached = ratio(idle[name], idle[other])
-            print(f"{name} against {other}: {reached:.2f}, target {target}")
-            yield reached < target
+    for title, rows in results.items():
+        for name, (_, target) in SECTIONS.get(title, {}).items():
+            if target and name in rows:
+                reached = ratio(next(iter(rows.values())), rows[name])
+                print(f"{title}, against {name}: {reached:.2f}, target {target}")
+                yield reached < target
 
 
 def draw(results, path):
@@ -96,7 +122,7 @@ def draw(results, path):
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "filmstrip", "font.size": 9})
     heights = [len(rows) for rows in results.values()]
     figure, panels = plt.subplots(
-        len(results), figsize=(7, 6), height_ratios=heights, layout="constrained"
+        len(results), figsize=(7, 8), height_ratios=heights, layout="constrained"
     )
     for panel, (title, rows) in zip(panels, results.items(), strict=True):
         rates = [rate_of(turns) for turns in rows.values()]
@@ -117,7 +143,7 @@ def main():
     parser.add_argument("--images", type=int, default=2000, help="repeat the photos up to this")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--keep", type=Path, help="a folder to keep the prepared inputs in")
-    parser.add_argument("--only", nargs="+", default=[""], help="rows whose names start so")
+    parser.add_argument("--only", nargs="+", default=[""], help="sections whose titles start so")
     parser.add_argument("--chart", type=Path, help="an SVG or PNG file to draw")
     options = parser.parse_args()
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.threads])
@@ -126,23 +152,13 @@ def main():
         folder = options.keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         folder.mkdir(parents=True, exist_ok=True)
         inputs = Inputs(options.photos, folder, options.images)
-        players = {}
-        for name, contender in (UNCACHED | CACHED).items():
-            if installed(contender) and name.startswith(tuple(options.only)):
-                print(f"preparing {name}", file=sys.stderr)
-                player = Player(contender, inputs, options.threads, options.batch_size)
-                players[name] = stack.enter_context(closing(player))
-        results = {
-            title: {name: [] for name in names if name in players}
-            for title, (names, _) in SECTIONS.items()
-        }
-        for _ in range(options.rounds):
-            for title, rows in results.items():
-                for name, turns in rows.items():
-                    turns.append(players[name].turn(SECTIONS[title][1]))
+        results, stored = {}, {}
+        for title, rows in SECTIONS.items():
+            if title.startswith(tuple(options.only)):
+                results |= play(title, rows, inputs, options, stored)
 
     print(f"{inputs.images} images, {options.threads} threads, batches of {options.batch_size}")
-    report(results, players)
+    report(results, stored)
     if options.chart:
         draw(results, options.chart)
     return int(sum(missed_targets(results)) > 0)

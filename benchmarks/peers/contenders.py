@@ -1,6 +1,6 @@
 """Each loader at its best settings.
 
-A contender gives the path that it reads, and a function that makes one pass as batch sizes.
+A contender gives the path that it reads, if any, and a function that makes one pass as batch sizes.
 """
 
 import os
@@ -22,42 +22,58 @@ def recipe(module, *to_floats):
     return module.Compose([*crop, *to_floats, module.Normalize(IMAGENET_MEAN, IMAGENET_STD)])
 
 
-def checked(images):
-    assert (tuple(images.shape[1:]), images.dtype) == ((3, SIDE, SIDE), torch.float32)
-    return len(images)
+def cifar_recipe():
+    crop = [transforms.RandomCrop(32, padding=4), transforms.RandomHorizontalFlip()]
+    to_floats = [transforms.ToTensor(), transforms.Normalize(IMAGENET_MEAN, IMAGENET_STD)]
+    return transforms.Compose([*crop, *to_floats])
 
 
-def passes_of(loader):
+def passes_of(loader, side=SIDE):
+    def checked(images):
+        assert (tuple(images.shape[1:]), images.dtype) == ((3, side, side), torch.float32)
+        return len(images)
+
     return lambda: (checked(images) for images, _ in loader)
 
 
-def ours(inputs, threads, batch_size, size=256, cache=None, kernel=""):
+def ours(inputs, threads, batch_size, kind="source", cache=None, kernel="", **build_options):
     os.environ["FILMSTRIP_CPU_KERNEL"] = kernel  # each contender has a process of its own
-    path = inputs.archive(size)
-    data = filmstrip.Dataset(path, recipe(transforms, transforms.ToTensor()))
+    path = inputs.archive(kind, **build_options)
+    transform = cifar_recipe() if kind == "tiny" else recipe(transforms, transforms.ToTensor())
     options = {"shuffle": True, "device": "cpu", "threads": threads, "cache": cache}
-    return path, passes_of(filmstrip.DataLoader(data, batch_size=batch_size, **options))
+    loader = filmstrip.DataLoader(
+        filmstrip.Dataset(path, transform), batch_size=batch_size, **options
+    )
+    return path, passes_of(loader, 32 if kind == "tiny" else SIDE)
 
 
-def torchvision(inputs, threads, batch_size, small=False, pil=True):
-    path = inputs.jpegs(small)
+def stock_loader(data, threads, batch_size):
+    options = {"persistent_workers": True, "multiprocessing_context": "fork"}
+    return torch.utils.data.DataLoader(data, batch_size, True, num_workers=threads, **options)
+
+
+def torchvision(inputs, threads, batch_size, kind="source", pil=True):
+    path = inputs.tree(kind)
     if pil:
         data = datasets.ImageFolder(path, recipe(transforms, transforms.ToTensor()))
     else:
         transform = recipe(v2, v2.ToDtype(torch.float32, scale=True))
         data = datasets.ImageFolder(path, transform, loader=lambda p: io.decode_image(p, "RGB"))
-    options = {
-        "num_workers": threads,
-        "persistent_workers": True,
-        "multiprocessing_context": "fork",
-    }
-    return path, passes_of(torch.utils.data.DataLoader(data, batch_size, True, **options))
+    return path, passes_of(stock_loader(data, threads, batch_size))
 
 
-def dali(inputs, threads, batch_size, small=False):
+def cifar(inputs, threads, batch_size):
+    """torchvision's own class, over our arrays in place of its download."""
+    data = datasets.CIFAR10.__new__(datasets.CIFAR10)
+    data.data, data.transform, data.target_transform = inputs.tiny(), cifar_recipe(), None
+    data.targets = [0] * len(data.data)
+    return None, passes_of(stock_loader(data, threads, batch_size), 32)
+
+
+def dali(inputs, threads, batch_size, kind="source"):
     from nvidia.dali import fn, pipeline_def, types
 
-    path = inputs.jpegs(small)
+    path = inputs.tree(kind)
 
     @pipeline_def(batch_size=batch_size, num_threads=threads, device_id=None)
     def graph():
@@ -73,12 +89,12 @@ def dali(inputs, threads, batch_size, small=False):
     return path, lambda: (len(pipeline.run()[0]) for _ in range(inputs.images // batch_size))
 
 
-def ffcv(inputs, threads, batch_size, mode):
+def ffcv(inputs, threads, batch_size, mode, long_side=None):
     from ffcv import transforms as steps
     from ffcv.fields.decoders import IntDecoder, RandomResizedCropRGBImageDecoder
     from ffcv.loader import Loader, OrderOption
 
-    path = inputs.beton(mode)
+    path = inputs.beton(mode, long_side)
     image = [RandomResizedCropRGBImageDecoder((SIDE, SIDE)), steps.RandomHorizontalFlip()]
     image += [steps.NormalizeImage(MEAN, STD, np.float32), steps.ToTensor(), steps.ToTorchImage()]
     pipelines = {"image": image, "label": [IntDecoder(), steps.ToTensor()]}

@@ -40,8 +40,8 @@ def serve(connection, contender, inputs, threads, batch_size):
     torch.set_num_threads(threads)
     baseline = memory()
     path, one_pass = contender(inputs, threads, batch_size)
-    sum(one_pass())
-    connection.send(bytes_of(path) / inputs.images)
+    images = sum(one_pass())
+    connection.send(bytes_of(path) / images if path else 0)
     while (busy := connection.recv()) is not None:
         start, cpu, images = time.perf_counter(), cpu_seconds(), 0
         while time.perf_counter() - start < TURN_SECONDS:
