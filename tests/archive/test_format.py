@@ -40,7 +40,7 @@ def test_what_is_not_an_archive_gets_one_error_that_names_it(archive, tmp_path):
     save(pa.table({"a": [1]}), tmp_path / "foreign")
     save(table, tmp_path / "packed", compression="zstd")
     save(table.drop_columns("name"), tmp_path / "fewer")
-    newer = table.schema.metadata | {b"filmstrip.version": b"3"}
+    newer = table.schema.metadata | {b"filmstrip.version": b"4"}
     save(table.replace_schema_metadata(newer), tmp_path / "newer")
     causes = {
         "missing": "there is no archive",
@@ -52,7 +52,7 @@ def test_what_is_not_an_archive_gets_one_error_that_names_it(archive, tmp_path):
         "foreign": "Arrow file, but not a filmstrip archive",
         "packed": "saved again with compression",
         "fewer": "columns are not the ones",
-        "newer": "format version 3.*upgrade filmstrip",
+        "newer": "format version 4.*upgrade filmstrip",
     }
     for name, cause in causes.items():
         with pytest.raises(filmstrip.ArchiveError, match=cause) as raised:

@@ -5,7 +5,6 @@ import runpy
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 import pytest
 import torch
 from pycocotools import mask as rle
@@ -134,13 +133,12 @@ def test_a_smaller_size_shrinks_them(coco, tmp_path):
     torch.testing.assert_close(batch(path, OBJECTS), batch(coco[0], OBJECTS, T.Resize(24)))
 
 
-def test_boxes_alone_are_still_format_1(coco, tmp_path):
+def test_crowds_are_kept_where_there_are_only_boxes(coco, tmp_path):
     path = rebuilt(
         coco,
         tmp_path,
         lambda objects: [each.update(segmentation=[], keypoints=[]) for each in objects],
     )
-    assert pa.ipc.open_file(path).schema.metadata[b"filmstrip.version"] == b"1"
     assert batch(path, ["iscrowd"])[0][1].tolist() == [0, 1]
 
 

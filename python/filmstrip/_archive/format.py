@@ -13,10 +13,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from filmstrip._archive.kinds import IMPLIED, KINDS, TILES, Column
+from filmstrip._archive.kinds import IMAGE, KINDS, STANDARD, TILES, Codec, Column
 
-FORMAT_VERSION = 2
-"""The latest. An archive is written in the earliest that holds its columns."""
+FORMAT_VERSION = 3
+"""Every archive is written in this one, and earlier ones are read as if they had been."""
 
 VERSION_KEY = b"filmstrip.version"
 HEADER_KEY = b"filmstrip.header"
@@ -24,11 +24,11 @@ FINGERPRINT_KEY = b"filmstrip.sha256"
 SEAL_KEY = b"filmstrip.seal"
 
 IMAGE_FIELDS = (
-    *IMPLIED[TILES].fields,
+    *STANDARD[TILES].fields,
     pa.field("source_width", pa.int32()),
     pa.field("source_height", pa.int32()),
     pa.field("name", pa.string()),
-    pa.field("label", pa.int64()),  # -1 for none
+    pa.field("label", pa.int64()),  # -1 for none; real numbers and vectors have their own types
 )
 """Every archive has these. kinds.py has the table of the others."""
 
@@ -53,11 +53,8 @@ class Header:
     tile_format: TileFormat
     classes: tuple[str, ...] = ()  # the names of labels 0, 1, ...
     settings: Mapping[str, Any] = field(default_factory=dict)  # JSON values
-    columns: tuple[Column, ...] = ()  # those whose kinds their names do not imply
-
-    @property
-    def version(self) -> int:
-        return max((column.kind.version for column in self.columns), default=1)
+    columns: tuple[Column, ...] = (STANDARD[TILES],)  # those of a kind; blobs in the file's order
+    mode: str = "RGB"  # or "L", if the source gave its images as grey ones
 
 
 @dataclass(frozen=True)
@@ -67,11 +64,13 @@ class Contents:
     images: int
     tiles: int
     checksums: Mapping[str, str]  # by column, in file order, blobs left out
+    version: int = FORMAT_VERSION
 
 
 def encode_metadata(header: Header, contents: Contents) -> dict[bytes, bytes]:
     tile = header.tile_format
     document = {
+        "version": FORMAT_VERSION,
         "images": contents.images,
         "tiles": contents.tiles,
         "tile_width": tile.width,
@@ -81,17 +80,37 @@ def encode_metadata(header: Header, contents: Contents) -> dict[bytes, bytes]:
         "classes": list(header.classes),
         "settings": dict(sorted(header.settings.items())),
         "checksums": dict(contents.checksums),
+        "columns": list(map(_entry, header.columns)),
+        "mode": header.mode,
     }
-    if header.columns:
-        document["columns"] = [
-            {"name": column.name, "kind": column.kind.name, "scale": str(column.scale)}
-            for column in header.columns
-        ]
     text = json.dumps(document, separators=(",", ":")).encode()
     return {
-        VERSION_KEY: b"%d" % header.version,
+        VERSION_KEY: b"%d" % FORMAT_VERSION,
         HEADER_KEY: text,
         FINGERPRINT_KEY: hashlib.sha256(text).hexdigest().encode(),
+    }
+
+
+def _entry(column: Column) -> dict[str, str]:
+    return {"name": column.name, "kind": column.kind.name, "scale": str(column.scale)}
+
+
+def _upgraded(document: dict[str, Any]) -> dict[str, Any]:
+    """A header of format 1 or 2, as format 3 would have it. Those left the standard columns out."""
+    declared, stored = document.get("columns", []), document["checksums"]
+    standard = [_entry(c) for c in STANDARD.values() if any(f.name in stored for f in c.fields)]
+    version = 1 if {entry["kind"] for entry in declared} <= {"area", "crowds"} else 2
+    return document | {"version": version, "columns": standard + declared, "mode": "RGB"}
+
+
+def assumed_columns(header: Header, contents: Contents) -> dict[str, pa.Scalar]:
+    """The index columns that formats 1 and 2 do not store, and their value in every row."""
+    values = {"codec": Codec.H265, "levels": 1} if contents.version < 3 else {}
+    return {
+        column.part(name): pa.scalar(value, pa.uint8())
+        for column in header.columns
+        for name, value in values.items()
+        if column.kind is IMAGE
     }
 
 
@@ -117,6 +136,8 @@ def decode_metadata(metadata: Mapping[bytes, bytes]) -> tuple[Header, Contents, 
         raise ValueError("is damaged: its metadata fails its checksum")
     try:
         document = json.loads(text)
+        if "version" not in document:
+            document = _upgraded(document)
         tile_format = TileFormat(
             int(document["tile_width"]),
             int(document["tile_height"]),
@@ -125,15 +146,14 @@ def decode_metadata(metadata: Mapping[bytes, bytes]) -> tuple[Header, Contents, 
         )
         columns = tuple(
             Column(str(entry["name"]), KINDS[entry["kind"]], Fraction(entry["scale"]))
-            for entry in document.get("columns", ())
+            for entry in document["columns"]
         )
         classes, settings = _shared(tuple(document["classes"])), dict(document["settings"])
-        header = Header(tile_format, classes, settings, columns)
-        contents = Contents(
-            int(document["images"]), int(document["tiles"]), dict(document["checksums"])
-        )
+        header = Header(tile_format, classes, settings, columns, document["mode"])
+        counts = int(document["images"]), int(document["tiles"])
+        contents = Contents(*counts, dict(document["checksums"]), int(document["version"]))
     except (ArithmeticError, KeyError, TypeError, ValueError) as error:
         raise ValueError(f"has a malformed header: {error!r}") from error
-    if version != b"%d" % header.version:
-        raise ValueError("is damaged: its format version is not that of its columns")
+    if version != b"%d" % contents.version:
+        raise ValueError("is damaged: its format version is not that of its header")
     return header, contents, fingerprint

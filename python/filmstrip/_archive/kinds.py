@@ -5,9 +5,9 @@ A column of no kind is plain: it is stored and delivered as it came.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import Enum, IntEnum, auto
 from fractions import Fraction
 from typing import Any
 
@@ -27,13 +27,19 @@ class Motion(Enum):
     NONE = auto()
 
 
+class Codec(IntEnum):
+    """How an image's tiles are coded."""
+
+    H265 = 0
+    LOSSLESS = 1
+
+
 @dataclass(frozen=True)
 class Kind:
-    """One entry of the table.
+    """A kind of column.
 
     Attributes:
         type: Arrow's, of the column itself.
-        version: the first format version whose readers do not misread it.
         index: for a blob, the columns that say where a row's bytes lie, and their checksums.
         decode: turns a blob's bytes into values, given the image's stored size.
         per_box: it has an entry for each box, which is dropped with the box.
@@ -41,7 +47,6 @@ class Kind:
 
     name: str
     type: pa.DataType
-    version: int
     motion: Motion
     index: tuple[pa.Field, ...] = ()
     decode: Callable[[bytes, maps.Size], Any] | None = None
@@ -66,22 +71,24 @@ _TILES = (
     pa.field("width", pa.int32()),  # as stored, before any transposition
     pa.field("height", pa.int32()),
     pa.field("transposed", pa.bool_()),
+    pa.field("codec", pa.uint8()),
+    pa.field("levels", pa.uint8()),  # the full size, and each halving whose tiles follow it
 )
 _WHOLE = (pa.field("length", pa.uint32()), pa.field("crc", pa.uint32()))
 _BOX = pa.list_(pa.float32(), 4)  # XYXY, in stored pixels
 _POINTS = pa.list_(pa.list_(pa.float32(), 3))  # x and y in stored pixels, and visibility
 _CROWD = pa.struct([("box", _BOX), ("class", pa.int64()), ("area", pa.float32())])
 
-IMAGE = Kind("image", _BLOB, 2, Motion.PIXELS, _TILES)
-MASK = Kind("mask", _BLOB, 1, Motion.GRID, _WHOLE, maps.decode_png)
-MAP = Kind("map", _BLOB, 2, Motion.GRID, _WHOLE, maps.decode_map)
-BOXES = Kind("boxes", pa.list_(_BOX), 1, Motion.CORNERS, per_box=True)
-BOX_CLASSES = Kind("box_classes", pa.list_(pa.int64()), 1, Motion.NONE, per_box=True)
-AREA = Kind("area", pa.list_(pa.float32()), 1, Motion.NONE, per_box=True)
-CROWDS = Kind("crowds", pa.list_(_CROWD), 1, Motion.NONE, per_box=True)
-KEYPOINTS = Kind("keypoints", pa.list_(_POINTS), 2, Motion.POINTS, per_box=True)
+IMAGE = Kind("image", _BLOB, Motion.PIXELS, _TILES)
+MASK = Kind("mask", _BLOB, Motion.GRID, _WHOLE, maps.decode_png)
+MAP = Kind("map", _BLOB, Motion.GRID, _WHOLE, maps.decode_map)
+BOXES = Kind("boxes", pa.list_(_BOX), Motion.CORNERS, per_box=True)
+BOX_CLASSES = Kind("box_classes", pa.list_(pa.int64()), Motion.NONE, per_box=True)
+AREA = Kind("area", pa.list_(pa.float32()), Motion.NONE, per_box=True)
+CROWDS = Kind("crowds", pa.list_(_CROWD), Motion.NONE, per_box=True)
+KEYPOINTS = Kind("keypoints", pa.list_(_POINTS), Motion.POINTS, per_box=True)
 INSTANCE_MASKS = Kind(
-    "instance_masks", _BLOB, 2, Motion.BIT_PLANES, _WHOLE, maps.decode_masks, per_box=True
+    "instance_masks", _BLOB, Motion.BIT_PLANES, _WHOLE, maps.decode_masks, per_box=True
 )
 
 KINDS = {
@@ -92,7 +99,11 @@ KINDS = {
 TILES = "tiles"
 """The column of the first image."""
 
-_INDEX_PREFIXES = {TILES: "", "mask": "mask_"}
+# An index column is stored as "column.field", except for these.
+_SHORT_NAMES = {
+    **{f"{TILES}.{field.name}": field.name for field in _TILES[:5]},
+    **{f"mask.{field.name}": f"mask_{field.name}" for field in _WHOLE},
+}
 
 
 @dataclass(frozen=True)
@@ -105,7 +116,7 @@ class Column:
 
     def part(self, name: str) -> str:
         """The stored name of one of its index columns."""
-        return _INDEX_PREFIXES.get(self.name, f"{self.name}.") + name
+        return _SHORT_NAMES.get(f"{self.name}.{name}", f"{self.name}.{name}")
 
     @property
     def fields(self) -> tuple[pa.Field, ...]:
@@ -119,17 +130,11 @@ class Column:
 
 Columns = Mapping[str, Column]
 
-IMPLIED = {
+STANDARD = {
     column.name: column
     for column in (Column(TILES, IMAGE), *(Column(k.name, k) for k in (MASK, BOXES, BOX_CLASSES)))
 }
-"""Their names give their kinds, in every archive. The header declares the others."""
-
-
-def columns_among(names: Collection[str], declared: Iterable[Column]) -> dict[str, Column]:
-    """The columns of a kind, with the blobs in the order of the file."""
-    implied = (column for column in IMPLIED.values() if column.fields[-1].name in names)
-    return {column.name: column for column in (*implied, *declared)}
+"""These names have these kinds in every archive."""
 
 
 def blob_names(columns: Columns) -> list[str]:

@@ -20,8 +20,8 @@ from filmstrip import _core
 from filmstrip._archive import indexes, ipc
 from filmstrip._archive.checksums import ColumnChecksum
 from filmstrip._archive.files import File, LocalFile
-from filmstrip._archive.format import IMAGE_FIELDS, TileFormat, decode_metadata
-from filmstrip._archive.kinds import IMAGE, TILES, blob_names, columns_among
+from filmstrip._archive.format import IMAGE_FIELDS, TileFormat, assumed_columns, decode_metadata
+from filmstrip._archive.kinds import IMAGE, TILES, blob_names
 from filmstrip._errors import ArchiveError, DamagedImageError, Error
 
 _Value = TypeVar("_Value")
@@ -74,9 +74,12 @@ class Archive:
         if fingerprint not in (None, self.fingerprint):
             raise ArchiveError(f"{self.path} was replaced by another archive after it was opened")
 
-        self.columns = columns_among(self.contents.checksums, self.header.columns)
+        self.columns = {column.name: column for column in self.header.columns}
+        self._assumed = assumed_columns(self.header, self.contents)
+        for name, value in self._assumed.items():
+            self.schema = self.schema.append(pa.field(name, value.type))
         fields = (field for column in self.columns.values() for field in column.fields)
-        missing = {field.name for field in (*IMAGE_FIELDS, *fields)} - set(names)
+        missing = {field.name for field in (*IMAGE_FIELDS, *fields)} - set(self.schema.names)
         if missing or names != [*blob_names(self.columns), *self.contents.checksums]:
             raise self.damaged("its columns are not the ones that it was built with")
         if not 0 < self.contents.images <= self.contents.tiles <= self.size:
@@ -132,8 +135,9 @@ class Archive:
         """
         runs = [list(run) for on, run in itertools.groupby(self._places, names.__contains__) if on]
         checked = (name for name in names if name in self.contents.checksums)
+        assumed = {name: value for name, value in self._assumed.items() if name in names}
         with self.reading():
-            schema = pa.schema([self.schema.field(name) for run in runs for name in run])
+            schema = pa.schema(map(self.schema.field, itertools.chain(*runs, assumed)))
             checksums = {name: ColumnChecksum(schema.field(name).type) for name in checked}
             spans = [self._span(layout, run) for layout in self.layouts() for run in runs]
             pieces = zip(spans, self.file.read_all(spans), strict=True)
@@ -146,6 +150,8 @@ class Archive:
                     for run, (at, data) in zip(runs, pieces, strict=False)
                     for name in run
                 ]
+                rows = min(int(layout.nodes[0, 0]), len(self))
+                arrays += [pa.repeat(value, rows) for value in assumed.values()]
                 batch = pa.record_batch(arrays, schema=schema)
                 batch.validate(full=True)
                 for name, checksum in checksums.items():

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from filmstrip._archive.checksums import ColumnChecksum
 from filmstrip._archive.format import SEAL_KEY, Contents, Header, encode_metadata
-from filmstrip._archive.kinds import blob_names, columns_among
+from filmstrip._archive.kinds import blob_names
 from filmstrip._archive.seal import BLANK_SEAL, apply_seal
 from filmstrip._core import crc32c
 from filmstrip._errors import BuildError
@@ -35,7 +35,7 @@ def write_archive(
     the blob columns. The file is written at `scratch`, on the same file system, and takes the
     place of `path` only when it is whole.
     """
-    blobs = blob_names(columns_among(schema.names, header.columns))
+    blobs = blob_names({column.name: column for column in header.columns})
     small = [field for field in schema if field.name not in blobs]
     contents = _survey(small, rows)
     if not contents.images:

@@ -10,12 +10,12 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from filmstrip._archive.format import COMPUTED_COLUMNS, IMAGE_FIELDS
-from filmstrip._archive.kinds import IMAGE, IMPLIED, KINDS, MAP, Column
+from filmstrip._archive.kinds import IMAGE, KINDS, MAP, STANDARD, Column
 from filmstrip._builder.options import Options
 from filmstrip._errors import ArgumentError, BuildError
 
 _MASK_IDS_RECORDED = 300
-_OWN_FIELDS = (*IMAGE_FIELDS, *(field for column in IMPLIED.values() for field in column.fields))
+_OWN_FIELDS = (*IMAGE_FIELDS, *(field for column in STANDARD.values() for field in column.fields))
 _RESERVED = {"image", *COMPUTED_COLUMNS, *(field.name for field in _OWN_FIELDS)}
 
 
@@ -30,7 +30,7 @@ def further_columns(options: Options) -> list[Column]:
     for option, kind in (("image_columns", IMAGE), ("mask_columns", MAP)):
         for name in getattr(options, option) or ():
             if (name, kind) == ("mask", MAP):
-                columns.append(IMPLIED[name])
+                columns.append(STANDARD[name])
             elif stored_name(name) != name or (name in (*KINDS, "iscrowd") and name != "map"):
                 raise ArgumentError(f"{option} cannot hold {name!r}, which archives use themselves")
             else:

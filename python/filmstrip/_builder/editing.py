@@ -206,7 +206,7 @@ def _labels(
 
 def _small_columns(old: Archive, dropped: set[str], new: dict[str, pa.Array]) -> pa.RecordBatch:
     """All but the blobs, whole, so that rows can be taken in any order."""
-    names = [name for name in old.contents.checksums if name not in dropped]
+    names = [name for name in old.schema.names if name not in (*dropped, *blob_names(old.columns))]
     kept = pa.Table.from_batches(old.scan([name for name in names if name not in new]))
     lengths = ListLengths()
     lengths.see(added := pa.record_batch(new))

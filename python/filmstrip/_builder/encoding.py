@@ -18,7 +18,7 @@ from PIL import Image
 
 from filmstrip._archive import kinds, maps
 from filmstrip._archive.format import IMAGE_FIELDS
-from filmstrip._archive.kinds import IMPLIED, TILES, Column, Kind
+from filmstrip._archive.kinds import STANDARD, TILES, Column, Kind
 from filmstrip._builder.columns import stored_name, to_arrays
 from filmstrip._builder.geometry import Geometry
 from filmstrip._builder.items import Item, UnreadableError, byte_count, fetched, printable
@@ -100,7 +100,7 @@ def _row(sample: _Sample) -> dict[str, Any]:
     row["source_width"], row["source_height"] = picture.source_size
     for column in sample.settings.columns:
         row |= _named(column, ENCODERS[column.kind](sample, column.name))
-    return row | _named(IMPLIED[TILES], _tiles(picture.image, sample.encoder))
+    return row | _named(STANDARD[TILES], _tiles(picture.image, sample.encoder))
 
 
 def _named(column: Column, values: list[Any]) -> dict[str, Any]:
@@ -127,6 +127,8 @@ def _tiles(image: Image.Image, encoder: TileEncoder) -> list[Any]:
         list(map(crc32c, tiles)),
         *image.size,
         transposed,
+        kinds.Codec.H265,
+        1,
     ]
 
 

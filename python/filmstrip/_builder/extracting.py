@@ -84,11 +84,8 @@ def _picture(archive: Archive, row: int, column: str, format: str) -> bytes:
 
 
 def _further_files(archive: Archive, row: int, format: str) -> Iterator[tuple[str, bytes]]:
-    """Each with the ending of its name. Boxes come too if anything else of their objects does."""
-    newer = [column for column in archive.header.columns if column.kind.version > 1]
-    names = [column.name for column in newer]
-    names += ["boxes", "box_classes"] * any(column.kind.per_box for column in newer)
-    for name in names:
+    """Each with the ending of its name."""
+    for name in (name for name in archive.columns if name not in ("tiles", "mask", "crowds")):
         motion, start = archive.columns[name].kind.motion, f".{_safe(name)}"
         if motion is Motion.PIXELS:
             yield start + _FORMATS[format][0], _picture(archive, row, name, format)

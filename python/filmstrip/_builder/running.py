@@ -17,13 +17,13 @@ from typing import Any
 import loky
 import pyarrow as pa
 
-from filmstrip._archive.kinds import IMAGE, IMPLIED, Column
+from filmstrip._archive.kinds import IMAGE, STANDARD, TILES, Column
 from filmstrip._builder.columns import ListLengths, conform, unify
 from filmstrip._builder.encoding import encode_job
 from filmstrip._builder.items import Label, printable, unreadable
 from filmstrip._builder.jobs import Chunk, Job, JobSettings
 from filmstrip._builder.notes import Notes
-from filmstrip._builder.pixels.depth import check_brightness
+from filmstrip._builder.pixels.rasters import check_brightness
 from filmstrip._builder.progress import Meter
 from filmstrip._builder.staging import Staging
 from filmstrip._builder.summary import SpotCheck
@@ -125,13 +125,13 @@ class Collector:
     @property
     def declared_columns(self) -> tuple[Column, ...]:
         """The columns that the header lists. A further image's form is its scale."""
-        return tuple(
+        others = (
             replace(column, scale=Fraction(self._forms[name][0]))
             if column.kind is IMAGE
             else column
             for name, column in self._columns.items()
-            if name not in IMPLIED
         )
+        return STANDARD[TILES], *others
 
     @property
     def schema(self) -> pa.Schema:

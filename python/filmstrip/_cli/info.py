@@ -42,7 +42,7 @@ def _facts(path: Path) -> dict[str, Any]:
 
     return {
         "path": str(archive.path),
-        "format_version": header.version,
+        "format_version": archive.contents.version,
         "images": len(archive),
         "unlabelled": int((labels < 0).sum()),
         "bytes": archive.size,

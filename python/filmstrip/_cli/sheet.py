@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from filmstrip import DataLoader, Dataset, recipes
 from filmstrip._archive import Archive
-from filmstrip._archive.kinds import TILES, Motion
+from filmstrip._archive.kinds import STANDARD, TILES, Motion
 from filmstrip._errors import ArgumentError
 from filmstrip.transforms._arguments import IGNORE
 
@@ -80,6 +80,8 @@ def _pictures(view: View, archive: Archive) -> Iterator[Image.Image]:
     """The image under its annotations, and then each further image and map."""
     yield _picture(view, archive.header.settings.get("box_classes", ()))
     for column in archive.header.columns:
+        if column.name in STANDARD:
+            continue
         if column.kind.motion is Motion.PIXELS:
             yield _picture({"image": view[column.name]}, ())
         elif column.kind.motion is Motion.GRID:

@@ -12,7 +12,7 @@ from PIL import Image
 
 from filmstrip._archive.maps import PackedMasks
 from filmstrip._builder.items import NO_LABEL, Boxes, Content, Fetch, Item, Missing, UnreadableError
-from filmstrip._builder.pixels.arrays import copy_pixels
+from filmstrip._builder.pixels.rasters import copy_pixels
 from filmstrip._builder.sources.names import is_image_name
 
 OWN_COLUMNS = ("mask", "boxes", "box_classes")

@@ -1,1 +1,1 @@
-"""From an image file to 8-bit RGB. formats.py decodes, and pictures.py does the rest."""
+"""From an image to its tiles: files.py decodes, pictures.py makes RGB, and tiles.py codes it."""

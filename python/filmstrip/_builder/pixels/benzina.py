@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from filmstrip._builder.items import UnreadableError
-from filmstrip._builder.pixels.limits import check_pixels
+from filmstrip._builder.pixels.guards import check_pixels
 from filmstrip._builder.pixels.mp4 import INPUT_TRACK, read_sample, read_tracks
 
 _TO_RGB = (

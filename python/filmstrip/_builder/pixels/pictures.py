@@ -9,9 +9,9 @@ from PIL import Image
 from filmstrip._builder.items import Content, Raster
 from filmstrip._builder.notes import Note, Notes
 from filmstrip._builder.options import Options
-from filmstrip._builder.pixels.depth import to_eight_bits
-from filmstrip._builder.pixels.formats import decode
-from filmstrip._builder.pixels.libraries import decoding
+from filmstrip._builder.pixels.files import decode
+from filmstrip._builder.pixels.guards import decoding
+from filmstrip._builder.pixels.rasters import to_eight_bits
 
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,

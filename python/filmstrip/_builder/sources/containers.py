@@ -17,7 +17,7 @@ from typing import Any
 
 from filmstrip._builder.items import Missing, Span, UnreadableError
 from filmstrip._builder.notes import Notes
-from filmstrip._builder.pixels.limits import HEAD_BYTES, LARGE_FILE_BYTES, check_file_size
+from filmstrip._builder.pixels.guards import HEAD_BYTES, LARGE_FILE_BYTES, check_file_size
 from filmstrip._builder.sources.names import (
     SIDECAR_SUFFIXES,
     is_image_name,

@@ -13,7 +13,7 @@ from PIL import Image
 from filmstrip._builder.annotations.samples import with_own_annotations
 from filmstrip._builder.items import Content, Item, Missing, Source, whole_file
 from filmstrip._builder.notes import Notes
-from filmstrip._builder.pixels.arrays import copy_pixels
+from filmstrip._builder.pixels.rasters import copy_pixels
 from filmstrip._builder.sources.records import SourceOptions, labelled_item
 from filmstrip._errors import ArgumentError
 

@@ -22,15 +22,15 @@ from filmstrip._builder.items import (
     byte_count,
 )
 from filmstrip._builder.notes import Note, Notes
-from filmstrip._builder.pixels.avif import clean_aperture
 from filmstrip._builder.pixels.benzina import decode_sample
-from filmstrip._builder.pixels.limits import (
+from filmstrip._builder.pixels.guards import (
     HEAD_BYTES,
     LARGE_FILE_BYTES,
     check_file_size,
     check_pixels,
 )
-from filmstrip._builder.pixels.tiff import TIFF_STARTS, read_tiff
+from filmstrip._builder.pixels.mp4 import clean_aperture
+from filmstrip._builder.pixels.rasters import TIFF_STARTS, read_tiff
 
 # PIL knows more formats, and hands some of them to other programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF", "PPM", "JPEG2000")
