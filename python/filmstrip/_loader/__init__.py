@@ -1,23 +1,24 @@
 """From a dataset to batches on a device.
 
+An `Order` says which samples a batch has, a `Program` how their images are made, and an `Engine`
+where. A `Batch` is one under way, and the pass's `Route` holds the functions that it goes through.
+
 Each entry imports only from the entries below it, and tests/loader/test_structure.py checks that.
 
-    prefetcher        `Prefetcher`
-    loader            `DataLoader`
-    accelerate_guard  stops Accelerate from replacing a loader by one that gives wrong batches
-    iterator          one pass: delivers the batches and counts them
-    batches           from indices to a finished batch, by the pass's `Route`
-    options           the loader's arguments, checked and frozen
-    order             which samples come next, with which random draws, and where to resume
-    buckets           `BucketSampler`
-    shares            one rank's part of any sampler, as Accelerate deals it out
-    sampler           `Sampler`
-    blocks            which of a dataset's samples are neighbours in an archive
-    catalog           finds the archive and row behind an index of a Subset or ConcatDataset
-    dataset           `Dataset`
-    layout            which columns an item has, and whether it is a tuple or a dict
-    windows           the windowed shuffle, for streaming
-    render            one request to the core: its images, its plan and its columns
-    device            where decoding and warping run, and the transfer to the training loop
-    concurrency       torch's thread pools, the global random generators, Ctrl-C and exit
+    prefetcher  `Prefetcher`
+    loader      `DataLoader`
+    iterator    one pass: keeps the next batches under way, delivers them and counts them
+    workers     torch's worker processes, for the user's own code
+    route       chooses, once for each pass, how batches are made, assembled and finished
+    assemble    from rendered pixels to the user's batch; it calls all of the user's code
+    options     the loader's arguments, checked and frozen
+    benzina     the program that `shape` and `filmstrip.operations` make
+    order       which samples come next: the samplers, the epoch and the saved state
+    catalog     finds the archive and row behind an index of a Subset, ConcatDataset or wrapper
+    dataset     `Dataset`
+    streaming   the windowed shuffle, and fetching blocks before their batches are due
+    batch       one batch's way through the core: plan, push and pull
+    columns     which columns an item has, and their stored values
+    device      where decoding and warping run, and the transfer to the training loop
+    threads     what threads share: Ctrl-C, the global random generators and torch's thread pools
 """

@@ -1,11 +1,11 @@
-"""Sees through `Subset` and `ConcatDataset` to the archives and rows that indices stand for."""
+"""`Catalog`: sees through Subset, ConcatDataset and wrappers, to archives and their rows."""
 
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
-from itertools import chain
+from collections.abc import Callable, Iterator, Sized
+from functools import cached_property, partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,18 +15,145 @@ from torch.utils.data import Dataset as TorchDataset
 
 from filmstrip._archive import Archive
 from filmstrip._errors import ArgumentError
+from filmstrip._loader.columns import Columns, Images, Integers
 from filmstrip._loader.dataset import Dataset, checked_indices
-from filmstrip._loader.render.images import Images, Integers
+from filmstrip._loader.streaming.windows import Placement
 
-Resolver = Callable[[Integers], Integers]
-"""Gives four rows, with a column for each index: part, archive, row and "index" column."""
+_Rows = range | Integers
+"""Each sample's row, counted through the archives of all the catalog's datasets."""
 
+_KNOWN = (Dataset, Subset, ConcatDataset)
+_WRAPPER_DEPTH = 4
 _CHUNK = 2**18
 
 
-def _kind(dataset: object) -> type | None:
+class Catalog:
+    """Any dataset, flattened. Making one is cheap: a Subset's indices are read at first use.
+
+    A wrapper is a dataset whose own `__getitem__` must run for each sample. Which image one of its
+    indices stands for is a guess, which may only steer what is fetched early.
+
+    Attributes:
+        datasets: the filmstrip datasets in it, as far as a look at a wrapper's attributes finds.
+        archives: theirs, each once. If `copy` is given, it is read in place of its original.
+        listed: those of the archives that were found only in a wrapper's lists and dicts.
+        wrapper: the name of the first wrapper's class, if there is one.
+        foreign: the same, among the wrappers that are no subclass of `Dataset`.
+    """
+
+    def __init__(self, dataset: Any, copy: Archive | None = None) -> None:
+        self.dataset, self._copy = dataset, copy
+        self.datasets: list[Dataset] = []
+        self.archives: list[Archive] = []
+        self.listed: set[Archive] = set()
+        self.wrapper: str | None = None
+        self.foreign: str | None = None
+        self._sources: dict[str, int] = {}  # by fingerprint, an archive's place in `archives`
+        self._numeric: dict[str, bool] = {}
+        # For each archive of each dataset: its first row and its place, then the dataset's.
+        self._spans: list[tuple[int, int, int, int]] = []
+        self._end = 0
+        self._find_rows = self._walk(dataset, _WRAPPER_DEPTH, listed=False)
+        self._table = np.array(self._spans, np.int64).reshape(-1, 4).T.copy()
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+    @cached_property
+    def columns(self) -> Columns:
+        """The columns of the items. A wrapper is likely to keep those of its first dataset."""
+        if not self.wrapper and not self._columns_agree:
+            first = self.datasets[0]
+            other = next(each for each in self.datasets if each._columns() != first._columns())
+            raise ArgumentError(
+                "the parts of a ConcatDataset need the same columns, not "
+                f"{first.columns} and {other.columns}"
+            )
+        return self.datasets[0]._columns() if self.datasets else Columns()
+
+    @property
+    def can_locate(self) -> bool:
+        """Whether `find` works. Only a wrapper can join parts that have different columns."""
+        return self._find_rows is not None and self._columns_agree
+
+    @cached_property
+    def rows(self) -> _Rows:
+        assert self._find_rows is not None
+        return self._find_rows()
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of which image each index stands for. Saved states hold it."""
+        digest = hashlib.sha256()
+        for start in range(0, len(self.rows), _CHUNK):
+            images = self.images(np.arange(start, min(start + _CHUNK, len(self.rows))))
+            digest.update((images.sources << 48 | images.rows).astype("<i8").tobytes())
+        return digest.hexdigest()
+
+    def find(self, indices: ArrayLike) -> tuple[Integers, Images]:
+        """Each index's place in `datasets`, and the images."""
+        rows = _take(self.rows, indices)
+        spans = np.searchsorted(self._table[0], rows, side="right") - 1
+        starts, sources, dataset_starts, datasets = self._table[:, spans]
+        images = Images(self.archives, sources, rows - starts, rows - dataset_starts, self._numeric)
+        return datasets, images
+
+    def images(self, indices: ArrayLike) -> Images:
+        return self.find(indices)[1]
+
+    def placement(self) -> Placement:
+        """Where the samples are stored. What cannot be located counts as one whole archive."""
+        if not self.can_locate:
+            return [len(self)]
+        if not isinstance(self.rows, range):
+            return self.images(np.arange(len(self.rows)))
+        return [len(self.archives[source]) for at, source, *_ in self._spans if at in self.rows]
+
+    @cached_property
+    def _columns_agree(self) -> bool:
+        return all(a == b for a, b in pairwise(each._columns() for each in self.datasets))
+
+    def _walk(self, dataset: Any, depth: int, listed: bool) -> Callable[[], _Rows] | None:
+        """Notes what a dataset holds. Gives a function for its rows, if they can be told."""
+        kind = _acts_as(dataset)
+        if kind is Subset:
+            inner = self._walk(dataset.dataset, depth, listed)
+            return inner and partial(_subset_rows, inner, dataset)
+        if kind is ConcatDataset:
+            parts = [self._walk(part, depth, listed) for part in dataset.datasets]
+            return partial(_joined_rows, parts, dataset) if all(parts) else None
+        if kind is None:
+            self.wrapper = self.wrapper or type(dataset).__name__
+        if isinstance(dataset, Dataset):
+            return partial(_own_rows, self._add(dataset, listed), dataset._chosen)
+        self.foreign = self.foreign or type(dataset).__name__
+        guess = None
+        for held, in_list in _held_by(dataset) if depth else ():
+            rows = self._walk(held, depth - 1, listed or in_list)
+            if not guess and not in_list and _has_same_length(held, dataset):
+                guess = rows
+        return guess
+
+    def _add(self, dataset: Dataset, listed: bool) -> range:
+        """Gives the rows that the dataset's archives get."""
+        first = self._end
+        for archive in dataset._archives:
+            source = self._sources.setdefault(archive.fingerprint, len(self.archives))
+            if source == len(self.archives):
+                copied = self._copy is not None and self._copy.fingerprint == archive.fingerprint
+                self.archives.append(self._copy if self._copy and copied else archive)
+                self.listed.add(self.archives[source])
+            if not listed:
+                self.listed.discard(self.archives[source])
+            self._spans.append((self._end, source, first, len(self.datasets)))
+            self._end += len(archive)
+        self.datasets.append(dataset)
+        return range(first, self._end)
+
+
+def _acts_as(dataset: object) -> type | None:
     """The known class that a dataset acts as; None if code of the user's would be bypassed."""
-    for known in (Dataset, Subset, ConcatDataset):
+    for known in _KNOWN:
         if isinstance(dataset, known):
             methods = ("__getitem__", "__getitems__")
             same = all(getattr(type(dataset), m, None) is getattr(known, m, None) for m in methods)
@@ -34,153 +161,38 @@ def _kind(dataset: object) -> type | None:
     return None
 
 
-def leaves(dataset: Any) -> Iterator[Any]:
-    """The datasets inside any nest of `Subset` and `ConcatDataset`."""
-    if _kind(dataset) is Subset:
-        yield from leaves(dataset.dataset)
-    elif _kind(dataset) is ConcatDataset:
-        for part in dataset.datasets:
-            yield from leaves(part)
-    else:
-        yield dataset
+def _held_by(wrapper: object) -> Iterator[tuple[Any, bool]]:
+    """What may be a dataset among a wrapper's attributes, and whether it is in a list or dict."""
+    for value in getattr(wrapper, "__dict__", {}).values():
+        if isinstance(value, list | tuple | dict):
+            entries = value.values() if isinstance(value, dict) else value
+            if isinstance(next(iter(entries), None), TorchDataset):  # the first stands for all
+                yield from ((each, True) for each in entries)
+        elif hasattr(value, "__getitem__") and hasattr(value, "__dict__"):
+            yield value, False
 
 
-def find_wrapper(dataset: Any) -> str | None:
-    """The name of the first class whose own `__getitem__` must run for each sample."""
-    return next((type(leaf).__name__ for leaf in leaves(dataset) if not _kind(leaf)), None)
+def _has_same_length(held: Any, wrapper: object) -> bool:
+    return isinstance(held, _KNOWN) and isinstance(wrapper, Sized) and len(held) == len(wrapper)  # type: ignore[arg-type]
 
 
-def archives_within(dataset: Any, depth: int = 4, in_lists: bool = False) -> Iterator[Archive]:
-    """A dataset's archives, as far as a look at a wrapper's attributes finds them.
-
-    Saved states name those that are found without `in_lists`.
-    """
-    for leaf in leaves(dataset):
-        if isinstance(leaf, Dataset):
-            yield from leaf._archives
-        elif depth:
-            values = getattr(leaf, "__dict__", {}).values()
-            for value in chain.from_iterable(map(_listed, values)) if in_lists else values:
-                if hasattr(value, "__getitem__") and hasattr(value, "__dict__"):
-                    yield from archives_within(value, depth - 1, in_lists)
+def _take(rows: _Rows, indices: ArrayLike) -> Integers:
+    checked = checked_indices(indices, len(rows))
+    return checked + rows.start if isinstance(rows, range) else rows[checked]
 
 
-def _listed(value: Any) -> Iterable[Any]:
-    """What a list, tuple or dict of datasets holds. Its first entry shows if it is one."""
-    if not isinstance(value, list | tuple | dict):
-        return [value]
-    entries = value.values() if isinstance(value, dict) else value
-    return entries if isinstance(next(iter(entries), None), TorchDataset) else ()
+def _own_rows(rows: range, chosen: Integers | None) -> _Rows:
+    return rows if chosen is None else chosen + rows.start
 
 
-def unwrapped(dataset: Any) -> Any:
-    """A dataset without wrappers that probably has the same images at the same indices, or None.
-
-    It is a guess, so it may only steer what is fetched early.
-    """
-    if not find_wrapper(dataset):
-        return dataset
-    if _kind(dataset) is Subset:
-        inner = unwrapped(dataset.dataset)
-        return inner and Subset(inner, dataset.indices)
-    if _kind(dataset) is ConcatDataset:
-        parts = list(map(unwrapped, dataset.datasets))
-        return _if_alike(ConcatDataset(parts)) if all(parts) else None
-    if isinstance(dataset, Dataset):
-        held: list[Any] = [Dataset.__new__(Dataset)]
-        vars(held[0]).update(vars(dataset))
-    else:
-        values = getattr(dataset, "__dict__", {}).values()
-        held = [each for each in values if isinstance(each, Dataset | Subset | ConcatDataset)]
-    found = (inner for inner in map(unwrapped, held) if inner and len(inner) == len(dataset))
-    return _if_alike(next(found, None))
+def _subset_rows(inner: Callable[[], _Rows], subset: Any) -> _Rows:
+    return _take(inner(), subset.indices)
 
 
-def _if_alike(dataset: Any) -> Any:
-    """Only a wrapper can join parts that have different columns."""
-    layouts = [leaf._layout for leaf in leaves(dataset)] if dataset else []
-    return dataset if all(each == layouts[0] for each in layouts) else None
-
-
-class Catalog:
-    """A dataset without wrappers, flattened.
-
-    Attributes:
-        parts: the filmstrip datasets in it.
-        archives: theirs, each once. If `copy` is given, it is read in place of its original.
-    """
-
-    def __init__(self, dataset: Any, copy: Archive | None = None) -> None:
-        self.parts: list[Dataset] = []
-        self.archives: list[Archive] = []
-        self._dataset = dataset
-        self._copy = copy
-        self._sources: dict[str, int] = {}
-        self._numeric: dict[str, bool] = {}
-        self._length = len(dataset)
-        self._resolve = self._resolver(dataset)
-        self.layout = self.parts[0]._layout
-        for part in self.parts:
-            if part._layout != self.layout:
-                raise ArgumentError(
-                    "the parts of a ConcatDataset need the same columns, not "
-                    f"{self.parts[0].columns} and {part.columns}"
-                )
-
-    def __len__(self) -> int:
-        return self._length
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Catalog, (self._dataset, self._copy)
-
-    @cached_property
-    def digest(self) -> str:
-        """A hash of which image each index stands for. Saved states hold it."""
-        digest = hashlib.sha256()
-        for start in range(0, len(self), _CHUNK):
-            _, sources, rows, _ = self._resolve(np.arange(start, min(start + _CHUNK, len(self))))
-            digest.update((sources << 48 | rows).astype("<i8").tobytes())
-        return digest.hexdigest()
-
-    def find(self, indices: ArrayLike) -> tuple[Integers, Images]:
-        """Each index's place in `parts`, and the images."""
-        parts, sources, rows, stored = self._resolve(checked_indices(indices, len(self)))
-        return parts, Images(self.archives, sources, rows, stored, self._numeric)
-
-    def _source(self, archive: Archive) -> int:
-        if archive.fingerprint not in self._sources:
-            self._sources[archive.fingerprint] = len(self.archives)
-            copied = self._copy and self._copy.fingerprint == archive.fingerprint
-            self.archives.append(self._copy if self._copy and copied else archive)
-        return self._sources[archive.fingerprint]
-
-    def _resolver(self, dataset: Any) -> Resolver:
-        if _kind(dataset) is Subset:
-            inner = self._resolver(dataset.dataset)
-            chosen = checked_indices(dataset.indices, len(dataset.dataset))
-            return lambda indices: inner(chosen[indices])
-        if _kind(dataset) is ConcatDataset:
-            resolvers = [self._resolver(part) for part in dataset.datasets]
-            return _concatenated(resolvers, np.array([0, *dataset.cumulative_sizes]))
-        part = len(self.parts)
-        self.parts.append(dataset)
-        sources = np.array([self._source(archive) for archive in dataset._archives])
-
-        def resolve(indices: Integers) -> Integers:
-            images = dataset._images(indices)
-            parts = np.full(len(indices), part)
-            return np.array([parts, sources[images.sources], images.rows, images.indices])
-
-        return resolve
-
-
-def _concatenated(resolvers: list[Resolver], starts: Integers) -> Resolver:
-    def resolve(indices: Integers) -> Integers:
-        members = np.searchsorted(starts, indices, side="right") - 1
-        found = np.empty((4, len(indices)), np.int64)
-        for member in set(members.tolist()):
-            at = members == member
-            found[:, at] = resolvers[member](indices[at] - starts[member])
-        return found
-
-    return resolve
+def _joined_rows(parts: list[Any], joined: Any) -> _Rows:
+    lengths = np.diff([0, *joined.cumulative_sizes])
+    rows = [part()[:length] for part, length in zip(parts, lengths, strict=True)]
+    ranges = [each for each in rows if isinstance(each, range)]
+    if len(ranges) == len(rows) and all(a.stop == b.start for a, b in pairwise(ranges)):
+        return range(ranges[0].start, ranges[-1].stop)
+    return np.concatenate([np.arange(r.start, r.stop) if isinstance(r, range) else r for r in rows])

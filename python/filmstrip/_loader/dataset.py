@@ -4,13 +4,10 @@ from __future__ import annotations
 
 import copy
 import inspect
-import math
-import mmap
 import os
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextvars import ContextVar
-from functools import cached_property
+from functools import cached_property, partial
 from types import FunctionType
 from typing import Any, NoReturn, Self, SupportsIndex, cast
 
@@ -20,32 +17,22 @@ import torch.utils.data
 from numpy.typing import ArrayLike
 
 from filmstrip._archive import Archive
-from filmstrip._archive.format import COMPUTED_COLUMNS
-from filmstrip._archive.kinds import bookkeeping
 from filmstrip._archive.locate import Location, locate
-from filmstrip._archive.remote.streaming import open_streamed
 from filmstrip._background import in_parallel
-from filmstrip._errors import ArchiveError, ArgumentError, check_bytes, warn
-from filmstrip._loader.concurrency import generators
-from filmstrip._loader.concurrency.entry import entry_point
-from filmstrip._loader.layout import Columns, Layout
-from filmstrip._loader.render.cast import Cast
-from filmstrip._loader.render.columns import Moving, columns_of
-from filmstrip._loader.render.images import Images, Integers
-from filmstrip._loader.render.request import Renderer
-from filmstrip._loader.windows import Windows, fitting_window
+from filmstrip._draws import global_draws
+from filmstrip._errors import ArchiveError, ArgumentError, WarnOnce
+from filmstrip._loader import threads
+from filmstrip._loader.batch import Batch, Cast, Group, Order, allocate
+from filmstrip._loader.columns import TARGET, Columns, Images, Integers
+from filmstrip._loader.streaming.windows import open_for_streaming
+from filmstrip._loader.threads import entry_point
 from filmstrip._native import threadless_pipeline
-from filmstrip.transforms._base import global_draws
-from filmstrip.transforms._program import Program, translated
+from filmstrip._program import Program, compile_transform
 
 _LISTS = ("targets", "samples")  # an entry for each image, made at first use
-_MIN_STREAM_BYTES = 100_000
 
-# Shared with forked workers, which are new every epoch, so that only the first of them warns.
-_warned_of_stock_loader = mmap.mmap(-1, 1)
+_warn_once = WarnOnce(across_forks=True)  # torch's workers are new in every epoch
 in_own_worker = threading.Event()  # set in the worker processes of filmstrip.DataLoader
-# The loader's option of that name. It must reach through a `__getitem__` of the user's.
-namesakes_only = ContextVar("namesakes_only", default=False)
 
 
 class Dataset(torch.utils.data.Dataset[Any]):
@@ -62,7 +49,13 @@ class Dataset(torch.utils.data.Dataset[Any]):
             names, in which "image" names the image, items and batches are dicts.
         stream: a budget on the local disk, such as "200GB". Archives are then read from their
             server as they are needed. Without it, each is first copied whole.
+
+    Attributes:
+        classes, class_to_idx: the names of the labels, as in `ImageFolder`.
+        root, filename: the first archive's path.
     """
+
+    __module__ = "filmstrip"
 
     @entry_point
     def __init__(
@@ -70,28 +63,32 @@ class Dataset(torch.utils.data.Dataset[Any]):
         path: Location | Iterable[Location],
         transform: Callable[..., Any] | None = None,
         target_transform: Callable[[Any], Any] | None = None,
-        columns: Columns = ("label",),
+        columns: Sequence[str] | Mapping[Any, str] = ("label",),
         stream: int | str | None = None,
     ) -> None:
-        self._archives = _open_archives(path, stream)
+        if stream is None:
+            self._archives = [Archive(each) for each in locate(path)]
+        else:
+            self._archives = open_for_streaming(path, stream)
         self._starts = np.cumsum([0, *map(len, self._archives)])
         self._chosen: Integers | None = None
-        self._compiled: tuple[object, str, Program] | None = None
+        self._compiled: Program | None = None
         self.transform = transform
         self.target_transform = target_transform
         columns = (columns,) if isinstance(columns, str) else columns
         self.columns = dict(columns) if isinstance(columns, Mapping) else tuple(columns)
-        names, moving = self._layout.columns, self._layout.moving
+        wanted = self._columns()
 
         first = self._archives[0]
         self.filename = self.root = str(first.path)
         self.classes = list(first.header.classes)
         self.class_to_idx = {name: number for number, name in enumerate(self.classes)}
         for archive in self._archives:
-            _check_columns(archive, names)
-            if Moving.of(names, archive) != moving:
+            wanted.check_stored(archive)
+            if Columns.of(self.columns, archive) != wanted:
                 raise ArchiveError(
-                    f"{archive.path} and {first.path} differ in the kinds or scales of {names}"
+                    f"{archive.path} and {first.path} differ in the kinds or scales of "
+                    f"{wanted.names}"
                 )
             classes = archive.header.classes
             if classes is not first.header.classes and classes != first.header.classes:
@@ -99,13 +96,13 @@ class Dataset(torch.utils.data.Dataset[Any]):
                     f"{archive.path} and {first.path} have different classes, so their labels "
                     "would clash: build them with --classes-from, or `filmstrip merge` them"
                 )
-        if target_transform is not None and not (callable(target_transform) and names):
+        if target_transform is not None and not (callable(target_transform) and wanted.names):
             raise ArgumentError(
                 f"target_transform must be a function of the first column, not "
                 f"{target_transform!r} with columns={self.columns}"
             )
-        self._program()
-        generators.makers.add(threading.current_thread())
+        self._group()
+        threads.creators.add(threading.current_thread())
 
     def __len__(self) -> int:
         return int(self._starts[-1]) if self._chosen is None else len(self._chosen)
@@ -116,20 +113,15 @@ class Dataset(torch.utils.data.Dataset[Any]):
             raise ArgumentError(f"a dataset takes one index, not {index}: use subset(range(...))")
         _warn_in_stock_worker()
         image = self._images(checked_indices([_on_host(index)], len(self)))
-        archive = image.archive_of(0)
-        image = Images([archive], np.zeros(1, np.int64), image.rows, image.indices)
-        layout = self._layout
-        renderer = Renderer(self._program(), layout.columns, layout.moving)
-        (request,) = renderer.requests(image, np.zeros(1, np.int64), global_draws(), Cast())
-        pixels = [torch.empty(s.stored_shape, dtype=s.dtype, device="cpu") for s in request.specs]
-        request.push(threadless_pipeline(archive), pixels)
-        for error in request.pull(math.inf).values():
-            raise error
-        request.finish()
-        item = request.item(0, per_sample=True)
+        group, first = self._group(), np.zeros(1, np.int64)
+        plan = partial(group.plan, image, first, global_draws(), Cast())
+        batch = Batch(Order(0, [index], first.view(np.uint64)), lambda order: plan())
+        batch.push(threadless_pipeline(image.archive_of(0)), allocate)
+        batch.pull()
+        values = batch.requests[0].sample(0, finished=True)
         if self.target_transform is not None:
-            item[1] = self.target_transform(item[1])
-        return layout.arrange(item)
+            values[TARGET] = self.target_transform(values[group.columns.names[0]])
+        return group.columns.arrange(values)
 
     @cached_property
     def targets(self) -> list[int]:
@@ -166,7 +158,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
         """An independent dataset of the same images, with another transform."""
         view = copy.copy(self)
         view.transform = transform
-        view._program()
+        view._group()
         return view
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -175,7 +167,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
         super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
-        """The lists are large, and can be made again unless a subclass may have changed them."""
+        """Leaves out the lists, which are large and can be made again, unless a subclass uses them."""
         dropped = [name for name in _LISTS if not _subclass_reads(type(self), name)]
         state = {name: value for name, value in vars(self).items() if name not in dropped}
         return state | {"_compiled": None}
@@ -184,9 +176,8 @@ class Dataset(torch.utils.data.Dataset[Any]):
         where = self.root if len(self._archives) == 1 else f"{len(self._archives)} archives"
         return f"{type(self).__name__}({where}: {len(self)} images, {len(self.classes)} classes)"
 
-    @property
-    def _layout(self) -> Layout:
-        return Layout.of(self.columns, self._archives[0])
+    def _columns(self) -> Columns:
+        return Columns.of(self.columns, self._archives[0])
 
     def _guarded(self, name: str, entries: list[Any]) -> list[Any]:
         return entries if _subclass_reads(type(self), name) else _ReadOnlyList(name, entries)
@@ -197,24 +188,16 @@ class Dataset(torch.utils.data.Dataset[Any]):
         sources = np.searchsorted(self._starts, indices, side="right") - 1
         return Images(self._archives, sources, indices - self._starts[sources], indices)
 
-    def _program(self) -> Program:
-        """The transform, compiled again if it was replaced or edited."""
-        transform, how = self.transform, (list(self._layout.moving.targets), namesakes_only.get())
-        text = repr((translated(transform, *how), how))
-        if not self._compiled or self._compiled[0] is not transform or self._compiled[1] != text:
-            self._compiled = (transform, text, Program(transform, *how))
-        return self._compiled[2]
-
-
-def _open_archives(path: Location | Iterable[Location], stream: int | str | None) -> list[Archive]:
-    if stream is None:
-        return [Archive(each) for each in locate(path)]
-    if (budget := check_bytes("stream", stream)) < _MIN_STREAM_BYTES:
-        raise ArgumentError(f"stream is a budget on the disk of at least 100kB, not {stream!r}")
-    archives = open_streamed(path, budget)
-    window = min(fitting_window(archives) or 1, sum(map(len, archives)))
-    archives[0].stream.block_rows = Windows.of(window, 1).block_rows
-    return list(archives)
+    def _group(self) -> Group:
+        """How the samples are made. The transform is compiled again if it was replaced or edited."""
+        columns = self._columns()
+        self._compiled = compile_transform(
+            self.transform,
+            columns.moving,
+            homography="homography" in columns.names,
+            previous=self._compiled,
+        )
+        return Group(self._compiled, columns, self.target_transform)
 
 
 def _subclass_reads(kind: type[Dataset], name: str) -> bool:
@@ -239,7 +222,7 @@ def _refuse_edit(name: str) -> NoReturn:
 
 
 class _ReadOnlyList(list[Any]):
-    """Its copies and pickles are plain lists."""
+    """A list that refuses edits. Its copies and pickles are plain lists."""
 
     def __init__(self, name: str, entries: list[Any]) -> None:
         super().__init__(entries)
@@ -272,19 +255,10 @@ def checked_indices(indices: Any, length: int) -> Integers:
     return array % length if low < 0 else array
 
 
-def _check_columns(archive: Archive, columns: Sequence[str]) -> None:
-    stored = (name for name in archive.schema.names if name not in bookkeeping(archive.columns))
-    known = dict.fromkeys([*stored, *columns_of(archive), *COMPUTED_COLUMNS])
-    for name in columns:
-        if name not in known:
-            raise ArgumentError(f"{archive.path} has no column {name!r}, only: {', '.join(known)}")
-
-
 def _warn_in_stock_worker() -> None:
     worker = torch.utils.data.get_worker_info()
-    if worker and worker.id == 0 and not _warned_of_stock_loader[0] and not in_own_worker.is_set():
-        _warned_of_stock_loader[0] = 1
-        warn(
+    if worker and worker.id == 0 and not in_own_worker.is_set():
+        _warn_once(
             "torch's DataLoader decodes this dataset an image at a time, which is the slow way: "
             "filmstrip.DataLoader takes the same keyword arguments"
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -15,27 +16,21 @@ import torch.utils.data
 from torch.utils.data import default_collate
 
 from filmstrip._archive.locate import Location
-from filmstrip._errors import ArgumentError, check_integer, warn
-from filmstrip._loader.accelerate_guard import WatchedAttribute
-from filmstrip._loader.batches.advice import Warnings
-from filmstrip._loader.batches.assemble import Batch
-from filmstrip._loader.batches.collate import split
-from filmstrip._loader.batches.feed import Feed
-from filmstrip._loader.batches.resources import Resources
-from filmstrip._loader.batches.route import Route, choose_route, compile_renderers
-from filmstrip._loader.buckets import BucketSampler
-from filmstrip._loader.catalog import Catalog, find_wrapper
-from filmstrip._loader.concurrency import generators
-from filmstrip._loader.concurrency.entry import entry_point
+from filmstrip._errors import ArgumentError, WarnOnce, check_integer, warn
+from filmstrip._loader.batch import Batch
+from filmstrip._loader.benzina import SHAPE_REMINDER
+from filmstrip._loader.catalog import Catalog
 from filmstrip._loader.device.engine import Backend
 from filmstrip._loader.device.transfer import DeviceLike
-from filmstrip._loader.iterator import BatchIterator, Stats
+from filmstrip._loader.iterator import BatchIterator, Feed, Resources, Stats
 from filmstrip._loader.options import check_dataset, open_copy, read_options
-from filmstrip._loader.order import checkpoint
-from filmstrip._loader.order.sampler_chain import SamplerChain
+from filmstrip._loader.order import state
+from filmstrip._loader.order.buckets import BucketSampler
+from filmstrip._loader.order.chain import SamplerChain
+from filmstrip._loader.order.samplers import SEED_RANGE, Shuffle
 from filmstrip._loader.order.schedule import Schedule
-from filmstrip._loader.render.benzina import SHAPE_REMINDER
-from filmstrip._loader.sampler import SEED_RANGE, Shuffle
+from filmstrip._loader.route import Pixels, Route, compile_groups
+from filmstrip._loader.threads import creators, entry_point
 
 _CORE_COUNTERS = (
     "tiles",
@@ -46,6 +41,45 @@ _CORE_COUNTERS = (
     "decode_seconds",
     "warp_seconds",
 )
+_LOST_IN_ACCELERATE = ("shape", "batch_transform", "dtype", "worker_init_args", "worker_init_kwargs")
+
+
+class _WatchedAttribute:
+    """An ordinary attribute, but for the check that it makes when Accelerate reads it.
+
+    `prepare` copies a few attributes into a loader of torch's, and calls nothing on the way, so
+    there is no other place to object. The value stays in `vars`, where Lightning looks for it.
+    """
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, loader: Any, owner: type) -> Any:
+        if loader is None:
+            return self
+        if sys._getframe(1).f_globals.get("__name__") == "accelerate.data_loader":
+            _object_to_accelerate(loader)
+        return vars(loader)[self._name]
+
+    def __set__(self, loader: Any, value: Any) -> None:
+        vars(loader)[self._name] = value
+
+
+def _object_to_accelerate(loader: Any) -> None:
+    """Warns that Accelerate builds a slow loader, or stops it if that one would be wrong."""
+    lost = [name for name in _LOST_IN_ACCELERATE if getattr(loader, name) is not None]
+    harms = [f"ignore {', '.join(lost)}"] if lost else []
+    if loader._schedule.samplers.ranks()[1] > 1:
+        harms.append("shard the sampler's share a second time")
+    name = "skip_first_batches" if hasattr(loader, "_is_accelerate_prepared") else "prepare"
+    cure = f"use filmstrip.integrations.accelerate.{name}"
+    if harms:
+        raise ArgumentError(
+            f"Accelerate's {name} would replace this loader by one that would "
+            f"{' and '.join(harms)}: {cure}, or leave it out of prepare and give it a "
+            "filmstrip.Sampler"
+        )
+    warn(f"Accelerate's {name} replaces this loader by one that decodes an image at a time: {cure}")
 
 
 class DataLoader(torch.utils.data.DataLoader[Any]):
@@ -77,9 +111,10 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         start_iteration: the number of batches to take as already delivered.
     """
 
+    __module__ = "filmstrip"
+
     dataset: Any
-    collate_fn: Any = WatchedAttribute()
-    _namesakes_only = False
+    collate_fn: Any = _WatchedAttribute()
 
     @entry_point
     def __init__(
@@ -174,7 +209,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         if isinstance(batch_sampler, BucketSampler):  # or Lightning would share it out again
             vars(self)["sampler"] = batch_sampler.sampler
         self.timeout = timeout
-        compile_renderers(read_options(self))
+        compile_groups(read_options(self), Catalog(dataset))  # to refuse what cannot work
         if shape is not None and warp_transform is None:
             warn(
                 f"shape={shape!r} without a warp_transform only crops each image's top left "
@@ -186,13 +221,13 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             check_integer("start_iteration", start_iteration, 0),
         )
         self._stats = Stats()
-        self._warnings = Warnings()
+        self._warn = WarnOnce()
         self._running: Resources | None = None
-        generators.makers.add(threading.current_thread())
+        creators.add(threading.current_thread())
 
     @entry_point
     def __iter__(self) -> BatchIterator:  # type: ignore[override]
-        return self._new_pass(lambda feed, batch: batch.value)
+        return self._new_pass(lambda route, batch: route.deliver(batch.value))
 
     @entry_point
     def iterations(self, num_mini_batches: int) -> Iterator[tuple[int, list[Any]]]:
@@ -203,11 +238,9 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         """
         parts = check_integer("num_mini_batches", num_mini_batches, 1, self.batch_size)
 
-        def present(feed: Feed, batch: Batch) -> tuple[int, list[Any]]:
-            mini_batches = split(
-                batch.value, len(batch.order), parts, feed.route.entries, feed.route.layout.moving
-            )
-            return self._schedule.iteration, mini_batches
+        def present(route: Route, batch: Batch) -> tuple[int, list[Any]]:
+            mini_batches = route.split(batch.value, len(batch.order), parts)
+            return self._schedule.iteration, list(map(route.deliver, mini_batches))
 
         return self._new_pass(present)
 
@@ -220,14 +253,12 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
     def state_dict(self) -> dict[str, Any]:
         """Where the loader stands, counted in batches delivered."""
         cursor = self._schedule.position()
-        state = checkpoint.save(self._run(), int(self.seed), self._schedule.iteration, cursor)
-        return state if self._namesakes_only else state | checkpoint.PLANNER
+        return state.save(self._run(), int(self.seed), self._schedule.iteration, cursor)
 
     @entry_point
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Makes the next pass go on where `state_dict` was taken, with its seed."""
-        self.seed, iteration, cursor = checkpoint.load(state_dict, self._run())
-        self._namesakes_only = not checkpoint.PLANNER.items() <= state_dict.items()
+        self.seed, iteration, cursor = state.load(state_dict, self._run())
         self._schedule.samplers.reseed(self.seed)
         if cursor.batches and not cursor.finished:
             self._schedule.samplers.keep_windows(cursor.epoch, cursor.windows)
@@ -237,7 +268,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
     def backend(self) -> Backend:
         """What decodes and what warps, and why. Asking starts them, if they are not running."""
         route = self._route()
-        if route.catalog is None:
+        if route.pixels is Pixels.GETITEM:
             return Backend("cpu", "cpu", route.why_per_sample)
         return self._resources().engine(route).backend
 
@@ -262,29 +293,28 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_running": None}
 
-    def _catalog(self) -> Catalog | None:
+    def _resources(self) -> Resources:
+        if self._running is None or self._running.process != os.getpid():
+            self._running = Resources()
+        return self._running
+
+    def _catalog(self) -> Catalog:
         resources = self._resources()
-        if resources.catalog is None and not find_wrapper(self.dataset):
+        if resources.catalog is None:
             resources.catalog = Catalog(self.dataset, self._copy)
         return resources.catalog
 
-    def _resources(self) -> Resources:
-        if self._running is None or self._running.process != os.getpid():
-            self._running = Resources(self._warnings)
-        return self._running
-
     def _route(self) -> Route:
-        return choose_route(read_options(self), self._catalog(), self._schedule.samplers)
+        return Route(read_options(self), self._catalog(), self._schedule.samplers)
 
-    def _new_pass(self, present: Callable[[Feed, Batch], Any]) -> BatchIterator:
-        return BatchIterator(self._feed, present, self._schedule, self._stats, self._warnings)
+    def _new_pass(self, present: Callable[[Route, Batch], Any]) -> BatchIterator:
+        return BatchIterator(self._feed, present, self._schedule, self._stats, self._warn)
 
     def _feed(self) -> Feed:
         self._resources().catalog = None  # a Subset's indices may have changed
         route = self._route()
-        self._warnings.of_route(route, has_copy=self._copy is not None)
-        return Feed(route, self._resources())
+        route.advise(self._warn, has_copy=self._copy is not None)
+        return Feed(route, self._resources(), self._warn)
 
-    def _run(self) -> checkpoint.Run:
-        samplers = self._schedule.samplers
-        return checkpoint.describe(self.dataset, self._catalog(), self.batch_sampler, samplers)
+    def _run(self) -> state.Run:
+        return state.describe(self._catalog(), self.batch_sampler, self._schedule.samplers)

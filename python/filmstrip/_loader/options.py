@@ -15,13 +15,13 @@ from torch.utils.data import IterableDataset, default_collate
 from filmstrip._archive import Archive
 from filmstrip._archive.locate import Location, locate
 from filmstrip._errors import ArgumentError, check_bytes, check_choice, check_integer
-from filmstrip._loader.catalog import archives_within
+from filmstrip._loader.benzina import CONSTANT_FORMS
+from filmstrip._loader.catalog import Catalog
 from filmstrip._loader.device.engine import EngineOptions
 from filmstrip._loader.device.transfer import DeviceLike, parse_device
-from filmstrip._loader.render.benzina import CONSTANT_FORMS
-from filmstrip._loader.sampler import SEED_RANGE
+from filmstrip._loader.order.samplers import SEED_RANGE
 from filmstrip._plan import WARP_DTYPES
-from filmstrip.transforms._batch import BatchTransform
+from filmstrip._program import BatchTransform
 
 _USUAL_BATCH_SIZE = 256  # to size the picture stores by, if a batch sampler does not say
 _LAYOUTS = (None, torch.contiguous_format, torch.channels_last)
@@ -29,18 +29,9 @@ _FOR_TORCH = ("multiprocessing_context", "prefetch_factor", "persistent_workers"
 
 
 @dataclass(frozen=True)
-class Unbatched:
-    """With `batch_size=None`, `collate_fn` gets one sample, and not a list."""
-
-    convert: Any
-
-    def __call__(self, samples: list[Any]) -> Any:
-        return self.convert(samples[0])
-
-
-@dataclass(frozen=True)
 class Options:
-    dataset: Any
+    """A loader's arguments, as they stood when a pass started."""
+
     seed: int
     shape: Any
     operations: Mapping[str, Any]  # those of Benzina's that were given, by argument
@@ -48,7 +39,6 @@ class Options:
     batch_transform: BatchTransform | None
     dtype: torch.dtype | None
     memory_format: torch.memory_format | None
-    namesakes_only: bool  # see Note [Planners] in order/checkpoint.py
     skip_damaged: bool
     timeout: float
     device: DeviceLike
@@ -59,7 +49,7 @@ class Options:
 
 
 def read_options(loader: Any) -> Options:
-    """Refuses all that can be refused without reading an image or touching a GPU."""
+    """A loader's options. It refuses all that can be refused without an image or a GPU."""
     parse_device(loader.device)
     check_choice("decoder", loader.decoder, ("auto", "nvdec", "cpu"))
     check_choice("on_error", loader.on_error, ("raise", "skip"))
@@ -70,19 +60,19 @@ def read_options(loader: Any) -> Options:
     if not callable(loader.collate_fn):
         raise ArgumentError(f"collate_fn must be a function, not {loader.collate_fn!r}")
     collate_fn = None if loader.collate_fn is default_collate else loader.collate_fn
+    if loader.batch_sampler is None:
+        collate_fn = partial(_convert_one, loader.collate_fn)
     size, threads = getattr(loader.batch_sampler, "batch_size", None), loader.threads
     operations = {name: getattr(loader, name) for name in CONSTANT_FORMS}
     batch_transform = loader.batch_transform
     return Options(
-        dataset=loader.dataset,
         seed=check_integer("seed", loader.seed, *SEED_RANGE),
         shape=loader.shape,
         operations={name: given for name, given in operations.items() if given is not None},
-        collate_fn=Unbatched(collate_fn) if loader.batch_sampler is None else collate_fn,
+        collate_fn=collate_fn,
         batch_transform=None if batch_transform is None else BatchTransform(batch_transform),
         dtype=loader.dtype,
         memory_format=loader.memory_format,
-        namesakes_only=loader._namesakes_only,
         skip_damaged=loader.on_error == "skip",
         timeout=float(loader.timeout) or math.inf,
         device=loader.device,
@@ -110,7 +100,7 @@ def check_dataset(dataset: Any) -> None:
 
 def open_copy(dataset: Any, location: Location) -> Archive | None:
     """The archive that the `path` argument names, unless it is the dataset's own."""
-    own = list(archives_within(dataset))
+    own = Catalog(dataset).archives
     if any(archive.path == location for archive in own):  # a streamed one must not be copied
         return None
     path = locate(location)[0].absolute()
@@ -122,6 +112,11 @@ def open_copy(dataset: Any, location: Location) -> Archive | None:
             f"path must be the dataset's archive or a copy of it, and {path} is not"
         )
     return copy
+
+
+def _convert_one(convert: Callable[[Any], Any], samples: list[Any]) -> Any:
+    """With `batch_size=None`, `collate_fn` gets one sample, and not a list."""
+    return convert(samples[0])
 
 
 def _worker_init(loader: Any) -> Callable[[int], None] | None:

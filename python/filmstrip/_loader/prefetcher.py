@@ -16,19 +16,19 @@ from torch.utils.data.dataloader import DataLoader as TorchDataLoader
 
 from filmstrip import _cuda, _shutdown
 from filmstrip._errors import ArgumentError, Error, check_integer
-from filmstrip._loader.catalog import find_wrapper
-from filmstrip._loader.concurrency import generators
-from filmstrip._loader.concurrency.entry import entry_point
+from filmstrip._loader import threads
+from filmstrip._loader.catalog import Catalog
 from filmstrip._loader.device.transfer import (
     DeviceLike,
     DeviceTransfer,
     PendingBatch,
     choose_device,
-    map_leaves,
     parse_device,
 )
 from filmstrip._loader.iterator import check_process
 from filmstrip._loader.loader import DataLoader
+from filmstrip._loader.threads import entry_point
+from filmstrip._nests import map_leaves
 
 _JOIN_SECONDS = 2  # a source that is stuck cannot be interrupted, and must not hang a `break`
 
@@ -49,6 +49,8 @@ class Prefetcher:
         num_batches: end each pass after this many.
         loader_kwargs: the arguments of that loader: filmstrip's for its datasets, else torch's.
     """
+
+    __module__ = "filmstrip"
 
     def __init__(
         self,
@@ -87,7 +89,7 @@ class Prefetcher:
         return length if self.num_batches is None else min(length, self.num_batches)
 
     def __iter__(self) -> Iterator[Any]:
-        return _Pass(self._start)
+        return _Iterator(self._start)
 
     def _start(self) -> Iterator[Any]:
         transfer = self._transfer = self._transfer or DeviceTransfer(choose_device(self.device))
@@ -110,7 +112,7 @@ def _as_loader(data: Any, device: DeviceLike, options: dict[str, Any]) -> Any:
         raise ArgumentError(f"data is a loader already, so {', '.join(options)} cannot apply")
     if isinstance(data, str | bytes):  # it would pass for an iterable of batches
         raise ArgumentError(f"data must be a loader or a dataset, not {data!r:.80}")
-    if not find_wrapper(data):
+    if not Catalog(data).wrapper:
         return DataLoader(data, device=device, **options)
     if options or isinstance(data, torch.utils.data.Dataset) or not isinstance(data, Iterable):
         if not (hasattr(data, "__getitem__") or isinstance(data, torch.utils.data.Dataset)):
@@ -119,8 +121,8 @@ def _as_loader(data: Any, device: DeviceLike, options: dict[str, Any]) -> Any:
     return data
 
 
-class _Pass:
-    """It starts at the first `next`. Any thread may call that, and an error or Ctrl-C ends it."""
+class _Iterator:
+    """A prefetcher's iterator. It starts at the first `next`, and an error or Ctrl-C ends it."""
 
     def __init__(self, start: Callable[[], Iterator[Any]]) -> None:
         self._start = start
@@ -170,14 +172,14 @@ def _in_background(
             raise SystemExit
         return answer
 
-    def ask() -> bool:
+    def may_seed() -> bool:
         """A filmstrip loader inside the source must seed the generators for the user's code."""
         ready.put(None)
         return wait(answers)
 
     def fetch() -> None:
         try:
-            generators.this_thread.ask = ask
+            threads.this_thread.may_seed = may_seed
             if transfer.stream:
                 _cuda.spare_graph_captures()
             with users_stream:
@@ -199,7 +201,7 @@ def _in_background(
             if isinstance(item, BaseException):
                 raise item
             if item is None:  # this thread draws nothing until the next item comes
-                answers.put(generators.may_borrow())
+                answers.put(threads.may_seed())
             else:
                 room.put(True)
                 yield item

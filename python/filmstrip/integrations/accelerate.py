@@ -14,16 +14,15 @@ from torch.utils.data import BatchSampler, DistributedSampler
 from filmstrip._errors import ArgumentError, check_integer
 from filmstrip._loader.iterator import Stats
 from filmstrip._loader.loader import DataLoader
-from filmstrip._loader.order.sampler_chain import SamplerChain
-from filmstrip._loader.order.schedule import Cursor, Schedule
-from filmstrip._loader.sampler import Sampler, Shuffle
-from filmstrip._loader.shares import Share
+from filmstrip._loader.order.chain import SamplerChain
+from filmstrip._loader.order.schedule import Schedule
+from filmstrip._loader.order.samplers import Sampler, Share, Shuffle
 
 __all__ = ["prepare", "skip_first_batches"]
 
 
 class PreparedLoader(DataLoader):
-    """It tells Accelerate's `GradientState` when its last batch has come."""
+    """A loader that tells Accelerate's `GradientState` when its last batch has come."""
 
     _is_accelerate_prepared = True
     use_stateful_dataloader = True  # so that `save_state` and `load_state` include it
@@ -34,13 +33,9 @@ class PreparedLoader(DataLoader):
     _adapt: Callable[[Any], Any] | None = None  # changes each batch, for a framework on top
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
-        schedule, state, skip = self._schedule, GradientState(), self._skip
-        if skip:
-            epoch, generator = (
-                schedule.samplers.upcoming_epoch(),
-                schedule.samplers.generator_state(),
-            )
-            schedule.resume(Cursor(epoch, skip, generator=generator), epoch * len(self) + skip)
+        schedule, state = self._schedule, GradientState()
+        if self._skip:
+            schedule.skip(self._skip)
         self.end_of_dataloader, self._skip = False, 0
         state._add_dataloader(self)
         try:

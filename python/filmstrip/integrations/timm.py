@@ -14,10 +14,10 @@ from timm.data.random_erasing import RandomErasing
 from torch import Tensor
 
 from filmstrip._errors import ArgumentError, warn
-from filmstrip._loader.catalog import leaves
+from filmstrip._loader.catalog import Catalog
 from filmstrip._loader.dataset import Dataset
 from filmstrip._loader.loader import DataLoader
-from filmstrip._loader.sampler import Sampler
+from filmstrip._loader.order.samplers import Sampler
 from filmstrip.transforms import Compose, MultiView
 
 __all__ = ["create_dataset", "create_loader"]
@@ -116,7 +116,7 @@ def create_loader(*args: Any, **kwargs: Any) -> Any:
 
     dataset, training, prefetches = _unwrapped(given), given["is_training"], given["use_prefetcher"]
     transform, steps = _transforms(given)
-    for part in leaves(dataset):
+    for part in Catalog(dataset).datasets:
         part.transform = transform
     sampler = _sampler(dataset, given)
     if prefetches:
@@ -145,7 +145,7 @@ def _unwrapped(given: dict[str, Any]) -> Any:
 
 def _obstacle(given: dict[str, Any], signature: inspect.Signature) -> str | None:
     """The argument, if any, that only timm's own loader can honour."""
-    if not all(isinstance(part, Dataset) for part in leaves(_unwrapped(given))):
+    if Catalog(_unwrapped(given)).foreign:
         return "a dataset that is not filmstrip's"
     known = (
         _OF_LOADER | _ALWAYS_MET | inspect.signature(timm.data.create_transform).parameters.keys()

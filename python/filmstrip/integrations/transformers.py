@@ -10,7 +10,7 @@ import transformers
 from torch.utils.data import RandomSampler, SequentialSampler
 
 from filmstrip._errors import ArgumentError
-from filmstrip._loader.catalog import archives_within
+from filmstrip._loader.catalog import Catalog
 from filmstrip._loader.loader import DataLoader
 from filmstrip.integrations.accelerate import PreparedLoader, prepare, skip_first_batches
 
@@ -58,7 +58,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         is_training: bool = False,
         dataloader_key: str | None = None,
     ) -> Any:
-        if next(archives_within(dataset), None) is None:
+        if not Catalog(dataset).archives:
             if is_training and (self._batch_transform or self._loader_options):
                 raise ArgumentError("batch_transform and loader_options need a filmstrip.Dataset")
             return super()._get_dataloader(

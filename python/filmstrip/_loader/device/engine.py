@@ -11,7 +11,7 @@ import torch
 from filmstrip import _core, _cuda
 from filmstrip._archive import Archive
 from filmstrip._background import Background
-from filmstrip._errors import DeviceError, warn
+from filmstrip._errors import DeviceError, WarnOnce
 from filmstrip._loader.device.gpu import Gpu, Nvdec
 from filmstrip._loader.device.hints import with_hint
 from filmstrip._loader.device.slots import CudaSlots, HostSlots, Slots
@@ -20,7 +20,7 @@ from filmstrip._native import cpu_backend, open_pipeline
 
 _MAX_DEFAULT_THREADS = 32
 _FINISHER = "filmstrip-finish"
-_warned: set[str] = set()
+_warn_once = WarnOnce()
 
 
 @dataclass(frozen=True)
@@ -135,8 +135,5 @@ def start(archives: Sequence[Archive], options: EngineOptions, transfer: DeviceT
 
 def _after_warning(engine: Engine) -> Engine:
     """Warns of a fallback once in a process, however many loaders take it."""
-    message = f"falling back to {engine.backend}"
-    if message not in _warned:
-        _warned.add(message)
-        warn(message)
+    _warn_once(f"falling back to {engine.backend}")
     return engine

@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-import copy
-import dataclasses
-import operator
-from collections.abc import Callable, Mapping, MutableMapping
 from contextlib import AbstractContextManager, nullcontext
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -15,6 +11,7 @@ from torch import Tensor
 
 from filmstrip import _cuda
 from filmstrip._errors import ArgumentError, DeviceError
+from filmstrip._nests import map_leaves
 
 DeviceLike = torch.device | str | int | None
 
@@ -43,40 +40,6 @@ def choose_device(given: DeviceLike) -> torch.device:
     if index >= _cuda.device_count():
         raise DeviceError(f"device is {given!r}, but torch finds {_cuda.device_count()} GPUs")
     return torch.device("cuda", index)
-
-
-def rebuild(value: Any, change: Callable[[Any], Any]) -> Any:
-    """A container of the same type with each item changed; if none changes, the same container."""
-    if isinstance(value, Mapping):
-        keys, items = list(value), list(value.values())
-    elif isinstance(value, list | tuple):
-        items = list(value)
-    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
-        keys = [field.name for field in dataclasses.fields(value)]
-        items = [getattr(value, key) for key in keys]
-    else:
-        return value
-    changed = [change(item) for item in items]
-    if all(map(operator.is_, changed, items)):
-        return value
-    if isinstance(value, list | tuple):
-        return type(value)(*changed) if hasattr(value, "_fields") else type(value)(changed)
-    if isinstance(value, Mapping) and not isinstance(value, MutableMapping):
-        return dict(zip(keys, changed, strict=True))
-    clone: Any = copy.copy(value)
-    assign = operator.setitem if isinstance(value, Mapping) else object.__setattr__
-    for key, item in zip(keys, changed, strict=True):
-        assign(clone, key, item)
-    return clone
-
-
-def map_leaves(value: Any, change: Callable[[Any], Any], kind: type = Tensor) -> Any:
-    """Changes each tensor, or each object of another kind, in a nest of containers."""
-    if isinstance(value, kind):
-        return change(value)
-    if isinstance(value, str):  # the usual leaf, in long lists
-        return value
-    return rebuild(value, lambda item: map_leaves(item, change, kind))
 
 
 class PendingBatch(NamedTuple):

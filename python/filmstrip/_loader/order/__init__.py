@@ -1,1 +1,1 @@
-"""Which samples come next, and with which random draws."""
+"""Which samples come next: the samplers, the epoch and the saved state."""

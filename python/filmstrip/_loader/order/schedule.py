@@ -1,17 +1,23 @@
-"""Which epoch comes next, and how far the present one has come."""
+"""The epoch: which one comes next, how far the present one has come, and the orders of a pass."""
 
 from __future__ import annotations
 
+import copy
+from collections.abc import Callable, Iterator, Sized
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any
 
-from filmstrip._draws import hash_integers
-from filmstrip._errors import warn
-from filmstrip._loader.order.orders import OrderQueue, make_orders
-from filmstrip._loader.order.sampler_chain import SamplerChain
-from filmstrip._loader.sampler import EpochCounter, process_group
-from filmstrip._loader.windows import Windows
+import numpy as np
+from torch import Tensor
+
+from filmstrip._draws import Draws, hash_integers
+from filmstrip._errors import WarnOnce
+from filmstrip._loader.batch import Order
+from filmstrip._loader.order.buckets import BucketBatch
+from filmstrip._loader.order.chain import SamplerChain
+from filmstrip._loader.order.samplers import EpochCounter, process_group
+from filmstrip._loader.streaming.windows import LazyOrder, Windows
 
 
 @dataclass
@@ -25,27 +31,25 @@ class Cursor:
     windows: Windows | None = None
 
 
-class Pass(NamedTuple):
-    cursor: Cursor
-    orders: OrderQueue
-    length: int | None  # the batches in a whole epoch, if that is known
-    worker_seed: int
-    samplers: SamplerChain
-
-
 class Schedule:
-    """Turns a loader's samplers into passes, and keeps count across them."""
+    """Turns a loader's samplers into passes, and keeps count across them.
+
+    The epoch is the sampler's, since scripts and frameworks set it there. For samplers that keep
+    none, the schedule counts it.
+    """
 
     def __init__(self, samplers: SamplerChain, start_iteration: int) -> None:
         self.iteration = start_iteration
         self.samplers = samplers
-        self._cursor: Cursor | None = None
+        self._counter = EpochCounter()
+        self._cursor: Cursor | None = None  # of the latest pass
         self._resuming = False  # the cursor is from a saved state, and no pass has used it
         self._jump = start_iteration
-        self._warned = False
+        self._warn = WarnOnce()
 
     def set_epoch(self, epoch: int) -> None:
         self.samplers.set_epoch(epoch)
+        self._counter.set_epoch(epoch)
         if not self._resuming:
             self._cursor = None
 
@@ -53,8 +57,8 @@ class Schedule:
         """Where a run that is resumed from now would take over."""
         self._take_jump()
         cursor, generator = self._cursor, self.samplers.generator_state()
-        if cursor is None or self._has_left(cursor):
-            return Cursor(self.samplers.upcoming_epoch(), generator=generator)
+        if cursor is None or not self._still_holds(cursor):
+            return Cursor(self._upcoming_epoch(), generator=generator)
         if cursor.finished:
             return replace(cursor, generator=generator)
         if self._resuming:  # perhaps by `start_iteration`, which knows no windows
@@ -62,20 +66,27 @@ class Schedule:
         return cursor
 
     def resume(self, cursor: Cursor, iteration: int) -> None:
+        """Makes the next pass go on from a cursor."""
         self.set_epoch(cursor.epoch + cursor.finished)
         self.samplers.set_generator_state(cursor.generator)
         self._cursor, self._resuming, self._jump, self.iteration = cursor, True, 0, iteration
 
+    def skip(self, batches: int) -> None:
+        """Makes the next pass start after so many batches of its epoch."""
+        epoch, generator = self._upcoming_epoch(), self.samplers.generator_state()
+        iteration = epoch * len(self.samplers) + batches
+        self.resume(Cursor(epoch, batches, generator=generator), iteration)
+
     def take_over(self, other: Schedule) -> None:
         """Goes on from where the schedule of other samplers stands."""
         self.iteration, self._jump = other.iteration, other._jump
-        self.set_epoch(other.samplers.upcoming_epoch())
+        self.set_epoch(other._upcoming_epoch())
         if other._resuming and other._cursor:
             self.resume(replace(other._cursor), other.iteration)
 
     def start_pass(self, seed: int) -> Pass:
         self._take_jump()
-        samplers, epoch, last = self.samplers, self.samplers.upcoming_epoch(), self._cursor
+        samplers, epoch, last = self.samplers, self._upcoming_epoch(), self._cursor
         cursor = Cursor(epoch, generator=samplers.generator_state())
         if last is not None and last.epoch == epoch:
             if self._resuming:
@@ -83,32 +94,39 @@ class Schedule:
             elif last.finished and epoch == 0:
                 self._warn_of_repeat()
         cursor.windows = samplers.windows(epoch)
-        (rank, ranks), process_rank = samplers.ranks(), process_group()[0]
         self._cursor, self._resuming = cursor, False
-        if cursor.finished:
+        if cursor.finished:  # its epoch was chosen again after a resume, and has nothing left
             samplers.set_epoch(epoch + 1)
-            orders = OrderQueue(lambda first: iter(()), 0, repeatable=True)
+            self._counter.set_epoch(epoch + 1)
         else:
-            key = hash_integers(seed, epoch, process_rank if samplers.ranks_unrelated else 0)
-            batches, repeatable = samplers.start_epoch(key)
-            make = partial(make_orders, batches, key, rank, ranks)
-            orders = OrderQueue(make, cursor.batches, repeatable)
-        worker_seed = hash_integers(seed, epoch, process_rank, rank)
-        return Pass(cursor, orders, samplers.length, worker_seed, samplers)
+            self._counter._start_epoch()
+        return Pass(cursor, samplers, seed)
 
-    def _has_left(self, cursor: Cursor) -> bool:
-        """Whether a call of the sampler's `set_epoch` has put an end to the cursor's pass."""
-        keeper, ahead = self.samplers.epoch_keeper, self.samplers.upcoming_epoch() - cursor.epoch
+    @property
+    def _keeper(self) -> Any:
+        """The one object whose epoch is the loader's."""
+        keeper = self.samplers.epoch_keeper
+        return self._counter if keeper is None else keeper
+
+    def _upcoming_epoch(self) -> int:
+        keeper = self._keeper
+        return keeper._upcoming_epoch() if isinstance(keeper, EpochCounter) else int(keeper.epoch)
+
+    def _still_holds(self, cursor: Cursor) -> bool:
+        """Whether the cursor is where the loader stands, though the sampler's epoch may be set."""
+        ahead = self._upcoming_epoch() - cursor.epoch
+        if cursor.finished and ahead == 1:  # that epoch would have come next anyway
+            return True
         if self._resuming:
-            return ahead not in (0, cursor.finished)
-        if isinstance(keeper, EpochCounter) and not keeper._spent:
-            return not (cursor.finished and ahead == 1)
-        return ahead not in (0, 1)
+            return ahead == 0
+        if isinstance(self._keeper, EpochCounter) and not self._keeper._spent:
+            return False
+        return ahead in (0, 1)  # a sampler may count its epoch as it starts
 
     def _take_jump(self) -> None:
-        """This waits until it is needed, as the length depends on the number of ranks."""
+        """Applies `start_iteration`. That waits, as the length depends on the number of ranks."""
         if self._jump:
-            chosen, length = self.samplers.upcoming_epoch(), self.samplers.length
+            chosen, length = self._upcoming_epoch(), self.samplers.length
             epoch, batches = divmod(self._jump, length) if length else (0, self._jump)
             self.samplers.skip_epochs(epoch)
             self.resume(Cursor(epoch, batches, False, self.samplers.generator_state()), self._jump)
@@ -116,11 +134,83 @@ class Schedule:
                 self.set_epoch(chosen)
 
     def _warn_of_repeat(self) -> None:
-        keeper = self.samplers.epoch_keeper
-        forgotten = not isinstance(keeper, EpochCounter) and getattr(keeper, "shuffle", False)
-        if forgotten and not self._warned:
-            self._warned = True
-            warn(
+        keeper = self._keeper
+        if not isinstance(keeper, EpochCounter) and getattr(keeper, "shuffle", False):
+            self._warn(
                 f"the {type(keeper).__name__} is still at epoch 0, so this pass repeats the last "
                 "one, augmentations included: call set_epoch, or use filmstrip.Sampler"
             )
+
+
+class Pass:
+    """The orders of one pass, by position from 0. Each is kept until its batch is delivered.
+
+    Making one starts the samplers' epoch. Saved states rely on how the keys are made here.
+
+    Attributes:
+        length: the batches in a whole epoch, if that is known.
+        failure: what the sampler raised. It is read ahead, so the error waits for its turn.
+        lost: whether Ctrl-C ended a sampler that cannot be run again.
+    """
+
+    def __init__(self, cursor: Cursor, samplers: SamplerChain, seed: int) -> None:
+        self.cursor, self.length = cursor, samplers.length
+        self.sampling = samplers.sampling(cursor.windows)
+        (rank, ranks), process = samplers.ranks(), process_group()[0]
+        self.worker_seed = hash_integers(seed, cursor.epoch, process, rank)
+        key = hash_integers(seed, cursor.epoch, process if samplers.ranks_unrelated else 0)
+        batches, self._repeatable = (list, True) if cursor.finished else samplers.start_epoch(key)
+        self.failure: Exception | None = None
+        self.lost = False
+        self._orders_from = partial(_make_orders, batches, key, rank, ranks)
+        self._next_number, self._source = cursor.batches, self._orders_from(cursor.batches)
+        self._orders: dict[int, Order] = {}
+        self._count = 0
+        self._reading = self._ended = False
+
+    def order_at(self, position: int) -> Order | None:
+        """The order at a position, or None after the last."""
+        while position >= self._count and not self._ended:
+            self._read()
+        return self._orders.get(position)
+
+    def forget(self, position: int) -> None:
+        self._orders.pop(position, None)
+
+    def _read(self) -> None:
+        if self._reading:  # the last read was interrupted, and that ends a generator
+            if not self._repeatable:
+                self.lost = self._ended = True
+                return
+            self._source = self._orders_from(self._next_number)
+        self._reading = True
+        try:
+            order = next(self._source, None)
+        except Exception as error:
+            order, self.failure = None, error
+        if order is None:
+            self._ended = True
+        else:
+            self._orders[self._count] = order
+            self._count, self._next_number = self._count + 1, order.number + 1
+        self._reading = False
+
+
+def _make_orders(
+    batches: Callable[[], Any], key: int, rank: int, ranks: int, first: int
+) -> Iterator[Order]:
+    """The orders of an epoch, from batch number `first` on."""
+    end = 0
+    for number, indices in enumerate(batches()):
+        indices = indices if isinstance(indices, Sized) else list(indices)
+        start, bucket = end, None
+        if isinstance(indices, BucketBatch):
+            start, bucket = indices.start, indices.bucket
+        end = start + len(indices)
+        if number >= first and end > start:
+            keys = Draws.at(key, np.arange(start, end) * ranks + rank).keys
+            if isinstance(indices, LazyOrder):
+                indices = np.asarray(indices)
+            # A batch sampler may refill the list or array that it has just given.
+            own = indices.clone() if isinstance(indices, Tensor) else copy.copy(indices)
+            yield Order(number, own, keys, bucket)

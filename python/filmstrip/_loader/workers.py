@@ -20,21 +20,11 @@ import torch
 from torch.utils.data import Dataset, dataloader, get_worker_info
 
 from filmstrip._errors import Error
-from filmstrip._loader.batches import assemble
-from filmstrip._loader.batches.assemble import Batch, run_users_code
-from filmstrip._loader.batches.rendering import Rendering, plan
-from filmstrip._loader.batches.route import Pixels, Route, WorkerJob
-from filmstrip._loader.catalog import leaves
+from filmstrip._loader.batch import Batch, BatchTimeoutError, Order
 from filmstrip._loader.dataset import in_own_worker
 from filmstrip._loader.device.engine import Engine, start_on_cpu
-from filmstrip._loader.order.orders import Order
-
-
-class BatchTimeoutError(TimeoutError):
-    """A batch is late, but not lost: `next` may be tried again."""
-
-    def __str__(self) -> str:
-        return f"no batch came within timeout={self.args[0]:g} seconds"
+from filmstrip._loader.route import Route, WorkerJob
+from filmstrip._loader.threads import Seeder, with_seeder
 
 
 class _ByValue(pickle.Pickler):
@@ -48,36 +38,37 @@ class _ByValue(pickle.Pickler):
 
 
 class _Work(Dataset[Batch | Error]):
-    """A dataset whose indices are orders. Its items are whole batches, or pickled targets."""
+    """A dataset whose indices are orders. Its items are batches, whole or of pickled targets."""
 
     def __init__(self, route: Route) -> None:
-        # `batch_transform` runs in the training process, and need not be picklable.
-        self.route = replace(route, options=replace(route.options, batch_transform=None))
+        self.route = route.for_workers()
         self._engine: Engine | None = None
 
     def __getitem__(self, order: Order) -> Batch | Error:
         try:
-            return self._make(order)
+            return self._targets(order) if self.route.workers is WorkerJob.TARGETS else self._whole(order)
         except Error as error:  # torch would bury the message in a traceback
             return error
 
-    def _make(self, order: Order) -> Batch:
-        route = self.route
-        if route.pixels is Pixels.GETITEM:
-            return run_users_code(route, assemble.indexed_batch, order)
-        if route.workers is WorkerJob.TARGETS:
-            pickled = io.BytesIO()
-            _ByValue(pickled).dump(run_users_code(route, assemble.stored_targets, order))
-            return Batch(order, pickled.getvalue())
-        if self._engine is None:
-            assert route.catalog is not None
-            options = replace(route.options.engine, threads=0, cache_bytes=0)
-            self._engine = start_on_cpu(route.catalog.archives, options, "in a worker")
-        before = self._engine.pipeline.stats()["bytes_read"]
-        rendering = Rendering(self._engine, route, order, plan(route, order))
-        rendering.finish()
-        read = int(self._engine.pipeline.stats()["bytes_read"] - before)
-        return assemble.rendered_batch(route, rendering)._replace(bytes_read=read)
+    def _targets(self, order: Order) -> Batch:
+        batch, pickled = Batch(order), io.BytesIO()
+        _ByValue(pickled).dump(self.route.targets(order))
+        batch.value = pickled.getvalue()
+        return batch
+
+    def _whole(self, order: Order) -> Batch:
+        route, batch = self.route, self.route.make(order)
+        if batch.requests:
+            if self._engine is None:
+                options = replace(route.options.engine, threads=0, cache_bytes=0)
+                self._engine = start_on_cpu(route.catalog.archives, options, "in a worker")
+            pipeline = self._engine.pipeline
+            before = pipeline.stats()["bytes_read"]
+            batch.push(pipeline, self._engine.slots.take)
+            batch.pull()
+            batch.bytes_read = int(pipeline.stats()["bytes_read"] - before)
+        route.assemble(batch)
+        return batch.outcome()
 
 
 def _start_worker(worker_id: int) -> None:
@@ -87,10 +78,24 @@ def _start_worker(worker_id: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     sys.unraisablehook = sys.__unraisablehook__  # the fork was inside an `entry_point`
     info: Any = get_worker_info()
-    options = info.dataset.route.options
-    object.__setattr__(info, "dataset", options.dataset)  # as the user's code expects
-    if options.worker_init:
-        options.worker_init(worker_id)
+    route = info.dataset.route
+    object.__setattr__(info, "dataset", route.catalog.dataset)  # as the user's code expects
+    if route.options.worker_init:
+        route.options.worker_init(worker_id)
+
+
+def init_without_workers(route: Route, seed: int) -> None:
+    """Calls `worker_init_fn` here, if the code that workers would have run stays here."""
+
+    @with_seeder
+    def call(seed_with: Seeder, init: Callable[[int], None]) -> None:
+        seed_with(seed)
+        init(-1)
+
+    options = route.options
+    runs_code_here = not options.num_workers or route.has_target_code
+    if options.worker_init and route.workers is WorkerJob.NOTHING and runs_code_here:
+        call(options.worker_init)
 
 
 def _unchanged(value: Any) -> Any:
@@ -104,6 +109,8 @@ def _stop(results: Any, owner: int) -> None:
 
 
 class _Sampler:
+    """Hands torch the orders of the present pass."""
+
     orders: Iterator[Order | None] = iter(())
 
     def __iter__(self) -> Iterator[Any]:
@@ -111,13 +118,14 @@ class _Sampler:
 
 
 class Workers:
-    """Serves one pass, or with `persistent_workers` one after another."""
+    """The worker processes of one pass, or with `persistent_workers` of one after another."""
 
     position: int | None = None  # of the next result; None if Ctrl-C has left that in doubt
 
     def __init__(self, route: Route, count: int) -> None:
         self.signature, options = signature(route), route.options
         self._sampler, self._generator = _Sampler(), torch.Generator()
+        self._job = route.workers
         self._results: Any = None
         self.stop: Callable[[], object] = lambda: None
         self._loader = dataloader.DataLoader(
@@ -131,6 +139,16 @@ class Workers:
             generator=self._generator,
             **options.for_torch,
         )
+
+    @classmethod
+    def make_one(cls, route: Route, order: Order, seed: int) -> Batch:
+        """One order's result, from a worker that is started for it."""
+        worker = cls(route, 1)
+        worker.start({0: order}.get, 0, seed)
+        try:
+            return worker.take()
+        finally:
+            worker.stop()
 
     @property
     def reusable(self) -> bool:
@@ -149,6 +167,7 @@ class Workers:
         self.position = position
 
     def take(self) -> Batch:
+        """The next result. If the workers make only targets, those are its value."""
         position, self.position = self.position, None
         assert position is not None
         try:
@@ -162,37 +181,19 @@ class Workers:
         self.position = position + 1
         if isinstance(batch, Error):
             raise batch
+        if self._job is WorkerJob.TARGETS:
+            batch.value = pickle.loads(batch.value)
         return batch
-
-    def take_targets(self) -> Any:
-        return pickle.loads(self.take().value)
-
-
-def targets_from_new_worker(route: Route, order: Order, seed: int) -> Any:
-    """Workers take their orders in turn, so an order that damage changed needs its own."""
-    spare = Workers(route, 1)
-    spare.start({0: order}.get, 0, seed)
-    try:
-        return spare.take_targets()
-    finally:
-        spare.stop()
 
 
 def signature(route: Route) -> object:
     """Changes when persistent workers would be left with old code, indices or options."""
-    options, names = route.options, ("transform", "target_transform")
+    options, catalog = route.options, route.catalog
     if not options.for_torch["persistent_workers"]:
         return None
-    code = [getattr(leaf, name, None) for leaf in leaves(options.dataset) for name in names]
-    code.append(getattr(options.collate_fn, "convert", options.collate_fn))
+    code = [(each.transform, each.target_transform) for each in catalog.datasets]
     counts = options.num_workers, options.timeout, options.for_torch
-    settings = (
-        options.skip_damaged,
-        route.cast,
-        route.casts_early,
-        route.layout,
-        options.namesakes_only,
-    )
-    images = route.catalog and route.catalog.digest
-    planned = [renderer.program.fingerprint for renderer in route.renderers]
-    return images, counts, settings, planned, [(id(each), repr(each)) for each in code]
+    settings = options.skip_damaged, options.dtype, options.memory_format, catalog.columns
+    images = None if catalog.wrapper else catalog.digest
+    programs = [group.program for group in route.groups]
+    return images, counts, settings, not options.batch_transform, programs, repr((code, options.collate_fn))

@@ -11,18 +11,22 @@ Saved states rely on all of this arithmetic.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from filmstrip._archive import Archive
-from filmstrip._archive.remote.streaming import StreamedArchive
+from filmstrip._archive.locate import Location
+from filmstrip._archive.remote.streaming import StreamedArchive, open_streamed
 from filmstrip._draws import Draws, hash_integers, permuted
+from filmstrip._errors import ArgumentError, check_bytes
+from filmstrip._loader.columns import Images, Integers
 
-Integers = NDArray[np.int64]
+Placement = list[int] | Images
+"""Where a dataset's samples are stored: the lengths of its whole archives, or else each image."""
 
+_MIN_BUDGET = 100_000
 _USUAL_WINDOW, _WINDOW_PER_RANK = 2**17, 2**14
 _WINDOWS_IN_BUDGET = 4  # the one in use, the next, and room for ranks that are not in step
 _MAX_BLOCK_ROWS = 512
@@ -32,7 +36,7 @@ _CHUNK = 2**14
 
 
 class Windows(NamedTuple):
-    """With the seed and the epoch, these fix an order."""
+    """The settings of a windowed shuffle. With the seed and the epoch, they fix an order."""
 
     size: int  # in images, over all ranks
     lanes: int
@@ -49,7 +53,18 @@ class Windows(NamedTuple):
         return 1 << max(rows.bit_length() - 1, 0)
 
 
+def open_for_streaming(path: Location | Iterable[Location], stream: int | str) -> list[Archive]:
+    """Opens archives under a budget, with the blocks that their default window would have."""
+    if (budget := check_bytes("stream", stream)) < _MIN_BUDGET:
+        raise ArgumentError(f"stream is a budget on the disk of at least 100kB, not {stream!r}")
+    archives = open_streamed(path, budget)
+    window = min(fitting_window(archives) or 1, sum(map(len, archives)))
+    archives[0].stream.block_rows = Windows.of(window, 1).block_rows
+    return list(archives)
+
+
 def usual_window(ranks: int) -> int:
+    """The rows of the default window, where the budget has room for it."""
     return max(_USUAL_WINDOW, _WINDOW_PER_RANK * ranks)
 
 
@@ -63,6 +78,19 @@ def fitting_window(archives: Iterable[Archive], ranks: int = 1) -> int | None:
     return max(min(rows // _WINDOWS_IN_BUDGET, usual_window(ranks)), 1)
 
 
+def default_window(
+    archives: Sequence[Archive], placement: Callable[[], Placement], ranks: int
+) -> int | None:
+    """The window of a dataset that was given none, in its samples. None unless it is streamed."""
+    rows = fitting_window(archives, ranks)
+    if rows is None or not isinstance(images := placement(), Images):
+        return rows
+    # A sparse subset fetches rows that it does not use.
+    block_rows = Windows.of(rows, ranks).block_rows
+    fetched = len(Blocks.of(images, block_rows).archives) * block_rows
+    return max(rows * len(images) // fetched, 1)
+
+
 class Blocks(NamedTuple):
     """A dataset's samples in the order in which they are stored, cut into blocks."""
 
@@ -70,8 +98,21 @@ class Blocks(NamedTuple):
     archives: Integers  # the number of each block's
     indices: Integers | None = None  # of the samples, if the dataset has them in another order
 
+    @classmethod
+    def of(cls, placement: Placement, rows: int) -> Blocks:
+        """A block is what a dataset has of `rows` rows of an archive, from a multiple of that."""
+        if isinstance(placement, Images):
+            stored = placement.sources << 40 | placement.rows
+            indices = np.argsort(stored, kind="stable")
+            starts = np.flatnonzero(np.diff(stored[indices] // rows, prepend=-1))
+            return cls(np.append(starts, len(indices)), placement.sources[indices[starts]], indices)
+        counts, ends = -(-np.array(placement) // rows), np.cumsum(placement)
+        archives = np.repeat(np.arange(len(placement)), counts)
+        within = np.arange(len(archives)) - (counts.cumsum() - counts)[archives]
+        return cls(np.append((ends - placement)[archives] + within * rows, ends[-1]), archives)
 
-class WindowedLap:
+
+class WindowedPermutation:
     """One run through the images. Calling it gives the indices at some positions."""
 
     def __init__(self, blocks: Blocks, windows: Windows, seed: int) -> None:

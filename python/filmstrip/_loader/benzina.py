@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -13,10 +13,9 @@ from numpy.typing import NDArray
 from filmstrip import operations
 from filmstrip._draws import Draws
 from filmstrip._errors import ArgumentError, check_integer
-from filmstrip._loader.render.images import Integers
+from filmstrip._loader.columns import TO_CENTRES, TO_EDGES, Integers, Values
 from filmstrip._plan import Plan
-from filmstrip.transforms._tracing.planned import Planned
-from filmstrip.transforms._tracing.trace import Trace
+from filmstrip._program import Planned
 
 SHAPE_REMINDER = "the second argument of filmstrip.DataLoader is shape, not batch_size"
 CONSTANT_FORMS: dict[str, type[operations._Constant]] = {
@@ -27,28 +26,22 @@ CONSTANT_FORMS: dict[str, type[operations._Constant]] = {
     "oob_transform": operations.ConstantOOBTransform,
 }
 
-# Benzina puts pixel centres at whole numbers, and a plan puts pixel edges there.
-_TO_CENTRES = np.array([[1, 0, -0.5], [0, 1, -0.5], [0, 0, 1]])
-_TO_EDGES = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])
-
 
 class BenzinaProgram:
-    unplanned = fingerprint = None
+    """The `Program` of a loader that has a `shape`.
+
+    Attributes:
+        own: the arguments whose operations are the user's code, which is called for each sample.
+    """
+
+    unplanned, advice = None, ""
     whites = frozenset([255])
 
-    def __init__(
-        self,
-        shape: Any,
-        dtype: torch.dtype | None,
-        moved: Sequence[str],
-        given: Mapping[str, Any],
-    ) -> None:
+    def __init__(self, shape: Any, dtype: torch.dtype | None, given: Mapping[str, Any]) -> None:
         sides = (shape, shape) if isinstance(shape, Integral) else shape
         if not isinstance(sides, Sequence) or len(sides) != 2:
             raise ArgumentError(f"shape must be an int or (height, width), not {shape!r}")
         height, width = (check_integer("each side of shape", side, 1) for side in sides)
-        if moved:
-            raise ArgumentError(f"the column {moved[0]!r} needs the dataset's transform, not shape")
         self._size = (width, height)
         self._dtype = dtype or torch.float32
         self._operations = {name: _operation(name, given.get(name)) for name in CONSTANT_FORMS}
@@ -56,16 +49,23 @@ class BenzinaProgram:
         self.own = [n for n in self._given if not operations._is_built_in(self._operations[n])]
         self.normalises = "bias_transform" in self._given or "norm_transform" in self._given
 
-    def plan(self, sizes: NDArray[np.integer], draws: Draws, indices: Integers) -> Planned:
-        trace, plan = Trace(sizes.astype(np.int64)), Plan.identity(sizes)
+    def plan(
+        self, sizes: NDArray[np.integer], draws: Draws, indices: Integers, read: Callable[..., Any]
+    ) -> list[Planned]:
+        plan = Plan.identity(sizes)
         plan.size[:], plan.dtype = self._size, self._dtype
         warp, plan.colour, plan.bias, plan.scale, plan.fill = (
             self._evaluate(name, sizes, draws.fork(), indices) for name in CONSTANT_FORMS
         )
         with np.errstate(all="ignore"):  # the core refuses what is not finite, and names the image
-            plan.homography = _TO_EDGES @ warp @ _TO_CENTRES
-        trace.adopt(plan)
-        return Planned([trace], multi_view=False)
+            plan.homography = TO_EDGES @ warp @ TO_CENTRES
+        return [Planned.of(plan)]
+
+    def finish_sample(self, values: Values) -> Values:
+        return values
+
+    def arrange(self, views: Any, tuples: type = tuple) -> Any:
+        return views
 
     def explain(self) -> str:
         fused, called = (", ".join(names) or "nothing" for names in (self._given, self.own))

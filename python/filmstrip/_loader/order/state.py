@@ -11,19 +11,14 @@ from typing import Any
 from torch.utils.data import DistributedSampler, SequentialSampler
 
 from filmstrip._errors import ArgumentError
-from filmstrip._loader.buckets import BucketSampler
-from filmstrip._loader.catalog import Catalog, archives_within
-from filmstrip._loader.order.sampler_chain import SamplerChain
+from filmstrip._loader.catalog import Catalog
+from filmstrip._loader.order.buckets import BucketSampler
+from filmstrip._loader.order.chain import SamplerChain
+from filmstrip._loader.order.samplers import SEED_RANGE, Sampler, Share, Shuffle
 from filmstrip._loader.order.schedule import Cursor
-from filmstrip._loader.sampler import SEED_RANGE, Sampler, Shuffle
-from filmstrip._loader.shares import Share
-from filmstrip._loader.windows import Windows
+from filmstrip._loader.streaming.windows import Windows
 
 STATE_VERSION = 1
-# Note [Planners]: a transform draws other numbers when it is planned than when it runs in Python.
-# A state without this entry is from release 0.1.0, which planned only the transforms that have a
-# namesake in `filmstrip.transforms`. A run that resumes from one goes on in that way.
-PLANNER = {"planner": 2}
 
 
 @dataclass(frozen=True)
@@ -48,19 +43,18 @@ _MISMATCHES = {
 }
 
 
-def describe(
-    dataset: Any, catalog: Catalog | None, batch_sampler: Any, samplers: SamplerChain
-) -> Run:
-    fingerprints = dict.fromkeys(each.fingerprint for each in archives_within(dataset))
+def describe(catalog: Catalog, batch_sampler: Any, samplers: SamplerChain) -> Run:
+    """The run of a loader that has this dataset and these samplers."""
+    fingerprints = [each.fingerprint for each in catalog.archives if each not in catalog.listed]
     size = getattr(batch_sampler, "batch_size", None)
     return Run(
         archives=hashlib.sha256("".join(fingerprints).encode()).hexdigest(),
-        samples=len(dataset),
+        samples=len(catalog),
         global_batch_size=size * samplers.ranks()[1] if isinstance(size, int) else None,
         drop_last=bool(getattr(batch_sampler, "drop_last", False)),
         sampler=_describe_sampler(samplers),
         # Ranks without a DistributedSampler may each have a subset of their own.
-        selection=None if catalog is None or samplers.ranks_unrelated else catalog.digest,
+        selection=None if catalog.wrapper or samplers.ranks_unrelated else catalog.digest,
     )
 
 
@@ -84,6 +78,7 @@ def _describe_sampler(samplers: SamplerChain) -> str:
 
 
 def save(run: Run, seed: int, iteration: int, cursor: Cursor) -> dict[str, Any]:
+    """The state, as `DataLoader.state_dict` gives it."""
     counts, place = {"seed": seed, "iteration": iteration}, asdict(cursor)
     if windows := place.pop("windows"):
         place["windows"] = list(windows)
@@ -91,7 +86,7 @@ def save(run: Run, seed: int, iteration: int, cursor: Cursor) -> dict[str, Any]:
 
 
 def load(state: Mapping[str, Any], run: Run) -> tuple[int, int, Cursor]:
-    """The seed, the iteration and the cursor."""
+    """The seed, the iteration and the cursor of a state, which must be of this run."""
     if not isinstance(state, Mapping) or "version" not in state:
         raise ArgumentError(f"this is not the state of a filmstrip.DataLoader: {state!r:.80}")
     if state["version"] != STATE_VERSION:

@@ -1,4 +1,4 @@
-"""Drives whatever samplers a loader was given: filmstrip's, torch's or the user's."""
+"""`SamplerChain` drives whatever samplers a loader was given: filmstrip's, torch's or the user's."""
 
 from __future__ import annotations
 
@@ -18,18 +18,18 @@ from torch.utils.data import (
     WeightedRandomSampler,
 )
 
-from filmstrip._loader.buckets import BucketSampler
-from filmstrip._loader.concurrency.generators import Seeder, borrowing, get_states
-from filmstrip._loader.sampler import (
-    EpochCounter,
+from filmstrip._loader.order.buckets import BucketSampler
+from filmstrip._loader.order.samplers import (
     EpochSampler,
     Sampler,
+    Share,
     Shuffle,
     ShufflingSampler,
     process_group,
 )
-from filmstrip._loader.shares import Share
-from filmstrip._loader.windows import Windows
+from filmstrip._loader.streaming.read_ahead import Sampling
+from filmstrip._loader.streaming.windows import Windows
+from filmstrip._loader.threads import Seeder, rng_states, with_seeder
 
 _STOCK = (Sampler, Shuffle, DistributedSampler, RandomSampler, SequentialSampler)
 _WITHOUT_GLOBAL_DRAWS = {*_STOCK, BatchSampler, list, range, tuple} - {RandomSampler}
@@ -44,7 +44,6 @@ class SamplerChain:
         self._chain = [batch_sampler if self._batched else sampler]
         while (inner := getattr(self._chain[-1], "sampler", None)) is not None:
             self._chain.append(inner)
-        self._counter = EpochCounter()  # for samplers that keep no epoch
 
     def __len__(self) -> int:
         return len(self._chain[0])
@@ -65,18 +64,20 @@ class SamplerChain:
         sampler = sampler.source if type(sampler) is Share else sampler
         return type(sampler) in _STOCK and {*map(type, outer)} <= {BatchSampler, BucketSampler}
 
-    @property
-    def shuffles(self) -> bool:
-        """As far as the kind of sampler tells."""
-        kinds = RandomSampler | SubsetRandomSampler | WeightedRandomSampler
-        return isinstance(self._origin, kinds) or getattr(self._origin, "shuffle", None) is True
+    def sampling(self, windows: Windows | None) -> Sampling:
+        """What streaming needs to know of a pass that has these windows."""
+        origin, kinds = self._origin, RandomSampler | SubsetRandomSampler | WeightedRandomSampler
+        return Sampling(
+            windows,
+            ranks=self.ranks()[1],
+            processes=process_group()[1],
+            has_own_window=isinstance(origin, ShufflingSampler) and origin.window is not None,
+            shuffles=isinstance(origin, kinds) or getattr(origin, "shuffle", None) is True,
+            is_stock=self.is_stock,
+        )
 
     def windows(self, epoch: int) -> Windows | None:
         return self._origin._windows(epoch) if isinstance(self._origin, ShufflingSampler) else None
-
-    @property
-    def has_own_window(self) -> bool:
-        return isinstance(self._origin, ShufflingSampler) and self._origin.window is not None
 
     def keep_windows(self, epoch: int, windows: Windows | None) -> None:
         """Makes an epoch end in the order that it began in, whatever the ranks and budget now."""
@@ -103,17 +104,13 @@ class SamplerChain:
 
     @property
     def epoch_keeper(self) -> Any:
-        """The one object whose epoch is the loader's."""
+        """The outermost sampler that has an epoch to read and set, if any does."""
         keepers = (each for each in self._chain if hasattr(each, "set_epoch"))
         counting = (each for each in keepers if hasattr(getattr(each, "epoch", None), "__index__"))
-        return next(counting, self._counter)
-
-    def upcoming_epoch(self) -> int:
-        keeper = self.epoch_keeper
-        return keeper._upcoming_epoch() if isinstance(keeper, EpochCounter) else int(keeper.epoch)
+        return next(counting, None)
 
     def set_epoch(self, epoch: int) -> None:
-        for sampler in (*self._chain, self._counter):
+        for sampler in self._chain:
             if hasattr(sampler, "set_epoch"):
                 sampler.set_epoch(epoch)
 
@@ -140,7 +137,6 @@ class SamplerChain:
 
     def start_epoch(self, seed: int) -> tuple[Callable[[], Iterator[Any]], bool]:
         """Gives a function for the indices of each batch, and whether it can be called again."""
-        self._counter._start_epoch()
         outer, sampler = self._chain[0], self._chain[-1]
         if self._batched and type(outer) is BucketSampler:
             return outer._start_epoch(), True
@@ -182,13 +178,14 @@ class SamplerChain:
 def _with_own_generators(items: Iterator[Any], seed: Any) -> Iterator[Any]:
     """Runs an iterator as if it alone used the global generators, and they had this seed."""
 
+    @with_seeder
     def step(seed_with: Seeder) -> list[Any]:
         nonlocal seed
         seed_with(seed)
-        taken, seed = list(itertools.islice(items, 1)), get_states()
+        taken, seed = list(itertools.islice(items, 1)), rng_states()
         return taken
 
-    while taken := borrowing(step):
+    while taken := step():
         yield taken[0]
 
 

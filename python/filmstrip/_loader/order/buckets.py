@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch.utils.data
 
+from filmstrip._buckets import Bucket, checked_buckets, nearest_buckets
 from filmstrip._draws import Draws, hash_integers
-from filmstrip._errors import ArgumentError, check_integer, counted, warn
-from filmstrip._loader.catalog import Catalog, leaves
-from filmstrip._loader.dataset import Dataset
-from filmstrip._loader.render.images import Integers
-from filmstrip._loader.sampler import Sampler
-from filmstrip.transforms._buckets import Bucket, checked_buckets, nearest_buckets
+from filmstrip._errors import ArgumentError, WarnOnce, check_integer, counted
+from filmstrip._loader.catalog import Catalog
+from filmstrip._loader.columns import Integers
+from filmstrip._loader.order.samplers import Sampler
 
 _CHUNK = 2**20
 
@@ -56,6 +55,8 @@ class BucketSampler(torch.utils.data.Sampler[list[int]]):
         shuffle, seed, num_replicas, rank: as in `Sampler`.
     """
 
+    __module__ = "filmstrip"
+
     def __init__(
         self,
         dataset: Any,
@@ -71,12 +72,16 @@ class BucketSampler(torch.utils.data.Sampler[list[int]]):
         self.batch_size = check_integer("batch_size", batch_size, 1)
         self.sizes = checked_buckets(sizes)
         self.drop_last = drop_last
-        # It keeps the epoch and the rank, where the loader and frameworks look for them.
+        # The sampler keeps the epoch and the rank, where the loader and frameworks look for them.
         self.sampler = Sampler(
             dataset, shuffle, seed, pad=pad or drop_last, num_replicas=num_replicas, rank=rank
         )
         self._buckets = _assign(dataset, self.sizes)
-        self._warned = False
+        self._warn = WarnOnce()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Fills in what the pickles of earlier releases lack."""
+        vars(self).update({"_warn": WarnOnce()} | state)
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the epoch of the next pass."""
@@ -99,8 +104,7 @@ class BucketSampler(torch.utils.data.Sampler[list[int]]):
     def _start_epoch(self) -> Callable[[], Iterator[BucketBatch]]:
         """Gives a function for the epoch's batches, which can be called again."""
         self._buckets = _assign(self.sampler.dataset, self.sizes)  # a Subset may have changed
-        if self.drop_last and not self._warned:
-            self._warned = True
+        if self.drop_last:
             self._warn_of_small_buckets()
         return partial(self._batches, self._buckets, self._steps(), self.sampler._start_epoch())
 
@@ -133,7 +137,7 @@ class BucketSampler(torch.utils.data.Sampler[list[int]]):
     def _warn_of_small_buckets(self) -> None:
         whole = self.batch_size * self.sampler.num_replicas
         if small := {size: count for size, count in self.counts.items() if 0 < count < whole}:
-            warn(
+            self._warn(
                 f"drop_last leaves {counted(sum(small.values()), 'image')} out of every epoch, as "
                 f"these buckets cannot fill a step of {whole}: {', '.join(map(str, small))}. "
                 "Take them out of sizes, and their images go to the next nearest"
@@ -142,15 +146,14 @@ class BucketSampler(torch.utils.data.Sampler[list[int]]):
 
 def _assign(dataset: Any, sizes: Sequence[Bucket]) -> Integers:
     """Each image's place in `sizes`, in as few bytes as hold it."""
-    for leaf in leaves(dataset):
-        if not isinstance(leaf, Dataset):
-            raise ArgumentError(
-                f"BucketSampler cannot tell the sizes of a {type(leaf).__name__}'s images: give "
-                "it the filmstrip.Dataset that has the same images at the same indices"
-            )
     catalog = Catalog(dataset)
+    if catalog.foreign:
+        raise ArgumentError(
+            f"BucketSampler cannot tell the sizes of a {catalog.foreign}'s images: give it the "
+            "filmstrip.Dataset that has the same images at the same indices"
+        )
     buckets = np.empty(len(catalog), np.min_scalar_type(len(sizes)))
     for start in range(0, len(buckets), _CHUNK):
-        _, images = catalog.find(np.arange(start, min(start + _CHUNK, len(buckets))))
+        images = catalog.images(np.arange(start, min(start + _CHUNK, len(buckets))))
         buckets[start : start + _CHUNK] = nearest_buckets(images.sizes(), sizes)
     return buckets

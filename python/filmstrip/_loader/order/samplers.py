@@ -1,9 +1,9 @@
-"""The samplers: filmstrip's distributed one, and the one behind `shuffle=True`."""
+"""The samplers whose order is a function of their epoch: `Sampler`, `Shuffle` and `Share`."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sized
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,16 @@ from torch.utils.data import DistributedSampler, RandomSampler
 
 from filmstrip._draws import hash_integers
 from filmstrip._errors import ArgumentError, check_integer
-from filmstrip._loader.blocks import default_window, find_blocks
-from filmstrip._loader.windows import Integers, LazyOrder, WindowedLap, Windows
+from filmstrip._loader.catalog import Catalog
+from filmstrip._loader.columns import Integers
+from filmstrip._loader.streaming.windows import (
+    Blocks,
+    LazyOrder,
+    WindowedPermutation,
+    Windows,
+    default_window,
+)
+from filmstrip._loader.threads import Seeder, with_seeder
 
 Indices = NDArray[np.integer] | LazyOrder
 
@@ -29,7 +37,7 @@ def process_group() -> tuple[int, int]:
     return 0, 1
 
 
-def _lap(count: int, seed: int | None, number: int) -> NDArray[np.integer]:
+def _permutation(count: int, seed: int | None, number: int) -> NDArray[np.integer]:
     """One run through the images, shuffled unless the seed is None."""
     order: NDArray[Any] = np.arange(count, dtype=np.int32 if count < 2**31 else np.int64)
     if seed is not None:
@@ -71,8 +79,9 @@ class EpochSampler(EpochCounter):
 
 
 class ShufflingSampler(EpochSampler):
-    """It shuffles within a window if it was given one, or if its dataset is streamed."""
+    """A sampler that shuffles within a window if it was given one, or its dataset is streamed."""
 
+    dataset: Any
     shuffle = True
     window: int | None = None
     _shared_by = 1  # the ranks that a `Share` deals its order out to
@@ -81,37 +90,32 @@ class ShufflingSampler(EpochSampler):
     def _windows(self, epoch: int) -> Windows | None:
         if self._resumed and self._resumed[0] == epoch:
             return self._resumed[1]
-        dataset, ranks = self._dataset, getattr(self, "num_replicas", 1) * self._shared_by
-        size = self.shuffle and len(dataset) and (self.window or default_window(dataset, ranks))
-        return Windows.of(min(size, len(dataset)), ranks) if size else None
+        if not self.shuffle or not len(self.dataset):
+            return None
+        catalog, ranks = Catalog(self.dataset), getattr(self, "num_replicas", 1) * self._shared_by
+        size = self.window or default_window(catalog.archives, catalog.placement, ranks)
+        return Windows.of(min(size, len(self.dataset)), ranks) if size else None
 
-    @property
-    def _dataset(self) -> Any:
-        raise NotImplementedError
-
-    def _windowed_laps(self, windows: Windows, seed: int) -> Callable[[int], WindowedLap]:
-        blocks = find_blocks(self._dataset, windows.block_rows)
-        return cache(lambda number: WindowedLap(blocks, windows, hash_integers(seed, number)))
+    def _windowed(self, windows: Windows, seed: int) -> Callable[[int], WindowedPermutation]:
+        """Gives each run through the images, by its number."""
+        blocks = Blocks.of(Catalog(self.dataset).placement(), windows.block_rows)
+        return cache(lambda run: WindowedPermutation(blocks, windows, hash_integers(seed, run)))
 
 
 class Shuffle(ShufflingSampler, RandomSampler):
-    """All the images on every rank. Frameworks see a `RandomSampler`, and so they shard it."""
+    """The sampler behind `shuffle=True`. Frameworks see a `RandomSampler`, and so they shard it."""
 
     def __init__(self, data_source: Sized, seed: int) -> None:
         RandomSampler.__init__(self, data_source)
-        self.seed = seed
-
-    @property
-    def _dataset(self) -> Any:
-        return self.data_source
+        self.dataset, self.seed = data_source, seed
 
     def _order(self, epoch: int) -> Indices:
         seed = self.seed
         if self.generator is not None:  # Accelerate sets one, to make the ranks agree
             seed = int(torch.randint(2**63 - 1, (), generator=self.generator))
         if windows := self._windows(epoch):
-            return LazyOrder(self._windowed_laps(windows, seed)(epoch), len(self.data_source))
-        return _lap(len(self.data_source), seed, epoch)
+            return LazyOrder(self._windowed(windows, seed)(epoch), len(self.data_source))
+        return _permutation(len(self.data_source), seed, epoch)
 
 
 class Sampler(ShufflingSampler, DistributedSampler[int]):
@@ -134,6 +138,8 @@ class Sampler(ShufflingSampler, DistributedSampler[int]):
             order is then the same for 1, 2, 3, 4, 6 or 12 ranks, but not for every number.
     """
 
+    __module__ = "filmstrip"
+
     def __init__(
         self,
         dataset: Any,
@@ -148,7 +154,7 @@ class Sampler(ShufflingSampler, DistributedSampler[int]):
     ) -> None:
         if not isinstance(dataset, Sized):
             raise ArgumentError(f"Sampler needs a dataset that has a length, not {dataset!r}")
-        self.dataset: Any = dataset
+        self.dataset = dataset
         self.shuffle = shuffle
         self.seed = check_integer("seed", seed, *SEED_RANGE)
         self.drop_last = drop_last
@@ -167,10 +173,12 @@ class Sampler(ShufflingSampler, DistributedSampler[int]):
 
     @property
     def num_replicas(self) -> int:  # type: ignore[override]
+        """The number of ranks."""
         return self._num_replicas or process_group()[1]
 
     @property
     def rank(self) -> int:  # type: ignore[override]
+        """The rank whose samples this sampler gives."""
         rank, ranks = process_group()
         if self._rank is None and self.num_replicas > ranks:
             raise ArgumentError(
@@ -184,6 +192,7 @@ class Sampler(ShufflingSampler, DistributedSampler[int]):
 
     @property
     def total_size(self) -> int:  # type: ignore[override]
+        """The samples in an epoch, over all ranks."""
         size = self.length or len(self.dataset)
         if self.drop_last:
             return size - size % self.num_replicas
@@ -191,14 +200,11 @@ class Sampler(ShufflingSampler, DistributedSampler[int]):
 
     @property
     def num_samples(self) -> int:  # type: ignore[override]
+        """This rank's samples in an epoch."""
         return len(range(self.rank, self.total_size, self.num_replicas))
 
     def __len__(self) -> int:
         return self.num_samples
-
-    @property
-    def _dataset(self) -> Any:
-        return self.dataset
 
     def _order(self, epoch: int) -> Indices:
         return self._dealt(epoch, range(self.rank, self.total_size, self.num_replicas))
@@ -207,22 +213,77 @@ class Sampler(ShufflingSampler, DistributedSampler[int]):
         """These positions of the global order, which starts again after its end."""
         count = len(self.dataset)
         if not count:
-            return _lap(0, None, 0)
+            return _permutation(0, None, 0)
         size = self.length or count
         first, offset = divmod(epoch * size, count)
         if windows := self._windows(epoch):
-            lap = self._windowed_laps(windows, self.seed)
+            run = self._windowed(windows, self.seed)
 
             def at(own: Integers) -> Integers:
                 numbers, found = np.divmod(
                     offset + (positions.start + own * positions.step) % size, count
                 )
                 for number in np.unique(numbers).tolist():
-                    found[numbers == number] = lap(first + number)(found[numbers == number])
+                    found[numbers == number] = run(first + number)(found[numbers == number])
                 return found
 
             return LazyOrder(at, len(positions))
         seed = self.seed if self.shuffle else None
-        laps = [_lap(count, seed, first + n) for n in range(-(-(offset + size) // count))]
-        order = np.resize(np.concatenate(laps)[offset : offset + size], positions.stop)
+        runs = [_permutation(count, seed, first + n) for n in range(-(-(offset + size) // count))]
+        order = np.resize(np.concatenate(runs)[offset : offset + size], positions.stop)
         return order[positions.start :: positions.step]
+
+
+class Share(EpochSampler, DistributedSampler[int]):
+    """One rank's part of any sampler's order, dealt out a batch at a time, as Accelerate does.
+
+    The ranks' batches of one step, side by side, are a stretch of the source's order.
+
+    Args:
+        source: a sampler of the whole dataset. The global generators are seeded alike for it.
+        end: what becomes of a last step that is short. "pad" fills it from the start of the
+            order, "drop" leaves it out, and with "keep" some ranks get less.
+    """
+
+    def __init__(
+        self, source: Any, batch_size: int, rank: int, ranks: int, seed: int, end: str
+    ) -> None:
+        self.source, self.batch_size, self.end = source, batch_size, end
+        self.rank, self.num_replicas, self.seed = rank, ranks, seed
+        if isinstance(source, ShufflingSampler):
+            source._shared_by = ranks
+
+    def __len__(self) -> int:
+        steps, left = divmod(len(self.source), self.batch_size * self.num_replicas)
+        kept = min(max(left - self.rank * self.batch_size, 0), self.batch_size)
+        last = {"pad": self.batch_size * (left > 0), "drop": 0, "keep": kept}
+        return steps * self.batch_size + last[self.end]
+
+    def _order(self, epoch: int) -> Indices:
+        source = self.source
+        if isinstance(source, EpochSampler):
+            order = source._order(epoch)
+        else:
+            order = _listed(source, self.seed, epoch)
+        if isinstance(order, LazyOrder):
+            return LazyOrder(partial(self._in_turn, order), len(self))
+        return order.take(self._positions(np.arange(len(self))), mode="wrap")
+
+    def _positions(self, own: Integers) -> Integers:
+        step, place = np.divmod(own, self.batch_size)
+        return np.asarray((step * self.num_replicas + self.rank) * self.batch_size + place)
+
+    def _in_turn(self, order: LazyOrder, own: Integers) -> Integers:
+        """Whole steps of a windowed order are dealt a sample at a time, to keep lanes on ranks."""
+        whole = own // self.batch_size < len(order) // (self.batch_size * self.num_replicas)
+        positions = np.where(whole, own * self.num_replicas + self.rank, self._positions(own))
+        return order.at(positions % len(order))
+
+
+@with_seeder
+def _listed(seed_with: Seeder, sampler: Any, seed: int, epoch: int) -> Integers:
+    """Any sampler's order in an epoch, the same on every rank."""
+    seed_with(hash_integers(seed, epoch))
+    if hasattr(sampler, "set_epoch"):
+        sampler.set_epoch(epoch)
+    return np.fromiter(sampler, np.int64)

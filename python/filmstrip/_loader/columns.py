@@ -1,0 +1,277 @@
+"""Which columns an item has, and their stored values for some images."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import torch
+from numpy.typing import NDArray
+from pyarrow import types
+from torch import Tensor
+
+from filmstrip import _core
+from filmstrip._archive import Archive
+from filmstrip._archive.format import COMPUTED_COLUMNS
+from filmstrip._archive.kinds import BOX_CLASSES, CROWDS, TILES, Column, Motion, bookkeeping
+from filmstrip._archive.remote.streaming import fetch_rows
+from filmstrip._archive.rows import read_cells
+from filmstrip._archive.values import IS_CROWD, read_value
+from filmstrip._background import in_parallel
+from filmstrip._errors import ArgumentError, DamagedImageError
+
+Integers = NDArray[np.int64]
+
+Values = dict[str, Any]
+"""A batch, or one sample, by column. The pixels are under "image"."""
+
+TARGET = ""
+"""In `Values`, what a transform has made of the first column. It is delivered in its place."""
+
+# Users count pixel centres as whole numbers, and a plan counts pixel edges so.
+TO_CENTRES = np.array([[1, 0, -0.5], [0, 1, -0.5], [0, 0, 1]])
+TO_EDGES = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])
+
+_PYTHON_SCALARS = (torch.int64, torch.float64, torch.bool)
+_WHOLE_SET = 2**12  # more images than a batch has
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The entries of a dataset's items. In the loader they are `Values`, until `arrange`.
+
+    Attributes:
+        entries: each entry's column, with "image" among them.
+        keys: each entry's key, if items are dicts.
+        moving: the columns that the transform must move. All others come as they are stored.
+    """
+
+    entries: tuple[str, ...] = ("image",)
+    keys: tuple[Hashable, ...] = ()
+    moving: tuple[Column, ...] = ()
+
+    @classmethod
+    def of(cls, given: Sequence[str] | Mapping[Any, str], archive: Archive) -> Columns:
+        """Reads a dataset's `columns` argument."""
+        if not isinstance(given, Mapping):
+            if "image" in given:
+                raise ArgumentError(
+                    "'image' is always an item's first entry: leave it out of columns"
+                )
+            entries, keys = ("image", *given), ()
+        elif list(given.values()).count("image") == 1:
+            entries, keys = tuple(given.values()), tuple(given)
+        else:
+            raise ArgumentError(
+                "a dict of columns needs exactly one key for 'image', as in "
+                f"{{'pixel_values': 'image', 'labels': 'label'}}, not {given!r:.120}"
+            )
+        movable = _movable_columns(archive)
+        wanted = [name for name in entries if name in movable]
+        if any(movable[name].kind.per_box for name in wanted):
+            wanted += ["boxes", "box_classes"]
+        return cls(entries, keys, tuple(movable[name] for name in dict.fromkeys(wanted)))
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """The entries beside the image."""
+        return tuple(name for name in self.entries if name != "image")
+
+    @cached_property
+    def further_images(self) -> list[Column]:
+        """The moving columns that the core renders, as it does the image."""
+        return [each for each in self.moving if each.kind.motion is Motion.PIXELS]
+
+    @cached_property
+    def annotations(self) -> list[str]:
+        """The other moving columns: maps, boxes and what goes with boxes."""
+        return [each.name for each in self.moving if each not in self.further_images]
+
+    @cached_property
+    def per_view(self) -> set[str]:
+        """The columns that depend on the transform. Under MultiView each is a list of views."""
+        return {"image", "homography", *(each.name for each in self.moving)}
+
+    @cached_property
+    def ragged(self) -> set[str]:
+        """The columns whose samples differ in length, so that a batch is a list of them."""
+        return {each.name for each in self.moving if each.kind.per_box}
+
+    @property
+    def image_and_target_keys(self) -> list[Hashable]:
+        """The keys of the image and of the first column, if items are dicts."""
+        if not self.keys:
+            return []
+        return [self.keys[self.entries.index(name)] for name in ("image", *self.names[:1])]
+
+    def check_stored(self, archive: Archive) -> None:
+        """Raises ArgumentError if an archive lacks one of the columns."""
+        hidden = bookkeeping(archive.columns)
+        stored = (name for name in archive.schema.names if name not in hidden)
+        known = dict.fromkeys([*stored, *_movable_columns(archive), *COMPUTED_COLUMNS])
+        for name in self.names:
+            if name not in known:
+                raise ArgumentError(
+                    f"{archive.path} has no column {name!r}, only: {', '.join(known)}"
+                )
+
+    def read(self, name: str, archive: Archive, row: int) -> Any:
+        """One image's stored value of an annotation."""
+        return read_value(archive, name, row, IS_CROWD in self.annotations and name in self.ragged)
+
+    def delivered(self, values: Values) -> list[str]:
+        """The name under which these values hold each entry."""
+        entries = list(self.entries)
+        if TARGET in values:
+            entries[entries.index(self.names[0])] = TARGET
+        return entries
+
+    def arrange(self, values: Values, form: type = tuple) -> Any:
+        """An item or a batch as the user gets it: a dict, or else a `form`."""
+        entries = [values[name] for name in self.delivered(values)]
+        return dict(zip(self.keys, entries, strict=True)) if self.keys else form(entries)
+
+
+def _movable_columns(archive: Archive) -> dict[str, Column]:
+    """An archive's columns that follow the transform, under the names that a dataset asks by."""
+    columns = {
+        name: each
+        for name, each in archive.columns.items()
+        if name != TILES and each.kind is not CROWDS
+    }
+    if "crowds" in archive.columns and IS_CROWD not in archive.schema.names:
+        columns[IS_CROWD] = Column(IS_CROWD, BOX_CLASSES)
+    return columns
+
+
+def sample_of(column: Tensor | Sequence[Any], sample: int) -> Any:
+    """One sample's value. A number comes as Python's own, where that collates to the same type."""
+    if isinstance(column, Tensor) and column.ndim == 1:
+        return column[sample].item() if column.dtype in _PYTHON_SCALARS else column.numpy()[sample]
+    return column[sample]
+
+
+@dataclass
+class Images:
+    """Some images of some archives."""
+
+    archives: Sequence[Archive]
+    sources: Integers  # each image's place in `archives`
+    rows: Integers  # in its archive
+    indices: Integers  # its row, counted through all the archives of its dataset
+    numeric: dict[str, bool] = field(default_factory=dict)  # what is known of `archives`' columns
+    _known_groups: list[tuple[Archive, Integers | slice]] | None = None
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, which: slice | Integers | NDArray[np.bool_]) -> Images:
+        chosen = self.sources[which], self.rows[which], self.indices[which]
+        return Images(self.archives, *chosen, self.numeric)
+
+    def archive_of(self, sample: int) -> Archive:
+        return self.archives[int(self.sources[sample])]
+
+    def describe(self, sample: int) -> str:
+        return self.archive_of(sample).describe(int(self.rows[sample]))
+
+    def damaged(self, sample: int, cause: str) -> DamagedImageError:
+        return self.archive_of(sample).damaged_image(int(self.rows[sample]), cause)
+
+    def places(self) -> list[tuple[Archive, int]]:
+        """Each image's archive and row."""
+        pairs = zip(self.sources.tolist(), self.rows.tolist(), strict=True)
+        return [(self.archives[source], row) for source, row in pairs]
+
+    def sizes(self, column: str = TILES) -> NDArray[np.int32]:
+        """Each image's stored (width, height)."""
+        return self._gather(lambda archive, rows: archive.tiles_of(column).sizes[rows])
+
+    def tiles(self, column: str) -> tuple[list[_core.TileSource], list[_core.Piece | None]]:
+        """What the core reads each image by. It fetches those that are streamed."""
+        if len(self._groups) == 1:
+            sources = [self._groups[0][0].tiles_of(column)] * len(self)
+        else:
+            sources = [archive.tiles_of(column) for archive, _ in self.places()]
+        return sources, fetch_rows(self.places(), column) if self._streamed else []
+
+    def numbers(self, name: str) -> NDArray[Any]:
+        return self._gather(lambda archive, rows: _numbers(archive, name, rows))
+
+    def is_numeric(self, name: str) -> bool:
+        """Whether a column fits a tensor, with no nulls. Streamed archives count as they come."""
+        if name in ("index", "label"):
+            return True
+        if name not in self.numeric:
+            self.numeric[name] = all(
+                _is_numeric(each, name)
+                and (each.file.source is None or not each.has_nulls(name))
+                for each in self.archives
+            )
+        return self.numeric[name] and not any(each.has_nulls(name) for each, _ in self._groups)
+
+    def column(self, name: str) -> torch.Tensor | list[Any]:
+        """A column that the warp does not touch: one tensor if it is numeric, else a list."""
+        if name == "index":
+            return torch.from_numpy(self.indices.copy())
+        if self.is_numeric(name):
+            return torch.from_numpy(self.numbers(name))
+        return read_cells(self.places(), name)
+
+    def to_source(self, homographies: NDArray[np.float64]) -> torch.Tensor:
+        """Carries maps to the stored images on to their files, with pixel centres whole numbers."""
+        source = np.column_stack([self.numbers("source_width"), self.numbers("source_height")])
+        outward = np.tile(TO_CENTRES, (len(self), 1, 1))
+        outward[:, (0, 1), (0, 1)] = source / self.sizes()
+        return torch.from_numpy((outward @ homographies @ TO_EDGES).astype(np.float32))
+
+    @property
+    def _groups(self) -> list[tuple[Archive, Integers | slice]]:
+        """Each archive that has some of the images, and their places here."""
+        if len(self.archives) == 1 or not len(self):
+            return [(self.archives[0], slice(None))]
+        if self._known_groups:
+            return self._known_groups
+        order = np.argsort(self.sources, kind="stable")
+        sources, starts = np.unique(self.sources[order], return_index=True)
+        spans = zip(sources.tolist(), pairwise([*starts.tolist(), len(order)]), strict=True)
+        self._known_groups = [(self.archives[source], order[a:b]) for source, (a, b) in spans]
+        return self._known_groups
+
+    @property
+    def _streamed(self) -> bool:
+        return any(archive.file.source is None for archive, _ in self._groups)
+
+    def _gather(self, read: Callable[[Archive, Integers], NDArray[Any]]) -> NDArray[Any]:
+        def read_group(group: tuple[Archive, Integers | slice]) -> NDArray[Any]:
+            return read(group[0], self.rows[group[1]])
+
+        if len(self._groups) == 1:
+            return read_group(self._groups[0])
+        waits = len(self) > _WHOLE_SET and self._streamed  # a batch's archives were read ahead
+        parts = in_parallel(read_group, self._groups) if waits else map(read_group, self._groups)
+        values = np.concatenate(list(parts))
+        values[np.argsort(self.sources, kind="stable")] = values.copy()
+        return values
+
+
+def _is_numeric(archive: Archive, name: str) -> bool:
+    """Whether a column's type fits a tensor: numbers, or fixed rows of them."""
+    kind = archive.schema.field(name).type
+    kind = kind.value_type if types.is_fixed_size_list(kind) else kind
+    numeric = types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind)
+    return bool(numeric and kind != pa.uint64())
+
+
+def _numbers(archive: Archive, name: str, rows: Integers) -> NDArray[Any]:
+    if name != "label" and types.is_fixed_size_list(kind := archive.schema.field(name).type):
+        cells = [archive.cell(name, row) for row in rows.tolist()]
+        values = np.array(cells, kind.value_type.to_pandas_dtype())
+    else:
+        values = archive.array(name)[rows]
+    return values.astype(np.int64, copy=False) if values.dtype.kind in "iu" else values

@@ -1,1 +1,0 @@
-"""One request to the core: its images, its plan and its columns."""

@@ -1,0 +1,295 @@
+"""`Route`: how one pass makes its batches. It is decided when the pass starts."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from enum import Enum
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from filmstrip._buckets import in_bucket
+from filmstrip._errors import ArgumentError, WarnOnce
+from filmstrip._loader import assemble
+from filmstrip._loader.batch import PLANNING, REPLACING, Batch, Cast, Damage, Group, Order, Request
+from filmstrip._loader.benzina import SHAPE_REMINDER, BenzinaProgram
+from filmstrip._loader.catalog import Catalog
+from filmstrip._loader.columns import Images, Integers
+from filmstrip._loader.options import Options
+from filmstrip._loader.order.chain import SamplerChain
+
+_MAX_REPLACEMENTS = 32
+
+
+class Pixels(Enum):
+    """How the images are made."""
+
+    BATCHED = "batched"  # by the core and the per-batch steps alone
+    PER_SAMPLE = "per sample"  # by the core, and then by the rest of the transform, in Python
+    GETITEM = "__getitem__"  # by indexing the user's own dataset
+
+
+class WorkerJob(Enum):
+    """What worker processes make."""
+
+    NOTHING = "no workers"
+    TARGETS = "workers run target_transform"
+    BATCHES = "workers make whole batches"
+
+
+class Route:
+    """The way of a pass's batches: `make`, the core, `assemble`, the device, `finish`, `deliver`.
+
+    All choices are made here, once. Until the user's code takes a whole batch, its value is a dict
+    by column, and so nothing about it needs to be guessed.
+
+    Attributes:
+        groups: each with the datasets of the catalog that it serves.
+        why_per_sample: empty if the pixels are BATCHED.
+        renders_here: whether the core runs in this process.
+        plans_ahead: on a background thread. The user's sampler or operations rule that out.
+        finishes_ahead: on a background thread. Any code of the user's rules that out.
+        steps: what `finish` does.
+        deliver: gives a finished value the user's form.
+    """
+
+    def __init__(self, options: Options, catalog: Catalog, samplers: SamplerChain) -> None:
+        self.options, self.catalog, self._columns = options, catalog, catalog.columns
+        self.groups = compile_groups(options, catalog)
+        programs = [group.program for group in self.groups]
+        self.pixels, self.why_per_sample, self._advice = self._choose_pixels()
+        if self.pixels is not Pixels.GETITEM:
+            _ = catalog.rows  # a Subset's indices count as they are now
+
+        self.has_target_code = any(group.target_transform is not None for group in self.groups)
+        columns, batched = self._columns, self.pixels is Pixels.BATCHED
+        self._stored_targets = self.has_target_code and columns.names[0] not in columns.per_view
+        self.workers = WorkerJob.NOTHING
+        if options.num_workers and not batched:
+            self.workers = WorkerJob.BATCHES
+        elif options.num_workers and self._stored_targets:
+            self.workers = WorkerJob.TARGETS
+
+        self.renders_here = not catalog.wrapper and self.workers is not WorkerJob.BATCHES
+        own_operations = any(isinstance(each, BenzinaProgram) and each.own for each in programs)
+        self.plans_ahead = self.renders_here and samplers.is_stock and not own_operations
+        mixing = options.batch_transform
+        forms_batches = options.collate_fn is not None or bool(mixing and mixing.calls_user)
+        self.finishes_ahead = batched and not self.has_target_code and not forms_batches
+
+        whites = set().union(*(program.whites for program in programs))
+        if options.dtype == torch.uint8 and len(whites) > 1:
+            raise ArgumentError(
+                "dtype=torch.uint8 needs floats of one range, but some images run to 1 and some "
+                "to 255"
+            )
+        cast = Cast(options.dtype, options.memory_format, max(whites, default=1))
+        # Where no transform follows the plan, the warp may do the cast.
+        self._early_cast = cast if batched and mixing is None else None
+        self._drops_damaged = samplers.exact  # and does not replace them
+        self._replaces_from_batch = not samplers.is_stock  # which may hold some images out
+        self._assemble = self._choose_assembly()
+        self._choose_steps(cast)
+
+    def make(self, order: Order) -> Batch:
+        """Plans a batch. It may run on any thread, if the route `plans_ahead`."""
+        return Batch(order, self._plan, self._without_damage)
+
+    def targets(self, order: Order) -> Any:
+        """A stored column through `target_transform`, collated unless `collate_fn` is to see it."""
+        collate_fn = assemble.stack if self.options.collate_fn is None else list
+        return assemble.stored_targets(order, self._by_group(order), collate_fn)
+
+    def assemble(self, batch: Batch) -> None:
+        """Sets the value of a batch that has been pulled, or that has no requests."""
+        if len(batch.order):
+            if self._stored_targets and batch.targets is None:
+                batch.targets = self.targets(batch.order)
+            batch.value = self._assemble(batch)
+
+    def finish(self, order: Order, value: Any) -> Any:
+        """Applies `batch_transform`, `dtype` and `memory_format` to a value on the device."""
+        for step in self.steps if len(order) else ():
+            value = step(order, value)
+        return value
+
+    def split(self, value: Any, count: int, parts: int) -> list[Any]:
+        """A finished value of `count` samples as at most `parts`, as equal as they can be."""
+        parts = min(parts, count)
+        if parts == 1:
+            return [value]
+        bounds = [-(-count * part // parts) for part in range(parts + 1)]
+        return [self._take_rows(value, rows, count) for rows in map(slice, bounds, bounds[1:])]
+
+    def for_workers(self) -> Route:
+        """The route up to `assemble`. `batch_transform` stays here, and need not be picklable."""
+        route = copy.copy(self)
+        route.options, route.steps = replace(self.options, batch_transform=None), []
+        return route
+
+    def explain(self) -> Iterator[str]:
+        """The lines that `DataLoader.explain` prints."""
+        if self.catalog.wrapper:
+            yield f"per sample, in Python: {self.catalog.wrapper}.__getitem__, with all that it calls"
+        for number, group in enumerate(self.groups):
+            if len(self.groups) > 1:
+                yield f"transform {number}"
+            yield group.program.explain()
+        if self.has_target_code:
+            yield "per sample, in Python: target_transform"
+        for name in ("collate_fn", "batch_transform"):
+            if getattr(self.options, name) is not None:
+                yield f"per batch: {name}"
+        summary = f"route: {self.pixels.value}, {self.workers.value}"
+        summary += ", planned ahead" if self.plans_ahead else ""
+        yield summary + (", finished ahead" if self.finishes_ahead else "")
+
+    def advise(self, warn: WarnOnce, has_copy: bool) -> None:
+        """Warns of what makes the route slow, or makes one of the loader's arguments useless."""
+        if self.pixels is Pixels.BATCHED:
+            return
+        why, options = self.why_per_sample, self.options
+        if options.engine.decoder == "nvdec":
+            raise ArgumentError(f"decoder='nvdec' cannot be used, because {why}")
+        in_workers, indexed = self.workers is WorkerJob.BATCHES, self.pixels is Pixels.GETITEM
+        spread = "" if in_workers else ": num_workers would spread that over processes"
+        warn(f"{why}{spread}. {self._advice}")
+        if options.engine.cache_bytes and not self.renders_here:
+            because = why if indexed else "the images are decoded in worker processes"
+            warn(f"cache has no effect, because {because}")
+        if indexed and has_copy:
+            warn(f"path has no effect, because {why}")
+        if indexed and not in_workers and options.timeout < math.inf:
+            warn(f"timeout has no effect without num_workers, because {why}")
+
+    def _choose_pixels(self) -> tuple[Pixels, str, str]:
+        """How the images are made, why they are not batched, and what to do about that."""
+        if name := self.catalog.wrapper:
+            return (
+                Pixels.GETITEM,
+                f"{name} has a __getitem__ of its own, so it runs per sample, in Python",
+                "To reshape items or compute targets, use a dict of columns and target_transform",
+            )
+        for group in self.groups:
+            if name := group.program.unplanned:
+                why = f"{name} cannot be planned, so it and what follows run per sample, in Python"
+                return Pixels.PER_SAMPLE, why, group.program.advice
+        return Pixels.BATCHED, "", ""
+
+    def _choose_assembly(self) -> Callable[[Batch], Any]:
+        collate_fn = self.options.collate_fn
+        if self.pixels is Pixels.GETITEM:
+            collate_fn = assemble.stack if collate_fn is None else collate_fn
+            return partial(assemble.by_indexing, self.catalog.dataset, collate_fn)
+        if collate_fn is not None and self.options.shape is not None:
+            return partial(assemble.by_benzinas_collate_fn, collate_fn)
+        if collate_fn is not None:
+            return partial(assemble.by_collate_fn, collate_fn)
+        if self.pixels is Pixels.PER_SAMPLE or (self.has_target_code and not self._stored_targets):
+            return assemble.by_sample
+        return assemble.by_column
+
+    def _choose_steps(self, cast: Cast) -> None:
+        options, columns, mixing = self.options, self._columns, self.options.batch_transform
+        form = list if options.shape is None else tuple
+        named = self.pixels is not Pixels.GETITEM and options.collate_fn is None
+        self.steps: list[Callable[[Order, Any], Any]] = []
+        if mixing and named and columns.names and not mixing.calls_user:
+            self.steps.append(partial(assemble.mix, mixing, columns))
+        elif mixing:
+            if named:
+                self.steps.append(partial(assemble.arrange, columns, form))
+            self.steps.append(partial(assemble.transform_batch, mixing, columns))
+            named = False
+        if cast.dtype or cast.memory_format:
+            find = partial(assemble.images_by_name if named else assemble.images_by_shape, columns)
+            checks = {"cast_early": bool(self._early_cast), "check_range": not self.finishes_ahead}
+            self.steps.append(partial(assemble.cast_images, cast, find, **checks))
+        self.deliver: Callable[[Any], Any] = _unchanged
+        self._take_rows: Callable[[Any, slice, int], Any] = assemble.rows_by_shape
+        if named:
+            self.deliver = partial(columns.arrange, form=form)
+            self._take_rows = partial(assemble.rows_by_name, columns)
+
+    def _by_group(self, order: Order) -> Iterator[tuple[Group, Integers, Images]]:
+        """The order's samples by group: their places in the batch, and their images."""
+        datasets, images = self.catalog.find(order.indices)
+        for group, members in self.groups.items():
+            if len(self.groups) == 1:
+                yield group, np.arange(len(order)), images
+            elif len(places := np.flatnonzero(np.isin(datasets, members))):
+                yield group, places, images[places]
+
+    def _plan(self, order: Order) -> list[Request]:
+        if self.pixels is Pixels.GETITEM:
+            return []
+        draws, cast = order.draws(PLANNING), self._early_cast or Cast()
+        return [
+            request
+            for group, places, images in self._by_group(order)
+            for request in in_bucket(order.bucket, group.plan, images, places, draws, cast)
+        ]
+
+    def _without_damage(self, order: Order, damage: Damage, attempt: int) -> Order:
+        """Applies `on_error`: gives the order without its damaged samples, or raises."""
+        if not self.options.skip_damaged or attempt >= _MAX_REPLACEMENTS:
+            raise damage[min(damage)]
+        indices, damaged = np.array(order.indices), list(damage)
+        undamaged = np.delete(indices, damaged)
+        if self._drops_damaged:
+            return replace(order, indices=undamaged, keys=np.delete(order.keys, damaged))
+        bits = order.draws(REPLACING)[np.array(damaged)].bits(attempt + 1)[:, attempt]
+        if (self._replaces_from_batch or order.bucket) and len(undamaged):
+            indices[damaged] = undamaged[bits % len(undamaged)]
+        else:
+            indices[damaged] = bits % len(self.catalog)
+        return replace(order, indices=indices)
+
+
+def _unchanged(value: Any) -> Any:
+    return value
+
+
+def compile_groups(options: Options, catalog: Catalog) -> dict[Group, list[int]]:
+    """The groups of a catalog's datasets. Those that have the same transform objects share one."""
+    benzina = _benzina_program(options, catalog)
+    alike: dict[tuple[int, int], list[int]] = {}
+    for number, dataset in enumerate(() if catalog.wrapper else catalog.datasets):
+        alike.setdefault((id(dataset.transform), id(dataset.target_transform)), []).append(number)
+    groups = {}
+    for members in alike.values():
+        group = catalog.datasets[members[0]]._group()
+        group = replace(group, program=benzina) if benzina else group
+        if options.dtype == torch.uint8 and group.program.normalises:
+            raise ArgumentError(
+                "dtype=torch.uint8 cannot hold the result of Normalize, or of a bias or norm"
+            )
+        groups[group] = members
+    return groups
+
+
+def _benzina_program(options: Options, catalog: Catalog) -> BenzinaProgram | None:
+    if options.shape is None:
+        for name in options.operations:
+            raise ArgumentError(f"{name} needs shape, the output's size; {SHAPE_REMINDER}")
+        return None
+    if catalog.wrapper:
+        raise ArgumentError(f"shape would bypass {catalog.wrapper}.__getitem__; {SHAPE_REMINDER}")
+    if any(dataset.transform is not None for dataset in catalog.datasets):
+        raise ArgumentError(
+            f"shape={options.shape!r} cannot be used with a dataset that has a transform; "
+            f"{SHAPE_REMINDER}"
+        )
+    if catalog.columns.keys and options.collate_fn is not None:
+        raise ArgumentError(
+            "with shape, a collate_fn gets tuples of targets: give columns as a tuple, not a dict"
+        )
+    for name in catalog.columns.annotations:
+        raise ArgumentError(f"the column {name!r} needs the dataset's transform, not shape")
+    dtype = None if options.batch_transform else options.dtype  # which comes after that
+    return BenzinaProgram(options.shape, dtype, options.operations)
