@@ -12,7 +12,7 @@ import filmstrip
 from filmstrip._builder.items import Span, fetched
 from filmstrip._builder.notes import Notes
 from filmstrip._builder.options import Options
-from filmstrip._builder.sources.choosing import open_source
+from filmstrip._builder.sources.opening import open_source
 from support.building import pictures, tar_bytes, write_folder, zip_bytes
 
 

@@ -57,6 +57,10 @@ def test_other_columns_are_kept_and_typed(build, manifest):
     assert built.shows(range(3))
 
 
+def test_plain_ascii_is_not_called_another_encoding(build, manifest):
+    assert build(manifest("path,label\nimg/b.png,a\nimg/c.png,dog\n")).summary.notes == {}
+
+
 @pytest.mark.parametrize("way", SAVED)
 def test_a_spreadsheets_manifest_gives_the_same_archive(build, manifest, way):
     assert build(manifest(SAVED[way], "saved.csv")).bytes == build(manifest(CLEAN)).bytes
@@ -80,8 +84,9 @@ def test_the_summary_names_any_other_encoding(build, manifest, name, encoding, l
 
 def test_a_line_in_another_encoding_is_named(build, manifest):
     line = "img/b.png,café\n"
+    path = manifest(f"path,label\n{line * 2}".encode() + line.encode("cp1252"))
     with pytest.raises(filmstrip.BuildError, match=r"line 4 .* not utf-8 .*--encoding"):
-        build(manifest(f"path,label\n{line * 2}".encode() + line.encode("cp1252")))
+        build(path, encoding="utf-8")
 
 
 @pytest.mark.parametrize(
@@ -124,7 +129,7 @@ def test_ids_find_their_images(build, manifest, tmp_path):
 
 def test_a_column_named_labels_is_the_label_unless_it_holds_several(build, manifest):
     built = build(manifest("image,labels\nimg/b.png,scab\nimg/c.png,rust\n"))
-    assert built.labels == built["labels"] == ["scab", "rust"]
+    assert built.labels == ["scab", "rust"]
     for several in (
         manifest('image,labels\nimg/b.png,"[1, 2]"\n'),
         manifest('{"image": "img/b.png", "labels": [1, 2]}', "list.jsonl"),

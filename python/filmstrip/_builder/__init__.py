@@ -1,8 +1,15 @@
-"""Making archives, joining them and taking them apart. Nothing here imports torch.
+"""Making archives, changing them and taking them apart. Nothing here imports torch.
 
-An image's way: sources/ lists it as an item, and annotations/ adds its mask and boxes; survey.py
-checks the whole list; jobs.py groups items; a runner has encoding.py turn each job into a chunk
-(pixels/, tiling.py, x265.py); staging.py keeps the chunks on disk until building.py writes them as
-one archive. kinds.py says how each kind of column is stored. editing.py, merging.py and
-extracting.py stand apart, and need no encoder.
+An image's way through building.py:
+
+    options.py    what the user asked for
+    sources/      lists the image as an item (items.py), with its label and annotations
+    survey.py     checks the whole list, and labels.py gives the labels their ids
+    jobs.py       groups items into jobs
+    running.py    sends each job to a worker, and gathers the results
+    encoding.py   the worker: pixels/ decodes the image, geometry.py fits its annotations to it
+    staging.py    keeps the results on disk, and at last writes them as one archive
+    summary.py    reports, with the remarks of notes.py
+
+editing.py, merging.py and extracting.py start from an archive, and need no encoder.
 """

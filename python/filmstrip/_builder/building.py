@@ -15,10 +15,9 @@ import numpy as np
 
 from filmstrip._archive import Archive, Header
 from filmstrip._archive.kinds import MAP, MASK, Column
-from filmstrip._builder.annotations.colors import read_colors
 from filmstrip._builder.columns import further_columns, recorded_mask_ids
 from filmstrip._builder.encoding import encoder_for
-from filmstrip._builder.items import Colors, Item, Source
+from filmstrip._builder.items import Colors, Item
 from filmstrip._builder.jobs import JobSettings, count_if_few, make_jobs
 from filmstrip._builder.labels import read_classes
 from filmstrip._builder.notes import Note, Notes, sentences
@@ -26,7 +25,8 @@ from filmstrip._builder.options import Options, PathLike
 from filmstrip._builder.parts import Share
 from filmstrip._builder.progress import metered
 from filmstrip._builder.running import Collector, open_runner
-from filmstrip._builder.sources.choosing import open_source
+from filmstrip._builder.sources.masks import read_colors
+from filmstrip._builder.sources.opening import open_source
 from filmstrip._builder.staging import Staging
 from filmstrip._builder.summary import Summary
 from filmstrip._builder.survey import Survey
@@ -82,14 +82,14 @@ def build(source: Any, archive: PathLike, **keywords: Any) -> Summary:
         claim.enter_context(staging.claimed())
         notes.update(images.notes)
         items = survey.items(rows, notes)
-        settings = _job_settings(options, images, [*survey.columns, *further], colors)
+        settings = _job_settings(options, images.title, survey, further, colors)
 
         collector = Collector(staging, settings, images.title, options.skips, notes)
         _encode(items, survey.count if rows is None else len(rows), settings, options, collector)
         open_files.close()
         if not collector.images:
             raise _nothing_stored(images.title, collector)
-        if images.lacks_labels and images.column_types:
+        if images.lacks_labels and survey.column_types:
             notes[Note.NO_LABEL_COLUMN] = 1
 
         recorded = settings.options.recorded()
@@ -107,15 +107,16 @@ def build(source: Any, archive: PathLike, **keywords: Any) -> Summary:
 
 
 def _job_settings(
-    options: Options, images: Source, columns: list[Column], colors: Colors | None
+    options: Options, title: str, survey: Survey, further: list[Column], colors: Colors | None
 ) -> JobSettings:
+    columns = [*survey.columns, *further]
     if colors is not None and not any(column.kind in (MASK, MAP) for column in columns):
-        raise ArgumentError(f"mask_colors needs masks, and {images.title} has none: see --masks")
+        raise ArgumentError(f"mask_colors needs masks, and {title} has none: see --masks")
     for_pixels = Options(**options.recorded())
     if options.size is None:
         for_pixels = replace(for_pixels, size=0 if columns else _DEFAULT_SIZE)
     tile_format, distinct = encoder_for(for_pixels).tile_format, tuple(dict.fromkeys(columns))
-    return JobSettings(for_pixels, tile_format, distinct, images.column_types, colors)
+    return JobSettings(for_pixels, tile_format, distinct, survey.column_types, colors)
 
 
 def _encode(

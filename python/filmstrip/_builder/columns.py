@@ -63,17 +63,21 @@ def storable(kind: pa.DataType) -> pa.DataType:
     return {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}.get(kind, kind)
 
 
+def to_array(
+    name: str, rows: Sequence[Mapping[str, Any]], kind: pa.DataType | None = None
+) -> pa.Array:
+    try:
+        return pa.array([row.get(name) for row in rows], kind)
+    except (pa.ArrowException, OverflowError, TypeError, ValueError) as error:
+        raise BuildError(f"column {name!r} cannot be stored as one type: {error}") from error
+
+
 def to_arrays(
     rows: Sequence[Mapping[str, Any]], known: Mapping[str, pa.DataType]
 ) -> dict[str, pa.Array]:
     """A column for each key of any row. Those whose types are not known have them inferred."""
-    arrays = {}
-    for name in dict.fromkeys([*known, *(name for row in rows for name in row)]):
-        try:
-            arrays[name] = pa.array([row.get(name) for row in rows], known.get(name))
-        except (pa.ArrowException, OverflowError, TypeError, ValueError) as error:
-            raise BuildError(f"column {name!r} cannot be stored as one type: {error}") from error
-    return arrays
+    names = dict.fromkeys([*known, *(name for row in rows for name in row)])
+    return {name: to_array(name, rows, known.get(name)) for name in names}
 
 
 def unify(schemas: Iterable[pa.Schema]) -> pa.Schema:

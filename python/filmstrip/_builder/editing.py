@@ -27,7 +27,7 @@ from filmstrip._builder.notes import Notes
 from filmstrip._builder.options import as_path, check_encoding
 from filmstrip._builder.parts import PART_SETTINGS
 from filmstrip._builder.progress import Meter, metered
-from filmstrip._builder.sources.records import to_label
+from filmstrip._builder.sources.rows import to_label
 from filmstrip._builder.staging import Staging
 from filmstrip._errors import ArgumentError, BuildError
 

@@ -85,7 +85,7 @@ def _picture(archive: Archive, row: int, column: str, format: str) -> bytes:
 
 def _further_files(archive: Archive, row: int, format: str) -> Iterator[tuple[str, bytes]]:
     """Each with the ending of its name."""
-    for name in (name for name in archive.columns if name not in ("tiles", "mask", "crowds")):
+    for name in (name for name in archive.columns if name not in (TILES, "mask", "crowds")):
         motion, start = archive.columns[name].kind.motion, f".{_safe(name)}"
         if motion is Motion.PIXELS:
             yield start + _FORMATS[format][0], _picture(archive, row, name, format)

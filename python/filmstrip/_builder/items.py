@@ -89,6 +89,8 @@ class Missing:
 Fetch = Callable[[], bytes]
 """Bytes that only the listing process can reach. Good until the source gives its next item."""
 
+File = Span | Fetch | Missing
+
 Content = Span | BenzinaSample | bytes | Image.Image | Raster | Missing
 
 

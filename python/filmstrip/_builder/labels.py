@@ -45,7 +45,7 @@ def read_classes(given: object, encoding: str | None, notes: Notes) -> Classes |
         if not path.is_fifo() and _is_archive(path):
             classes = Classes(Archive(path).header.classes, str(path))
         else:
-            text = TextFile.open(str(path), required_file(path), encoding, notes)
+            text = TextFile.read(str(path), required_file(path), encoding, notes)
             classes = _listed([line for _, line in text.entries()], str(path))
     elif isinstance(given, Iterable) and not isinstance(given, bytes | Mapping | Set):
         classes = _listed(list(given), "classes_from")

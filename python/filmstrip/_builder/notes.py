@@ -25,7 +25,6 @@ class Note(Enum):
     NO_FIRST_IMAGE = "further images or maps without a first image, passed over"
     UNLISTED = "images that {} does not list, passed over"
     OTHER_ENCODING = "{} read as {}, not UTF-8: see --encoding (encoding=)"
-    REPLACED_BYTES = "text files with bytes that were replaced: see --encoding"
 
     # Labels
     NO_LABEL = "without a label"

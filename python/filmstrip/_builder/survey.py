@@ -5,12 +5,15 @@ from __future__ import annotations
 import hashlib
 import zlib
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain, islice, zip_longest
+from typing import Any
+
+import pyarrow as pa
 
 from filmstrip._archive.kinds import KINDS, Column
-from filmstrip._builder.columns import stored_name
+from filmstrip._builder.columns import stored_name, to_array, unify
 from filmstrip._builder.items import (
     MAX_NAME_BYTES,
     Item,
@@ -26,6 +29,7 @@ from filmstrip._builder.options import Options
 from filmstrip._builder.progress import metered
 from filmstrip._errors import BuildError
 
+_ROWS_AT_ONCE = 1000
 _NO_MASK = "it has no mask, and other images have"
 
 
@@ -42,6 +46,7 @@ class Survey:
         self._marks = array("I")
         self._has_masks = False
         self._box_columns: dict[str, None] = {}
+        self.column_types: dict[str, pa.DataType] = {}  # of the plain columns
         if not source.once:
             self._list(options.skips, options.progress)
         self.count = source.length if source.once else len(self._marks)
@@ -72,19 +77,31 @@ class Survey:
         return map(self._completed, chain(first, items))
 
     def _list(self, skips: bool, progress: bool) -> None:
-        maskless = None
+        maskless, rows = None, []
         with metered("Listing", None, progress) as meter:
             for item in self._checked(self._source.items(Notes()), Notes()):
                 self._marks.append(_mark(item))
-                if len(self._marks) % 1000 == 0:
-                    meter.advance(1000)
+                rows.append(item.columns)
+                if len(rows) == _ROWS_AT_ONCE:
+                    self._widen_types(rows)
+                    meter.advance(len(rows))
+                    rows.clear()
                 if not isinstance(item.content, Missing):
                     self._see(item)
                     maskless = maskless or (item if item.mask is None else None)
                 elif not skips:
                     raise unreadable(item, self._source.title, item.content.reason)
+        self._widen_types(rows)
         if self._has_masks and maskless and not skips:
             raise unreadable(maskless, self._source.title, _NO_MASK)
+
+    def _widen_types(self, rows: list[Mapping[str, Any]]) -> None:
+        """Finds the types of the plain columns, unless the source fixes them."""
+        fixed, types = self._source.column_types, {}
+        for name in dict.fromkeys(name for row in rows for name in row):
+            types[name] = fixed[name] if name in fixed else to_array(name, rows).type
+        schema = unify([pa.schema(self.column_types), pa.schema(types)])
+        self.column_types = dict(zip(schema.names, schema.types, strict=True))
 
     def _see(self, item: Item) -> None:
         self._has_masks |= item.mask is not None

@@ -9,24 +9,27 @@ import stat
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import lru_cache, partial
+from itertools import groupby
 from typing import Any
 
-from filmstrip._builder.items import Missing, Span, UnreadableError
-from filmstrip._builder.notes import Notes
+from filmstrip._builder.items import File, Missing, Span, UnreadableError
+from filmstrip._builder.notes import Note, Notes
 from filmstrip._builder.pixels.guards import HEAD_BYTES, LARGE_FILE_BYTES, check_file_size
 from filmstrip._builder.sources.names import (
     SIDECAR_SUFFIXES,
+    is_companion,
     is_image_name,
     is_mask_name,
     kind_of,
+    sample_key,
 )
-from filmstrip._builder.sources.sidecars import with_unique_keys
-from filmstrip._builder.sources.text import detect_encoding, note_encoding
-from filmstrip._builder.sources.trees import File, Member, PackedTree
+from filmstrip._builder.sources.text import decode_text, note_encoding
+from filmstrip._builder.sources.trees import Member, PackedTree
 from filmstrip._errors import BuildError
 
 _MAX_MEMBER_BYTES = 2 << 30  # a few kB can claim to unpack to terabytes
@@ -94,7 +97,7 @@ def _zip_tree(
         if not entry.flag_bits & _ZIP_UTF8_FLAG and not entry.filename.isascii()
     }
     if unmarked:
-        found = detect_encoding(b"\n".join(unmarked.values()), _ZIP_ENCODING)
+        _, found = decode_text(b"\n".join(unmarked.values()), None, _ZIP_ENCODING)
         encoding = encoding if encoding and found == _ZIP_ENCODING else found
         note_encoding(notes, "zip file's names", encoding)
     members, folders = [], []
@@ -154,14 +157,13 @@ def _tar_tree(
                 target = symbolic.get(target, target)
             members[at] = _linked(member, target, latest, compressed)
     kind = "compressed tar" if compressed else "tar"
-    return PackedTree(title, with_unique_keys(members, notes), folders, kind, notes)
+    return PackedTree(title, _with_unique_keys(members, notes), folders, kind, notes)
 
 
 def _is_read_out_of_order(entry: tarfile.TarInfo) -> bool:
     """Going back in a compressed tar starts it over, so such files are kept as they pass."""
-    name = entry.name.lower()
-    is_text = name.endswith(SIDECAR_SUFFIXES) or kind_of(name) in ("text", "json", "yolo")
-    return (is_text or is_mask_name(name)) and entry.size <= LARGE_FILE_BYTES
+    is_table = kind_of(entry.name) in ("text", "json", "yolo")
+    return (is_table or is_companion(entry.name)) and entry.size <= LARGE_FILE_BYTES
 
 
 def _linked(link: Member, target: str, members: dict[str, Member], compressed: bool) -> Member:
@@ -176,3 +178,31 @@ def _check_end(tar: tarfile.TarFile) -> None:
     tar.fileobj.seek(tar.offset)
     if tar.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
         raise tarfile.ReadError(f"it is cut off or damaged at byte {tar.offset:,}")
+
+
+def _with_unique_keys(members: Iterable[Member], notes: Notes) -> Iterator[Member]:
+    """Shards that were joined may repeat a key. A sample's files lie together, so none is lost."""
+    seen: set[str] = set()
+    repeats = Counter[str]()
+    for key, run in _runs(members):
+        names = [member.name for member in run]
+        is_sample = len(run) > 1 and any(is_image_name(n) and not is_mask_name(n) for n in names)
+        if is_sample and any(map(is_companion, names)) and not seen.isdisjoint(names):
+            repeats[key] += 1
+            notes[Note.REPEATED_KEY] += 1
+            unique = f"{key}~{repeats[key] + 1}"
+            run = [replace(member, name=unique + member.name[len(key) :]) for member in run]
+        seen.update(names)
+        yield from run
+
+
+def _runs(members: Iterable[Member]) -> Iterator[tuple[str, list[Member]]]:
+    """Neighbours of one key, up to a repeated name."""
+    for key, group in groupby(members, lambda member: sample_key(member.name)):
+        run: dict[str, Member] = {}
+        for member in group:
+            if member.name in run:
+                yield key, list(run.values())
+                run = {}
+            run[member.name] = member
+        yield key, list(run.values())

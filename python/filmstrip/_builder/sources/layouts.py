@@ -4,28 +4,31 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from itertools import islice
-
-import pyarrow as pa
 
 from filmstrip._builder.items import Item, Missing, Source
 from filmstrip._builder.notes import Note, Notes
-from filmstrip._builder.sources.manifests import is_manifest_name, open_manifest
-from filmstrip._builder.sources.names import is_image_name, note_passed_over
-from filmstrip._builder.sources.records import Folder, NoImageColumnError, SourceOptions
-from filmstrip._builder.sources.sidecars import (
-    BOX_FIELDS,
-    MASK,
-    SampleReader,
-    group_samples,
+from filmstrip._builder.options import Options
+from filmstrip._builder.sources.names import (
+    are_splits,
+    choose_split,
     is_companion,
+    is_image_name,
+    kind_of,
+    note_passed_over,
 )
-from filmstrip._builder.sources.tops import IMAGE_FOLDERS, Top, Wrappers, find_top
-from filmstrip._builder.sources.trees import PackedTree, Tree
-from filmstrip._builder.sources.yolo import open_yolo
+from filmstrip._builder.sources.rows import NoImageColumnError
+from filmstrip._builder.sources.sidecars import SampleReader, group_samples
+from filmstrip._builder.sources.tables import open_manifest
+from filmstrip._builder.sources.trees import Folder, PackedTree, Tree
+from filmstrip._builder.sources.yolo import find_yolo, open_yolo
 from filmstrip._errors import BuildError
 
+# Hugging Face's, and Tiny ImageNet's.
+_MANIFESTS = ("metadata.csv", "metadata.jsonl", "val_annotations.txt")
+_IMAGE_FOLDERS = ("images", "image", "imgs", "img", "jpegimages", "data")
 _MASK_FOLDERS = ("masks", "mask", "labels", "label", "annotations", "segmentationclass", "gt")
 _SHARD_RECORDS = ("_stats.json", ".parquet")  # what img2dataset writes beside each shard
 _FURTHER = ("image_columns", "mask_columns")
@@ -33,51 +36,132 @@ _TABLES_SHOWN = 3
 _ROWS_TO_TRY = 100
 
 
+class Wrappers(Enum):
+    """Which of the folders that hold all of a tree's images are left out of names and labels."""
+
+    EVIDENT = auto()  # only such as images/, since ImageFolder takes any for a class
+    ALL = auto()  # as after `tar cf photos.tar data/photos`
+    OUTER = auto()  # all but the last, since each of several bundles may hold one class's folder
+
+
+@dataclass
+class Start:
+    """The folder where the images begin, and what was seen on the way down to it."""
+
+    folder: str = ""
+    inside: list[str] = field(default_factory=list)  # its folders that hold images
+    split: str | None = None  # until a folder has been chosen by it
+    other_splits: list[str] = field(default_factory=list)
+    manifest: str | None = None
+    yolo: str | None = None
+    beside: list[str] = field(default_factory=list)  # the files outside it
+
+
 def open_tree(
-    tree: Tree, options: SourceOptions, wrappers: Wrappers, own_class: str | None = None
+    tree: Tree, options: Options, wrappers: Wrappers, own_class: str | None = None
 ) -> Source:
     """`own_class` is a class that the whole tree stands for, unless its files give labels."""
     split = options.split
-    top = find_top(tree, split, wrappers)
-    options = replace(options, split=top.split)
-    if top.yolo is not None:
-        source = open_yolo(tree, top.yolo, options)
-        return _as_stored(source, tree, posixpath.dirname(top.yolo))
+    start = _find_start(tree, split, wrappers)
+    options = replace(options, split=start.split)
+    if start.yolo is not None:
+        source = open_yolo(tree, start.yolo, options)
+        return _as_stored(source, tree, posixpath.dirname(start.yolo))
     options.allow_only(tree.root, "path_column", "label_column", "encoding", *_FURTHER)
     notes = Notes()
-    if top.manifest is not None:
+    if start.manifest is not None:
         try:
-            return _through_manifest(tree, top, top.manifest, options)
+            return _through_manifest(tree, start, start.manifest, options)
         except NoImageColumnError:
             if options.path_column or options.label_column:
                 raise
-            notes[Note.UNREAD_MANIFEST, top.manifest] = 1
-            top = find_top(tree, split, wrappers, heeds_manifests=False)
-    source = _by_names(tree, top, options, wrappers, own_class)
+            notes[Note.UNREAD_MANIFEST, start.manifest] = 1
+            start = _find_start(tree, split, wrappers, heeds_manifests=False)
+    source = _by_names(tree, start, options, wrappers, own_class)
     return replace(source, notes=notes + source.notes)
 
 
-def _through_manifest(tree: Tree, top: Top, manifest: str, options: SourceOptions) -> Source:
+def _find_start(
+    tree: Tree, split: str | None, wrappers: Wrappers, heeds_manifests: bool = True
+) -> Start:
+    start, in_split = Start(split=split), False
+    while True:
+        folders, files = tree.contents(start.folder)
+        start.inside = tree.folders_of_images(start.folder)
+        start.yolo = find_yolo(tree, start.folder, files)
+        manifest = next((name for name in _MANIFESTS if name in files), None)
+        if manifest and heeds_manifests:
+            start.manifest = posixpath.join(start.folder, manifest)
+        if start.yolo or not start.inside:
+            return start
+        is_lone = len(start.inside) == 1 and not any(map(is_image_name, files))
+        is_divided = (
+            len(start.inside) > 1
+            or start.split
+            or (is_lone and _is_lone_split(tree, start, folders, wrappers))
+        )
+        if is_lone and in_split and are_splits(start.inside):  # as in train/train/
+            inner = start.inside[0]
+        elif are_splits(start.inside) and is_divided:
+            inner = choose_split(start.inside, start.split, tree.path(start.folder))
+            start.other_splits = [
+                posixpath.join(start.folder, n) for n in start.inside if n != inner
+            ]
+            start.split, in_split = None, True
+            wrappers = Wrappers.EVIDENT if start.other_splits else wrappers
+        elif is_lone and not start.manifest and _is_wrapper(tree, start, wrappers, folders + files):
+            inner = start.inside[0]
+            others = (posixpath.join(start.folder, name) for name in folders if name != inner)
+            start.beside += [name for other in others for name in tree.names(other)]
+        else:
+            return start
+        start.beside += [posixpath.join(start.folder, name) for name in files]
+        start.folder = posixpath.join(start.folder, inner)
+
+
+def _is_lone_split(tree: Tree, start: Start, folders: list[str], wrappers: Wrappers) -> bool:
+    """A lone train/ may also be a bundle's wrapper, or the one class that has images."""
+    inner = posixpath.join(start.folder, start.inside[0])
+    is_nested = bool(tree.folders_of_images(inner))
+    return wrappers is Wrappers.EVIDENT and not start.manifest and (len(folders) == 1 or is_nested)
+
+
+def _is_wrapper(tree: Tree, start: Start, wrappers: Wrappers, entries: list[str]) -> bool:
+    name = start.inside[0]
+    inner = posixpath.join(start.folder, name)
+    nested = tree.folders_of_images(inner)
+    if wrappers is Wrappers.ALL or not set(_MANIFESTS).isdisjoint(tree.contents(inner)[1]):
+        return True
+    if wrappers is Wrappers.OUTER:
+        return bool(nested)
+    if name.lower() in _IMAGE_FOLDERS:
+        return bool(nested) or len(entries) > 1
+    is_doubled = name == posixpath.basename(tree.path(start.folder))  # as unpacking often leaves it
+    is_divided = len(nested) > 1 and are_splits(nested)
+    return is_divided or (is_doubled and bool(nested)) or bool(find_yolo(tree, inner))
+
+
+def _through_manifest(tree: Tree, start: Start, manifest: str, options: Options) -> Source:
     home, name = posixpath.split(manifest)
     title, file, folder = tree.path(manifest), tree.file(manifest), home
     source = open_manifest(title, file, Folder(tree, home), options)
-    if len(top.inside) == 1 and not _finds_images(source):  # its paths may start inside images/
-        inner = posixpath.join(top.folder, *top.inside)
+    if len(start.inside) == 1 and not _finds_images(source):  # its paths may start inside images/
+        inner = posixpath.join(start.folder, *start.inside)
         if _finds_images(other := open_manifest(title, file, Folder(tree, inner), options)):
             source, folder = other, inner
-    has_classes = len(top.inside) > 1 and not _named(top.inside, IMAGE_FOLDERS)
-    by_folder = source.lacks_labels and has_classes and not _are_shards(tree, top)
-    classes = tuple(tree.contents(top.folder)[0]) if by_folder else None
-    elsewhere = tuple(f"{other}/" for other in top.other_splits)
-    start = posixpath.join(top.folder, "")
+    has_classes = len(start.inside) > 1 and not _named(start.inside, _IMAGE_FOLDERS)
+    by_folder = source.lacks_labels and has_classes and not _are_shards(tree, start)
+    classes = tuple(tree.contents(start.folder)[0]) if by_folder else None
+    elsewhere = tuple(f"{other}/" for other in start.other_splits)
+    prefix = posixpath.join(start.folder, "")
 
     def items(notes: Notes) -> Iterator[Item]:
-        unlisted = sum(map(is_image_name, tree.names(top.folder)))
+        unlisted = sum(map(is_image_name, tree.names(start.folder)))
         for item in source.items(notes):
             if not (path := posixpath.join(folder, item.name)).startswith(elsewhere):
                 unlisted -= 1
-                first = path.removeprefix(start).partition("/")[0]
-                yield replace(item, label=first) if by_folder and first in top.inside else item
+                first = path.removeprefix(prefix).partition("/")[0]
+                yield replace(item, label=first) if by_folder and first in start.inside else item
         notes[Note.UNLISTED, name] += max(unlisted, 0)
 
     lacks_labels = source.lacks_labels and not by_folder
@@ -91,104 +175,105 @@ def _finds_images(source: Source) -> bool:
 
 
 def _by_names(
-    tree: Tree, top: Top, options: SourceOptions, wrappers: Wrappers, own_class: str | None
+    tree: Tree, start: Start, options: Options, wrappers: Wrappers, own_class: str | None
 ) -> Source:
-    fields = _fields(tree, top.folder, options)
+    fields = _fields(tree, start.folder, options)
     if not (fields or options.further) and (
-        top.inside or any(map(is_image_name, tree.contents(top.folder)[1]))
+        start.inside or any(map(is_image_name, tree.contents(start.folder)[1]))
     ):
         is_zip = isinstance(tree, PackedTree) and tree.kind == "zip"
-        options.allow_only(tree.root, *["encoding"] * is_zip)
+        options.allow_only(tree.root, *(["encoding"] if is_zip else []))
     reader = SampleReader(tree, options, has_own_labels="cls" in fields)
     # Class folders with a caption beside each image are still class folders.
-    is_one_folder = len(top.inside) <= (wrappers is Wrappers.OUTER)
-    is_shard = bool(reader.label_field or (fields and is_one_folder)) or _are_shards(tree, top)
+    is_one_folder = len(start.inside) <= (wrappers is Wrappers.OUTER)
+    is_shard = bool(reader.label_field or (fields and is_one_folder)) or _are_shards(tree, start)
     own_class = None if is_shard else own_class
-    has_classes = bool(top.inside) and not is_shard and own_class is None
+    has_classes = bool(start.inside) and not is_shard and own_class is None
     if has_classes:
-        _refuse_masks_as_a_class(tree, top)
-    start = len(posixpath.join(top.folder, ""))
+        _refuse_masks_as_a_class(tree, start)
+    skipped = len(posixpath.join(start.folder, ""))
 
     def items(notes: Notes) -> Iterator[Item]:
-        folders, files = tree.contents(top.folder, notes)
+        folders, files = tree.contents(start.folder, notes)
         if has_classes:
             for name in files:
                 note_passed_over(notes, name)
             notes[Note.EMPTY_CLASS] += len(folders)
-            notes[Note.EMPTY_CLASS] -= len(top.inside)
+            notes[Note.EMPTY_CLASS] -= len(start.inside)
         else:
-            yield from samples(top.folder, files, own_class, notes)
+            yield from samples(start.folder, files, own_class, notes)
         for name in folders:
-            for folder, files in tree.walk(posixpath.join(top.folder, name), notes):
+            for folder, files in tree.walk(posixpath.join(start.folder, name), notes):
                 yield from samples(folder, files, name if has_classes else own_class, notes)
 
     def samples(folder: str, files: list[str], label: str | None, notes: Notes) -> Iterator[Item]:
         for sample in group_samples(files, notes, options, is_shard):
-            name = posixpath.join(folder, sample.image)[start:]
+            name = posixpath.join(folder, sample.image)[skipped:]
             yield reader.item(name, folder, sample, label, notes)
 
-    classes = tuple(tree.contents(top.folder)[0]) if has_classes else None
-    types = {name: pa.string() for name in fields - {MASK, *BOX_FIELDS, reader.label_field}}
-    notes = _remarks(tree, top, is_labelled=bool(has_classes or own_class or reader.label_field))
-    source = Source(tree.root, items, classes, dict(sorted(types.items())), notes=notes)
-    source = _as_stored(source, tree, top.folder, is_shard and bool(fields))
+    classes = tuple(tree.contents(start.folder)[0]) if has_classes else None
+    notes = _remarks(tree, start, is_labelled=bool(has_classes or own_class or reader.label_field))
+    source = Source(tree.root, items, classes, notes=notes)
+    source = _as_stored(source, tree, start.folder, is_shard and bool(fields))
     return source if own_class is None else _inside_folder(source, own_class)
 
 
-def _fields(tree: Tree, top: str, options: SourceOptions) -> set[str]:
+def _fields(tree: Tree, start: str, options: Options) -> set[str]:
     """The kinds of file that stand beside its images."""
     found: set[str] = set()
-    for _, files in tree.walk(top):
+    for _, files in tree.walk(start):
         if any(map(is_companion, files)):
             samples = group_samples(files, Notes(), replace(options, path_column=None), True)
             found.update(*(sample.fields for sample in samples))
     return found
 
 
-def _are_shards(tree: Tree, top: Top) -> bool:
-    numbered = [posixpath.join(top.folder, name) for name in top.inside if name.isdecimal()]
+def _are_shards(tree: Tree, start: Start) -> bool:
+    numbered = [posixpath.join(start.folder, name) for name in start.inside if name.isdecimal()]
     has_records = any(tree.has_file(name + end) for name in numbered for end in _SHARD_RECORDS)
-    return has_records and len(numbered) == len(top.inside)
+    return has_records and len(numbered) == len(start.inside)
 
 
 def _named(folders: list[str], usual: tuple[str, ...]) -> str | None:
     return next((name for name in folders if name.lower() in usual), None)
 
 
-def _refuse_masks_as_a_class(tree: Tree, top: Top) -> None:
-    images, masks = _named(top.inside, IMAGE_FOLDERS), _named(top.inside, _MASK_FOLDERS)
+def _refuse_masks_as_a_class(tree: Tree, start: Start) -> None:
+    images, masks = _named(start.inside, _IMAGE_FOLDERS), _named(start.inside, _MASK_FOLDERS)
     if images and masks:
-        images, masks = (tree.path(posixpath.join(top.folder, name)) for name in (images, masks))
+        images, masks = (tree.path(posixpath.join(start.folder, name)) for name in (images, masks))
         unpack = "unpack it, " if isinstance(tree, PackedTree) else ""
         raise BuildError(
-            f"the folders of {tree.path(top.folder)} are images and masks, not classes: {unpack}"
+            f"the folders of {tree.path(start.folder)} are images and masks, not classes: {unpack}"
             f"give {images} as the source, and {masks} as --masks (masks=)"
         )
 
 
-def _remarks(tree: Tree, top: Top, is_labelled: bool) -> Notes:
+def _remarks(tree: Tree, start: Start, is_labelled: bool) -> Notes:
     """What the user should hear of, in case the layout means something else than it seems to."""
     notes = Notes()
-    for name in top.beside:
+    for name in start.beside:
         note_passed_over(notes, name)
     if is_labelled:
-        if len(top.inside) == 1 and tree.folders_of_images(posixpath.join(top.folder, *top.inside)):
-            notes[Note.LONE_CLASS, top.inside[0]] = 1
-        own = set(tree.contents(top.folder)[0])
-        for other in top.other_splits if top.inside else ():
+        if len(start.inside) == 1 and tree.folders_of_images(
+            posixpath.join(start.folder, *start.inside)
+        ):
+            notes[Note.LONE_CLASS, start.inside[0]] = 1
+        own = set(tree.contents(start.folder)[0])
+        for other in start.other_splits if start.inside else ():
             if len(theirs := tree.folders_of_images(other)) > 1 and (lacking := set(theirs) - own):
                 notes[Note.MISSING_CLASSES, other] = len(lacking)
         return notes
-    if top.folder:
-        notes[Note.WRAPPER, top.folder] = 1
-    files = tree.contents(top.folder)[1]
+    if start.folder:
+        notes[Note.WRAPPER, start.folder] = 1
+    files = tree.contents(start.folder)[1]
     used = {
-        name
-        for s in group_samples(files, Notes(), SourceOptions(), True)
-        for name in s.fields.values()
+        name for s in group_samples(files, Notes(), Options(), True) for name in s.fields.values()
     }
-    unused = [*top.beside, *(name for name in files if name not in used)]
-    tables = [name for name in unused if is_manifest_name(name) or name.endswith(".json")]
+    unused = [*start.beside, *(name for name in files if name not in used)]
+    tables = [
+        name for name in unused if kind_of(name) in ("text", "json") or name.endswith(".json")
+    ]
     if tables:
         shown = ", ".join(tables[:_TABLES_SHOWN] + ["..."] * (len(tables) > _TABLES_SHOWN))
         notes[Note.UNREAD_TABLES, shown] = len(tables)

@@ -1,138 +1,189 @@
-"""Cuts a text file into rows and cells, as programs and spreadsheets save them."""
+"""Reads tables of any format, for `build` and for `edit`. delimited.py has the details of CSV."""
 
 from __future__ import annotations
 
-import csv
-import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from itertools import islice
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
 
-from filmstrip._builder.items import Missing
-from filmstrip._builder.sources.names import IMAGE_SUFFIXES, is_image_name
-from filmstrip._builder.sources.text import MAX_LINE, TextFile
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from filmstrip._builder.columns import storable, unify
+from filmstrip._builder.items import File, Missing, Source, Span, UnreadableError, required_file
+from filmstrip._builder.notes import Notes
+from filmstrip._builder.options import Options
+from filmstrip._builder.sources.delimited import read_delimited
+from filmstrip._builder.sources.names import kind_of
+from filmstrip._builder.sources.rows import Roles, Row, Table, find_image_column, table_source
+from filmstrip._builder.sources.text import TextFile
+from filmstrip._builder.sources.trees import DiskTree, Folder
 from filmstrip._errors import BuildError
 
-_DELIMITERS = ",;\t|"
-_SPACES = " "
-_HEADER_SEARCH_ROWS = 50
-_TEXT_FORMULA = re.compile(r'="(.*)"')  # how a spreadsheet is told to keep 007
-_END_OF_PATH = re.compile(rf"""(?i)({"|".join(map(re.escape, IMAGE_SUFFIXES))})"?(?=\s|$)""")
-_NUMBER = re.compile(r"[-+.,0-9eE]*+(?<=[0-9])")
-_BOX_NUMBERS = 4
-
-Row = tuple[int, list[str]]
-"""The line that it starts on, and its cells."""
+_BINARY = (pa.binary(), pa.large_binary())
+_TEXT = (pa.string(), pa.large_string())
+_IMAGES_AT_ONCE = 32
+_ROWS_AT_ONCE = 1024
 
 
-@dataclass(frozen=True)
-class Table:
-    text: TextFile
-    delimiter: str
-    header: list[str]
-    first_line: int  # of its rows
-    has_header: bool = True
+def read_text_table(
+    title: str, file: File, folder: Folder | None, options: Options, notes: Notes
+) -> Table:
+    """A CSV file needs a header, unless there is a folder in which to look for its paths."""
+    text = TextFile.read(title, file, options.encoding, notes)
+    table = _json_lines(text) if kind_of(title) == "json" else read_delimited(text, folder, options)
 
-    def rows(self) -> Iterator[tuple[str, list[str] | Missing]]:
-        """Where each stands, and as many cells as the header has."""
-        width = len(self.header)
-        for line, cells in _read(self.text, self.delimiter, self.has_header, strict=True):
-            if line < self.first_line or cells == self.header:
-                continue
-            where = self.text.line(line)
-            if any(cells[width:]):
-                reason = f"{where} has {len(cells)} cells, and the first row has {width}"
-                yield where, Missing(f"{reason}: quote a cell that holds {self.delimiter!r}")
-            else:
-                yield where, cells[:width] + [""] * (width - len(cells))
+    def rows(roles: Roles, notes: Notes) -> Iterator[Row]:
+        yield from table.rows(roles, notes)
+        if isinstance(file, Span):
+            file.check_unchanged()
+
+    return replace(table, rows=rows)
 
 
-def find_header(text: TextFile, is_header: Callable[[list[str]], object]) -> Table | None:
-    """Titles may stand above it."""
-    for delimiters in (_DELIMITERS, _SPACES):
-        found = [
-            Table(text, delimiter, cells, line + 1)
-            for delimiter in delimiters
-            for line, cells in islice(_read(text, delimiter, True, False), _HEADER_SEARCH_ROWS)
-            if is_header(cells)
-        ]
-        if found:
-            return max(found, key=lambda table: (sum(map(bool, table.header)), -table.first_line))
-    return None
+def open_manifest(title: str, file: File, folder: Folder, options: Options) -> Source:
+    """A table of text, by itself or inside a folder, tar or zip file."""
+    notes = Notes()
+    table = read_text_table(title, file, folder, options, notes)
+    return replace(table_source(table, _roles(table, options), folder), notes=notes)
 
 
-def headerless(text: TextFile) -> list[tuple[Table, list[str]]]:
-    """The table that each delimiter would give, and its first row."""
-    tables = []
-    for delimiter in _DELIMITERS + _SPACES:
-        if rows := list(islice(_read(text, delimiter, False, False), _HEADER_SEARCH_ROWS)):
-            line, cells = _first_of_data(rows)
-            header = [f"column_{number}" for number in range(1, len(cells) + 1)]
-            tables.append((Table(text, delimiter, header, line, has_header=False), cells))
-    return tables
+def open_parquet(title: str, paths: Sequence[Path], options: Options) -> Source:
+    """Parquet files, whose rows hold an image's path or, as on Hugging Face, its bytes."""
+    table = read_parquet(title, paths, options)
+    roles = _roles(table, options)
+
+    def items(notes: Notes) -> Iterator[Any]:
+        for path in paths:
+            one = replace(table, rows=partial(_parquet_rows, [path], options))
+            yield from table_source(one, roles, _folder(path, options)).items(notes)
+
+    return replace(table_source(table, roles, _folder(paths[0], options)), items=items)
 
 
-def _first_of_data(rows: list[Row]) -> Row:
-    """Comments may stand above it, and titles of one cell if it names an image."""
-    rows = [row for row in rows if not row[1][0].startswith("#") or _names_image(row)] or rows
-    for row in rows:
-        if _names_image(row) and len(row[1]) > 1:
-            return row
-        if _names_image(row) or sum(map(bool, row[1])) > 1:
-            break
-    return rows[0]
+def _folder(path: Path, options: Options) -> Folder:
+    return Folder(DiskTree(options.root or path.parent))
 
 
-def _names_image(row: Row) -> bool:
-    return any(map(is_image_name, row[1]))
+def _roles(table: Table, options: Options) -> Roles:
+    path, label = table.path_column or options.path_column, options.label_column
+    chosen = replace(options, path_column=path, label_column=label or table.label_column)
+    return Roles.choose(table.examples, chosen, table.title)
 
 
-def _read(text: TextFile, delimiter: str, has_header: bool, strict: bool) -> Iterator[Row]:
-    """The rows that are not blank."""
-    if delimiter == _SPACES:
-        rows = ((at, _split(line.strip(), has_header)) for at, line in enumerate(text.lines(), 1))
-        yield from _cleaned(rows)
-    else:
-        yield from _cleaned(_csv_rows(text, delimiter, strict))
+def _json_lines(text: TextFile) -> Table:
+    def rows(*_: object) -> Iterator[Row]:
+        for where, line in text.entries():
+            try:
+                row = json.loads(line)
+            except (ValueError, RecursionError) as error:
+                row = Missing(f"{where} is not one JSON object: {error}")
+            if not isinstance(row, dict | Missing):
+                row = Missing(f"{where} is not a JSON object: {line[:60]}")
+            yield where, row
+
+    examples: dict[str, Any] = {}
+    fault = None
+    for _, row in rows():
+        if isinstance(row, Missing):
+            fault = fault or row.reason
+        else:
+            examples |= {key: value for key, value in row.items() if examples.get(key) is None}
+    if not examples:
+        raise BuildError(fault or f"{text.title} is empty")
+    return Table(text.title, examples, rows)
 
 
-def _csv_rows(text: TextFile, delimiter: str, strict: bool) -> Iterator[Row]:
-    spaced = delimiter != "\t"
-    reader = csv.reader(text.lines(), delimiter=delimiter, skipinitialspace=spaced, strict=strict)
-    while True:
-        line, usual_limit = reader.line_num + 1, csv.field_size_limit(MAX_LINE)
-        try:
-            cells = next(reader, None)
-        except csv.Error as error:
-            if not strict:
-                return
-            raise BuildError(f"{text.line(line)} has a stray or unclosed quote: {error}") from error
-        finally:
-            csv.field_size_limit(usual_limit)  # it is the whole process's
-        if cells is None:
-            return
-        yield line, cells
+def read_parquet(title: str, paths: Sequence[Path], options: Options) -> Table:
+    schemas = []
+    for path in paths:
+        with _opened(path) as file:
+            schemas.append(file.schema_arrow)
+    schema = unify(pa.schema([(f.name, storable(f.type)) for f in each]) for each in schemas)
+    types = dict(zip(schema.names, schema.types, strict=True))
+    class_names, *others = map(_class_names, schemas)
+    if any(other != class_names for other in others):
+        raise BuildError(f"the files of {title} name their classes differently")
+
+    taken = ("mask", *options.further)
+    embedded = [name for name, kind in types.items() if _holds_bytes(kind) and name not in taken]
+    image = find_image_column(embedded, options)
+    if image is None and find_image_column(types, options) is None and len(embedded) == 1:
+        image = options.path_column or embedded[0]
+    examples = {name: _example(kind) for name, kind in types.items()}
+    return Table(title, examples, partial(_parquet_rows, paths, options), types, class_names, image)
 
 
-def _split(line: str, has_header: bool) -> list[str]:
-    """A path may hold spaces. So may a label, unless a header or numbers show further columns."""
-    end = _END_OF_PATH.search(line)
-    path = line[: end.end()] if end else "".join(line.split(maxsplit=1)[:1])
-    rest = line[len(path) :].strip()
-    words = rest.split()
-    numbers = [bool(_NUMBER.fullmatch(word)) for word in words]
-    if has_header or all(numbers) or (len(words) > _BOX_NUMBERS and all(numbers[-_BOX_NUMBERS:])):
-        return [path.strip('"'), *(cell for word in words for cell in word.split(","))]
-    return [path.strip('"'), rest.strip('"')]
+@contextmanager
+def _opened(path: Path) -> Iterator[pq.ParquetFile]:
+    span = required_file(path)
+    try:
+        # Reading ahead would keep every row group of the file in memory.
+        with pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20) as file:
+            yield file
+    except (pa.ArrowException, OSError) as error:
+        span.check_unchanged()
+        raise BuildError(f"cannot read {path} as Parquet: {error}") from error
+    span.check_unchanged()
 
 
-def _cleaned(rows: Iterator[Row]) -> Iterator[Row]:
-    for line, row in rows:
-        if any(cells := [_clean(cell) for cell in row]):
-            yield line, cells
+def _example(kind: pa.DataType) -> object:
+    return 0 if pa.types.is_integer(kind) else "" if kind in _TEXT else None
 
 
-def _clean(cell: str) -> str:
-    cell = cell.strip().strip("\ufeff\u200b\x1a")
-    formula = _TEXT_FORMULA.fullmatch(cell)
-    return formula[1] if formula else cell
+def _holds_bytes(kind: pa.DataType) -> bool:
+    if pa.types.is_struct(kind):
+        return bool(kind.get_field_index("bytes") >= 0)
+    return kind in _BINARY
+
+
+def _class_names(schema: pa.Schema) -> dict[str, tuple[str, ...]]:
+    """Those of each column that Hugging Face calls a ClassLabel."""
+    try:
+        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
+        return {name: tuple(map(str, f["names"])) for name, f in features.items() if "names" in f}
+    except (AttributeError, KeyError, TypeError, ValueError):
+        return {}
+
+
+def _parquet_rows(paths: Sequence[Path], options: Options, roles: Roles, _: Notes) -> Iterator[Row]:
+    """The images' bytes stay unread until they are asked for."""
+    for path in paths:
+        with _opened(path) as file:
+            schema, image = file.schema_arrow, roles.image
+            if image not in schema.names:
+                raise BuildError(f"{path} has no column {image!r}")
+            kind = storable(schema.field(image).type)
+            is_embedded = _holds_bytes(kind)
+            light = [name for name in schema.names if name != image or not is_embedded]
+            if pa.types.is_struct(kind) and kind.get_field_index("path") >= 0:
+                light.append(f"{image}.path")
+            has_maps = {"mask", "instance_masks", *options.further} & {*light}
+            rows = _values(file, light, _IMAGES_AT_ONCE if has_maps else _ROWS_AT_ONCE)
+            images = enumerate(row[image] for row in _values(file, [image], _IMAGES_AT_ONCE))
+            for number in range(file.metadata.num_rows):
+                row = next(rows) if light else {}
+                if is_embedded:
+                    name = (row.get(image) or {}).get("path") or f"{path.stem}/{number}"
+                    read = partial(_image_bytes, images, number, Path(options.root or path.parent))
+                    row[image] = {"path": name, "bytes": read}
+                yield f"row {number} of {path}", row
+
+
+def _values(file: pq.ParquetFile, columns: list[str], rows: int) -> Iterator[dict[str, Any]]:
+    for batch in file.iter_batches(rows, columns=columns, use_threads=False):
+        yield from batch.to_pylist()
+
+
+def _image_bytes(cells: Iterator[tuple[int, Any]], number: int, folder: Path) -> bytes:
+    """Goes forward in a column of images, as far as this row."""
+    for at, cell in cells:
+        if at == number:
+            if isinstance(cell, dict) and cell["bytes"] is None and cell.get("path"):
+                return (folder / str(cell["path"])).read_bytes()
+            return (cell["bytes"] if isinstance(cell, dict) else cell) or b""
+    raise UnreadableError("its file is damaged at an earlier row")

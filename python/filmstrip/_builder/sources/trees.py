@@ -5,22 +5,21 @@ from __future__ import annotations
 import heapq
 import os
 import posixpath
+import unicodedata
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from filmstrip._builder.items import Fetch, Missing, Span, whole_file
+from filmstrip._builder.items import File, Missing, Span, whole_file
 from filmstrip._builder.notes import Note, Notes
 from filmstrip._builder.sources.names import STAGING_SUFFIX, is_clutter, is_image_name
 from filmstrip._errors import BuildError
 
-File = Span | Fetch | Missing
-
 
 class Tree(ABC):
-    """Names are paths from the root, which is the folder ""."""
+    """Folders and files. Their names are paths from the root, which is the folder ""."""
 
     def __init__(self, root: str) -> None:
         self.root = root
@@ -90,7 +89,7 @@ def _without_clutter(names: Iterable[str], notes: Notes) -> list[str]:
 
 
 class DiskTree(Tree):
-    """Lists a folder only when asked, so that memory does not grow with the whole tree."""
+    """A tree on disk. It lists a folder only when asked, so memory does not grow with the tree."""
 
     def __init__(self, root: str | os.PathLike[str]) -> None:
         super().__init__(os.fspath(root))
@@ -128,6 +127,8 @@ class DiskTree(Tree):
 
 @dataclass(frozen=True, slots=True)
 class Member:
+    """A file in a tar or zip file."""
+
     name: str
     content: File
     position: int  # in the order of storage
@@ -184,3 +185,36 @@ class PackedTree(Tree):
 def _normal(name: str) -> str:
     name = posixpath.normpath(name)
     return "" if name == "." else name
+
+
+@dataclass(frozen=True)
+class Folder:
+    """Where a manifest's paths start from."""
+
+    tree: Tree
+    name: str = ""
+
+    def has(self, written: str) -> bool:
+        return not isinstance(self.find(written, "")[1], Missing)
+
+    def find(self, written: object, where: str) -> tuple[str, File]:
+        """The name and content of a path, which may lack its suffix or come from another system."""
+        written = str(written) if type(written) is int else written
+        if not isinstance(written, str) or not written.strip():
+            return where, Missing(f"its path is {'empty' if not written else repr(written)[:60]}")
+        name = posixpath.normpath(written.strip().replace("\\", "/"))
+        spellings = (written, name, *(unicodedata.normalize(form, name) for form in ("NFC", "NFD")))
+        for spelling in spellings:
+            if not isinstance(file := self.tree.file(posixpath.join(self.name, spelling)), Missing):
+                return posixpath.normpath(spelling), file
+        for spelling in () if is_image_name(name) else spellings[1:]:
+            match self.tree.images_of_stem(posixpath.join(self.name, spelling)):
+                case [only]:
+                    found = posixpath.join(posixpath.dirname(spelling), only)
+                    return found, self.tree.file(posixpath.join(self.name, found))
+                case [one, another, *_]:
+                    return name, Missing(f"{where} could mean {one} or {another}: add its suffix")
+        return name, Missing(
+            f"{where} lists it, but {self.tree.path(posixpath.join(self.name, name))[:300]} is not "
+            "a file (paths start from the manifest's folder; or give it as the source, with --root)"
+        )

@@ -13,18 +13,17 @@ import yaml
 from filmstrip._builder.items import (
     Boxes,
     Corners,
+    File,
     Item,
     Missing,
     Source,
     UnreadableError,
-    byte_count,
 )
 from filmstrip._builder.notes import Note, Notes
-from filmstrip._builder.sources.names import image_stem, is_image_name, kind_of
-from filmstrip._builder.sources.records import Folder, SourceOptions
-from filmstrip._builder.sources.splits import choose_split
+from filmstrip._builder.options import Options
+from filmstrip._builder.sources.names import choose_split, image_stem, is_image_name, kind_of
 from filmstrip._builder.sources.text import TextFile
-from filmstrip._builder.sources.trees import File, Tree
+from filmstrip._builder.sources.trees import Folder, Tree
 from filmstrip._errors import BuildError
 
 _SPLITS = ("train", "val", "valid", "validation", "test", "minival")
@@ -48,7 +47,7 @@ def find_yolo(tree: Tree, folder: str, files: list[str] | None = None) -> str | 
     return None
 
 
-def open_yolo(tree: Tree, name: str, options: SourceOptions) -> Source:
+def open_yolo(tree: Tree, name: str, options: Options) -> Source:
     title, notes = tree.path(name), Notes()
     options.allow_only(title, "split", "root", "encoding")
     if (document := _document(tree, name, options.encoding, notes)) is None:
@@ -82,11 +81,9 @@ def open_yolo(tree: Tree, name: str, options: SourceOptions) -> Source:
 
 def _document(tree: Tree, name: str, encoding: str | None, notes: Notes) -> dict[str, Any] | None:
     """Every value is read as text, so that classes such as `no` and `007` keep their names."""
-    text = TextFile.open(tree.path(name), tree.file(name), encoding, notes)
-    if byte_count(text.content) > _MAX_YAML_BYTES:
-        raise BuildError(f"{text.title} has over {_MAX_YAML_BYTES:,} bytes")
+    text = TextFile.read(tree.path(name), tree.file(name), encoding, notes, _MAX_YAML_BYTES)
     try:
-        document = yaml.load("".join(text.lines()), yaml.BaseLoader)
+        document = yaml.load(text.text, yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
         raise BuildError(f"{text.title} is not YAML: {' '.join(str(error).split())}") from error
     if not isinstance(document, dict) or not document.keys() & {"names", "nc"}:
@@ -129,7 +126,7 @@ def _images(tree: Tree, place: str, home: str, encoding: str | None) -> Iterator
     if tree.has_folder(place):
         yield from ((name, tree.file(name)) for name in filter(is_image_name, tree.names(place)))
         return
-    text = TextFile.open(tree.path(place), tree.file(place), encoding, Notes())
+    text = TextFile.read(tree.path(place), tree.file(place), encoding, Notes())
     beside = Folder(tree, posixpath.dirname(place))
     for where, line in text.entries():
         folder = beside if beside.has(line) else Folder(tree, home)
@@ -144,14 +141,14 @@ def _labels_of(image: str) -> str:
 
 class _BoxReader:
     def __init__(self, tree: Tree, encoding: str | None, classes: int, has_points: bool) -> None:
-        self._tree, self._encoding = tree, encoding or "utf-8"
+        self._tree, self._encoding = tree, encoding
         self._classes, self._has_points = classes, has_points
 
     def read(self, image: str, notes: Notes) -> Boxes:
         if not self._tree.has_file(name := _labels_of(image)):
             notes[Note.NO_BOX_FILE] += 1
             return Boxes()
-        text = TextFile.open(self._tree.path(name), self._tree.file(name), self._encoding, Notes())
+        text = TextFile.read(self._tree.path(name), self._tree.file(name), self._encoding, Notes())
         boxes = [self._box(where, line) for where, line in text.entries()]
         return Boxes(tuple(box for box, _ in boxes), tuple(n for _, n in boxes), relative=True)
 

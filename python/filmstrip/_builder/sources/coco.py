@@ -11,8 +11,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import pyarrow as pa
-
 from filmstrip._builder.items import MAX_ID, Boxes, Corners, Item, Missing, Outlines, Source
 from filmstrip._builder.notes import Note, Notes
 from filmstrip._errors import BuildError
@@ -40,7 +38,7 @@ class _Annotations:
 
 
 class Coco:
-    """Several files may describe the same images, as COCO's instances and captions do."""
+    """The annotations of some files. Several may describe the same images, as COCO's own do."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
         self._title = ", ".join(map(str, paths))
@@ -71,15 +69,11 @@ class Coco:
         )
 
     def annotate(self, source: Source) -> Source:
-        types = {"captions": pa.list_(pa.string())} if self._has_captions else {}
-        types["image_id"] = pa.int64() if self._ids_are_numbers else pa.string()
         ids = range(max(self._categories, default=-1) + 1)
         names = tuple(self._categories.get(number, "") for number in ids)
         return replace(
             source,
             items=lambda notes: self._items(source, notes),
-            column_types={**source.column_types, **types}
-            | {name: kind for name, kind in source.column_types.items() if name == "image_id"},
             length=None,
             item_at=None,
             box_classes=names if self._has_boxes else source.box_classes,
@@ -101,7 +95,7 @@ class Coco:
                 )
             image = self._images[name]
             notes[Note.CROWD] += len(image.crowds)
-            boxes = self._boxes(image, source, notes)
+            boxes = self._boxes(image, item, notes)
             columns = {
                 "image_id": image.id if self._ids_are_numbers else str(image.id),
                 **item.columns,
@@ -119,13 +113,13 @@ class Coco:
             if name not in matched:
                 yield Item(name, Missing(f"{self._title} lists it, but it is not in the source"))
 
-    def _boxes(self, image: _Annotations, source: Source, notes: Notes) -> Boxes:
+    def _boxes(self, image: _Annotations, item: Item, notes: Notes) -> Boxes:
         objects = [*image.objects, *image.crowds]
         corners, classes, areas, keypoints, outlines = (
             zip(*objects, strict=True) if objects else [()] * 5
         )
         boxes = Boxes(corners, classes, image.size, areas=areas, crowds=len(image.crowds))
-        if source.column_types.keys() & {"area", "crowds"}:  # a table's own columns come first
+        if item.columns.keys() & {"area", "crowds"}:  # a table's own columns come first
             count = len(image.objects)
             boxes, outlines = Boxes(corners[:count], classes[:count], image.size), outlines[:count]
         if self._has_outlines:
@@ -172,11 +166,10 @@ class Coco:
         if "caption" in annotation:
             image.captions.append(str(annotation["caption"]))
         if "bbox" in annotation and annotation.get("iscrowd"):
-            with suppress(
-                KeyError, TypeError, ValueError
-            ):  # it is no box, so it may lack what one needs
+            with suppress(KeyError, TypeError, ValueError):  # it may lack what a box needs
                 crowd = self._object(annotation)
-                image.crowds += [crowd] * (crowd[:2] not in [each[:2] for each in image.crowds])
+                if crowd[:2] not in [each[:2] for each in image.crowds]:
+                    image.crowds.append(crowd)
         elif "bbox" in annotation:
             new = self._object(annotation)
             # COCO's files of instances and of keypoints describe the same people.

@@ -1,1 +1,0 @@
-"""Masks and boxes: from files beside the source, or from its own samples."""

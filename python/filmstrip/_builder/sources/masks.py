@@ -1,0 +1,138 @@
+"""Finds each image's mask in a folder, and reads the table that gives masks' colours their ids."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from numbers import Integral
+from pathlib import Path
+
+from filmstrip._builder.items import (
+    MAX_ID,
+    Colors,
+    Item,
+    Missing,
+    Source,
+    Span,
+    required_file,
+    whole_file,
+)
+from filmstrip._builder.notes import Note, Notes
+from filmstrip._builder.options import Options, as_path
+from filmstrip._builder.sources.delimited import find_header, read_cells
+from filmstrip._builder.sources.names import image_stem
+from filmstrip._builder.sources.rows import Roles, find_column
+from filmstrip._builder.sources.text import TextFile
+from filmstrip._errors import ArgumentError, BuildError
+
+_FORMATS = (".png", ".PNG", ".tif", ".tiff", ".TIF", ".TIFF", ".bmp", ".BMP", ".gif", ".GIF")
+_BANDS = (("r", "red"), ("g", "green"), ("b", "blue"))
+
+_Entry = tuple[str, object, object]
+"""Where it stands, a colour and its id."""
+
+
+class MaskFolder:
+    """A folder in which each image has a mask of the same name."""
+
+    def __init__(self, options: Options) -> None:
+        self.folder = as_path("masks", options.masks)
+        self.image_suffix, self.mask_suffix = options.image_suffix or "", options.mask_suffix or ""
+        if not self.folder.is_dir():
+            raise BuildError(f"there is no folder of masks at {self.folder}")
+
+    def annotate(self, source: Source) -> Source:
+        return replace(source, items=lambda notes: self._items(source, notes), item_at=None)
+
+    def _items(self, source: Source, notes: Notes) -> Iterator[Item]:
+        owners: dict[str, str] = {}
+        for item in source.items(notes):
+            if isinstance(item.content, Missing):
+                yield item
+            elif self.mask_suffix and self._is_mask(item):
+                notes[Note.MASK_AMONG_IMAGES] += 1
+            elif isinstance(mask := self._find(item.name), Missing):
+                yield replace(item, content=mask)
+            elif mask == item.content:
+                raise BuildError(
+                    f"{mask.path} is both image and mask: name the images' own folder, or tell "
+                    "masks apart with --mask-suffix (mask_suffix=)"
+                )
+            elif owners.setdefault(mask.path, item.name) != item.name:
+                raise BuildError(
+                    f"{mask.path} would be the mask of both {owners[mask.path]} and {item.name}: "
+                    "give each image its own, in folders named like those of the images"
+                )
+            else:
+                yield replace(item, mask=mask)
+
+    def _is_mask(self, item: Item) -> bool:
+        return (
+            image_stem(item.name).endswith(self.mask_suffix)
+            and isinstance(item.content, Span)
+            and Path(item.content.path).parent.resolve().is_relative_to(self.folder.resolve())
+        )
+
+    def _find(self, name: str) -> Span | Missing:
+        """Tries the image's whole name, then the name less one leading folder after another."""
+        stem = posixpath.splitext(name)[0].removesuffix(self.image_suffix) + self.mask_suffix
+        parts = [part for part in stem.split("/") if part not in ("", "..")]
+        for start in range(len(parts)):
+            for suffix in _FORMATS:
+                found = whole_file(f"{self.folder.joinpath(*parts[start:])}{suffix}")
+                if isinstance(found, Span):
+                    return found
+        return Missing(
+            f"it has no mask, such as {self.folder.joinpath(*parts)}.png (if their names end "
+            "differently, see --image-suffix and --mask-suffix)"
+        )
+
+
+def read_colors(given: object, encoding: str | None, notes: Notes) -> Colors | None:
+    if given is None:
+        return None
+    entries: Iterable[_Entry]
+    if isinstance(given, Mapping):
+        entries = (("mask_colors", colour, number) for colour, number in given.items())
+    else:
+        entries = _entries(as_path("mask_colors", given), encoding, notes)
+    colors: dict[int, int] = {}
+    for where, colour, number in entries:
+        bands = colour if isinstance(colour, tuple) else ()
+        if len(bands) != 3 or not all(map(_is_within, (*bands, number), (255, 255, 255, MAX_ID))):
+            raise ArgumentError(
+                f"{where} gives {colour!r:.60} the id {number!r:.60}: a colour is three integers "
+                f"from 0 to 255, and an id is from 0 to {MAX_ID:,}"
+            )
+        assert isinstance(number, Integral)
+        packed = int.from_bytes(bytes(map(int, bands)), "little")
+        if colors.setdefault(packed, int(number)) != number:
+            raise ArgumentError(f"{where} gives {colour} a second id: it has {colors[packed]}")
+    if not colors:
+        raise ArgumentError("mask_colors lists no colours")
+    return colors
+
+
+def _is_within(value: object, top: int) -> bool:
+    return isinstance(value, Integral) and 0 <= int(value) <= top
+
+
+def _entries(path: Path, encoding: str | None, notes: Notes) -> Iterator[_Entry]:
+    """Rows count from 0, unless a column gives their ids."""
+    text = TextFile.read(str(path), required_file(path), encoding, notes)
+    dialect = find_header(text, lambda cells: all(find_column(cells, None, b) for b in _BANDS))
+    if dialect is None:
+        raise BuildError(f"{path} has no header with the columns r, g and b")
+    usual = (*_BANDS, ("id", "classid", "labelid"))
+    names = [name for each in usual if (name := find_column(dialect.header, None, each))]
+    as_written = Roles("", None, images=names)
+    for number, (where, row) in enumerate(read_cells(text, dialect).rows(as_written, Notes())):
+        if isinstance(row, Missing):
+            raise BuildError(row.reason)
+        red, green, blue, *own = (_number(row[name] or "") for name in names)
+        yield where, (red, green, blue), own[0] if own else number
+
+
+def _number(cell: str) -> int | str:
+    return int(cell) if cell.isdecimal() and len(cell) < 10 else cell
