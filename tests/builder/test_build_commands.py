@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 import filmstrip
 from filmstrip._cli import app
-from filmstrip._cli.build import build as build_command
+from filmstrip._cli.writing import build as build_command
 from support.building import Built, encoded, pictures, run, tar_bytes, write_folder, zip_bytes
 
 RECIPES = Path(__file__).parents[2] / "datasets"

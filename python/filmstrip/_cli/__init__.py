@@ -8,16 +8,16 @@ from typing import Annotated
 import typer
 
 import filmstrip
-from filmstrip._cli import bench, build, doctor, edit, extract, info, merge, preview, verify
+from filmstrip._cli import bench, doctor, info, preview, verify, writing
 from filmstrip._errors import escaped
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command()(build.build)
+app.command()(writing.build)
 app.command()(info.info)
 app.command()(verify.verify)
-app.command()(merge.merge)
-app.command()(edit.edit)
-app.command()(extract.extract)
+app.command()(writing.merge)
+app.command()(writing.edit)
+app.command()(writing.extract)
 app.command()(preview.preview)
 app.command()(bench.bench)
 app.command()(doctor.doctor)
