@@ -19,11 +19,11 @@ if TYPE_CHECKING:
     from filmstrip._builder.editing import edit
     from filmstrip._builder.extracting import extract
     from filmstrip._builder.merging import merge
-    from filmstrip._loader.buckets import BucketSampler
     from filmstrip._loader.dataset import Dataset
     from filmstrip._loader.loader import DataLoader
+    from filmstrip._loader.order.buckets import BucketSampler
+    from filmstrip._loader.order.samplers import Sampler
     from filmstrip._loader.prefetcher import Prefetcher
-    from filmstrip._loader.sampler import Sampler
 
 __version__ = "0.2.0"
 
@@ -52,11 +52,11 @@ __all__ = [
 # These load at first use, so that building an archive never imports torch.
 _SUBMODULES = ("operations", "recipes", "transforms")
 _HOMES = {
-    "BucketSampler": "_loader.buckets",
+    "BucketSampler": "_loader.order.buckets",
     "DataLoader": "_loader.loader",
     "Dataset": "_loader.dataset",
     "Prefetcher": "_loader.prefetcher",
-    "Sampler": "_loader.sampler",
+    "Sampler": "_loader.order.samplers",
     "build": "_builder.building",
     "edit": "_builder.editing",
     "extract": "_builder.extracting",

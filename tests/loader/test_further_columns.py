@@ -16,7 +16,7 @@ from filmstrip import ArchiveError, ArgumentError, BuildError, DataLoader, Datas
 from filmstrip import transforms as T
 from filmstrip._archive import Archive
 from filmstrip._archive.verify import find_damage
-from filmstrip._cli.info import _facts
+from filmstrip._cli.reading import _facts
 from filmstrip._cli.sheet import save_sheet
 from support.archives import build
 from support.rich import FURTHER, rich_sample

@@ -6,7 +6,7 @@ from PIL import Image
 
 import filmstrip
 from filmstrip import recipes
-from filmstrip._cli.preview import Recipe, preview
+from filmstrip._cli.reading import Recipe, preview
 from filmstrip._cli.sheet import _GAP, _colour
 
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from filmstrip._archive.checksums import seal_holds
 from filmstrip._archive.kinds import IMAGE, TILES, Column, blob_names, further_images
 from filmstrip._archive.reader import Archive
-from filmstrip._archive.seal import seal_holds
 from filmstrip._core import crc32c_of_pieces
 from filmstrip._errors import ArchiveError
 

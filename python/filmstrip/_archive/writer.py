@@ -11,10 +11,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from filmstrip._archive.checksums import ColumnChecksum
+from filmstrip._archive.checksums import BLANK_SEAL, ColumnChecksum, apply_seal
 from filmstrip._archive.format import SEAL_KEY, Contents, Header, encode_metadata
 from filmstrip._archive.kinds import blob_names
-from filmstrip._archive.seal import BLANK_SEAL, apply_seal
 from filmstrip._core import crc32c
 from filmstrip._errors import BuildError
 

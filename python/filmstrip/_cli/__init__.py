@@ -1,4 +1,4 @@
-"""The `filmstrip` command. Each command has a module, which imports what is slow only when run."""
+"""The `filmstrip` command. Its modules import what is slow only when a command runs."""
 
 import io
 import sys
@@ -8,17 +8,17 @@ from typing import Annotated
 import typer
 
 import filmstrip
-from filmstrip._cli import bench, doctor, info, preview, verify, writing
+from filmstrip._cli import bench, doctor, reading, writing
 from filmstrip._errors import escaped
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(writing.build)
-app.command()(info.info)
-app.command()(verify.verify)
+app.command()(reading.info)
+app.command()(reading.verify)
 app.command()(writing.merge)
 app.command()(writing.edit)
 app.command()(writing.extract)
-app.command()(preview.preview)
+app.command()(reading.preview)
 app.command()(bench.bench)
 app.command()(doctor.doctor)
 

@@ -1,9 +1,23 @@
-"""`filmstrip bench`."""
+"""`filmstrip bench`: times a loader on the usual training work."""
 
+import itertools
 import json
-from typing import Annotated
+import time
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any
 
 from typer import Argument, Option
+
+import filmstrip
+from filmstrip._errors import check_integer
+
+_ADVICE = {
+    "read": "put the archive on a faster disk, or build it with a higher --qp",
+    "decode": "use NVDEC, more threads or cache=, or build with a smaller --size or a higher --qp",
+    "warp": "use a GPU, more threads, or a smaller output",
+    "python": "use larger batches",
+}
+_MIN_EPOCH_BATCHES = 64  # the threads run dry between epochs, which a small archive would overstate
 
 
 def bench(
@@ -22,15 +36,59 @@ def bench(
     as_json: Annotated[bool, Option("--json", help="Print the figures as JSON.")] = False,
 ) -> None:
     """Measure how fast an archive loads on this machine, and which stage limits it."""
-    from filmstrip._cli.measuring import measure
-
     options = {"threads": threads, "device": device, "decoder": decoder, "cache": cache}
-    figures = measure(archives, crop, batch_size, seconds, **options)
+    figures = _measure(archives, crop, batch_size, seconds, **options)
     if as_json:
         print(json.dumps(figures))
         return
     print(f"{figures['images_per_second']:,.0f} images/s ({figures['backend']})")
     print(f"  {figures['cores']:.1f} cores busy, {figures['read_mb_per_second']:,.1f} MB/s read")
-    for stage, time in figures["microseconds_an_image"].items():
-        print(f"  {stage:<7}{time:>9,.1f} us an image")
+    for stage, cost in figures["microseconds_an_image"].items():
+        print(f"  {stage:<7}{cost:>9,.1f} us an image")
     print(f"limited by {figures['limit']}: {figures['advice']}")
+
+
+def _measure(
+    archives: Sequence[str], crop: int, batch_size: int, seconds: float, **options: Any
+) -> dict[str, Any]:
+    """Random resized crops, flipped and normalised to float32. `options` are the loader's."""
+    from filmstrip import transforms as T
+
+    steps = [T.RandomResizedCrop(crop), T.RandomHorizontalFlip(), T.ToTensor()]
+    data = filmstrip.Dataset(archives, T.Compose([*steps, T.Normalize([0.5] * 3, [0.25] * 3)]))
+    length = max(len(data), _MIN_EPOCH_BATCHES * check_integer("batch_size", batch_size, 1))
+    # A new order each time, or a second run would find its images in the page cache.
+    sampler = filmstrip.Sampler(data, seed=time.time_ns(), length=length)
+    loader = filmstrip.DataLoader(data, batch_size=batch_size, sampler=sampler, **options)
+    batches = itertools.chain.from_iterable(itertools.repeat(loader))
+    _run(batches, min(seconds / 4, 2))
+
+    def snapshot() -> dict[str, float]:
+        clocks = {"wall": time.perf_counter(), "cpu": time.process_time()}
+        return loader.stats() | clocks | {"python_seconds": time.thread_time()}
+
+    before = snapshot()
+    _run(batches, seconds)
+    spent = {name: value - before[name] for name, value in snapshot().items()}
+
+    stages = {stage: spent[f"{stage}_seconds"] for stage in _ADVICE}
+    # The other stages share many threads; Python has one, and limits only when that one is full.
+    full = stages["python"] > 0.8 * spent["wall"]
+    limit = "python" if full else max(("read", "decode", "warp"), key=stages.__getitem__)
+    return {
+        "images_per_second": spent["images"] / spent["wall"],
+        "backend": str(loader.backend),
+        "cores": spent["cpu"] / spent["wall"],
+        "read_mb_per_second": spent["bytes_read"] / spent["wall"] / 1e6,
+        "microseconds_an_image": {name: 1e6 * t / spent["images"] for name, t in stages.items()},
+        "limit": limit,
+        "advice": _ADVICE[limit],
+    }
+
+
+def _run(batches: Iterator[Any], seconds: float) -> None:
+    deadline = time.perf_counter() + seconds
+    for images, _ in batches:
+        if time.perf_counter() >= deadline:
+            images[0, 0, 0, 0].item()  # waits for the device
+            return

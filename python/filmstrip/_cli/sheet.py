@@ -126,7 +126,8 @@ def _cards(path: Path, recipe: str | None, count: int, seed: int) -> Iterator[Im
             {k: v[0] for k, v in zip(["image", *targets], view, strict=True)} for view in views
         )
         pictures = [picture for sample in samples for picture in _pictures(sample, archive)]
-        title = data.classes[label] if 0 <= label < len(data.classes) else ""
+        is_id = label.ndim == 0 and not label.is_floating_point()
+        title = data.classes[label] if is_id and 0 <= label < len(data.classes) else ""
         yield _card(pictures, [f"{row}: {title}" if title else str(row), name])
 
 
