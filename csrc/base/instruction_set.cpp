@@ -8,7 +8,7 @@ namespace filmstrip {
 namespace {
 
 constexpr const char* kSetNames[] = {"avx512", "avx2", "portable", "reference"};
-constexpr const char* kKernelNames[] = {"parse", "reconstruct", "warp", "steps"};
+constexpr const char* kKernelNames[] = {"parse", "reconstruct", "warp", "steps", "encode"};
 constexpr int kSets = std::size(kSetNames);
 
 std::atomic<bool> has_run[std::size(kKernelNames)][kSets];

@@ -20,7 +20,7 @@ InstructionSet instruction_set(const std::string& name);
 
 // Each form of a kernel says when it runs. Forms give the same pixels, so nothing else could show
 // which was chosen.
-enum class Kernel { kParse, kReconstruct, kWarp, kSteps };
+enum class Kernel { kParse, kReconstruct, kWarp, kSteps, kEncode };
 void note_run(Kernel kernel, InstructionSet set);
 
 // The names of the kernels and forms that have run, on any thread, since the last call.

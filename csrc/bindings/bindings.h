@@ -17,6 +17,7 @@ namespace py = pybind11;
 
 void bind_io(py::module_& module);
 void bind_tiles(py::module_& module);
+void bind_encoder(py::module_& module);
 void bind_kernels(py::module_& module);
 void bind_pipeline(py::module_& module);
 void bind_cuda(py::module_& module);

@@ -44,6 +44,7 @@ PYBIND11_MODULE(_core, module) {
   py::register_local_exception_translator(translate);
   bind_io(module);
   bind_tiles(module);
+  bind_encoder(module);
   bind_kernels(module);
   bind_pipeline(module);
   bind_cuda(module);

@@ -78,6 +78,7 @@ void bind_tiles(py::module_& module) {
              return hevc::TileFormat(Borrowed(parameter_sets).copy(), Borrowed(filler).copy());
            }),
            "parameter_sets"_a, "filler"_a)
+      .def_property_readonly("meaning", &hevc::TileFormat::meaning)
       .def("splice", splice, "tiles"_a, "rows"_a);
 
   py::class_<Source>(module, "TileSource")

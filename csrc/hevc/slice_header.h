@@ -36,4 +36,16 @@ inline SliceHeader read_slice_header(const TileFormat& format, ByteSpan tile) {
   return header;
 }
 
+// The start of a tile's NAL unit, under the parameter sets of make_parameter_sets.
+inline Bytes make_slice_header(int qp) {
+  Bytes stream;
+  BitWriter writer(stream, kIdr);
+  writer.bits(0b10, 2);  // the first slice, and no_output_of_prior_pics_flag
+  writer.golomb(0);      // the PPS
+  writer.golomb(kIntraSlice);
+  writer.signed_golomb(qp - kMiddleQp);
+  writer.align();
+  return {stream.begin() + kStartCodeBytes, stream.end()};
+}
+
 }  // namespace filmstrip::hevc

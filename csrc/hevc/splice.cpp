@@ -34,6 +34,13 @@ Splicer::Splicer(const TileFormat& format, int rows)
   byte_budget_ = limit - std::min(limit, overhead);
 }
 
+size_t Splicer::least_byte_budget(const TileFormat& format) {
+  size_t least = SIZE_MAX;
+  for (int rows = format.height(); rows <= kMaxPictureSide; rows += format.height())
+    least = std::min(least, Splicer(format, rows).byte_budget());
+  return least;
+}
+
 void Splicer::begin() {
   strip_.resize(parameter_bytes_);
   count_ = 0;

@@ -20,6 +20,9 @@ class Splicer {
   // The bytes of tiles that keep a strip within its level.
   size_t byte_budget() const { return byte_budget_; }
 
+  // The smallest such budget, of strips of any height.
+  static size_t least_byte_budget(const TileFormat& format);
+
   void begin();
   // Throws FormatError, and adds nothing, if `tile` does not start as a tile should.
   void add(ByteSpan tile);

@@ -87,7 +87,83 @@ void write_profile(BitWriter& writer) {
   writer.bits(153, 8);  // 30 times the level
 }
 
+// 7.3.2.1.
+void append_vps(Bytes& stream, uint32_t id, uint32_t pictures_buffered_minus1,
+                uint32_t latency_plus1) {
+  BitWriter vps(stream, kVps);
+  vps.bits(id, 4);
+  vps.bits(0b11'000000'000'1, 12);  // one layer, in this stream, with one sub-layer
+  vps.bits(0xffff, 16);
+  write_profile(vps);
+  vps.flag(true);  // vps_sub_layer_ordering_info_present_flag
+  for (const uint32_t value : {pictures_buffered_minus1, 0u, latency_plus1}) vps.golomb(value);
+  vps.bits(0, 6);  // vps_max_layer_id
+  vps.golomb(0);   // vps_num_layer_sets_minus1
+  vps.bits(0, 2);  // no timing, no extension
+  vps.align();
+}
+
+BitWriter begin_sps(Bytes& stream, const SpsHead& head) {
+  BitWriter sps(stream, kSps);
+  sps.bits(head.vps_id, 4);
+  sps.bits(0b000'1, 4);  // one sub-layer
+  write_profile(sps);
+  sps.golomb(head.sps_id);
+  sps.golomb(1);  // 4:2:0
+  sps.golomb(head.width);
+  sps.golomb(head.height);
+  return sps;
+}
+
+void write_golombs(BitWriter& writer, std::initializer_list<uint32_t> values) {
+  for (const uint32_t value : values) writer.golomb(value);
+}
+
+// E.2.1.
+void write_video_usability(BitWriter& writer) {
+  writer.bits(0b00'1'101'1'1,
+              8);               // a signal of no known format, in full range, which is described:
+  writer.bits(0x02'02'06, 24);  // only its matrix is known, which is BT.601's
+  writer.flag(true);
+  write_golombs(writer, {1, 1});  // chroma is centred
+  writer.bits(0, 6);              // no fields, window, timing or restrictions
+}
+
 }  // namespace
+
+// Whatever bears on decoding is as x265 had it in filmstrip 0.1 at normal effort, so that those
+// archives merge with new ones.
+Bytes make_parameter_sets(int width, int height) {
+  constexpr uint32_t kPicturesBufferedMinus1 = 2, kLatencyPlus1 = 1;
+  Bytes stream;
+  append_vps(stream, 0, kPicturesBufferedMinus1, kLatencyPlus1);
+
+  BitWriter sps = begin_sps(stream, {0, 0, uint32_t(width), uint32_t(height)});
+  sps.flag(false);                // no conformance window
+  write_golombs(sps, {0, 0, 4});  // 8 bits a sample, and for a picture's order
+  sps.flag(true);                 // sps_sub_layer_ordering_info_present_flag
+  write_golombs(sps, {kPicturesBufferedMinus1, 0, kLatencyPlus1});
+  write_golombs(sps, {0, 2, 0, 3, 0, 0});  // units of 8 to 32, transforms of 4 to 32, no trees
+  sps.bits(0, 4);                          // no scaling lists, asymmetric parts, SAO or PCM
+  sps.golomb(0);                           // no reference picture sets
+  sps.bits(0b0'1'1'1, 4);  // no long-term pictures; temporal prediction, strong smoothing, a VUI
+  write_video_usability(sps);
+  sps.flag(false);  // no extensions
+  sps.align();
+
+  BitWriter pps(stream, kPps);
+  write_golombs(pps, {0, 0});     // ids
+  pps.bits(0b00000'1'0, 7);       // of these, only sign_data_hiding_enabled_flag
+  write_golombs(pps, {0, 0, 0});  // reference counts, and kMiddleQp
+  pps.bits(0, 3);                 // no constrained prediction, transform skip or QP deltas
+  write_golombs(pps, {0, 0});     // chroma's QP offsets
+  pps.bits(0, 6);           // none in slices; no weights, lossless blocks, tiles or wavefronts
+  pps.bits(0b1'101'00, 6);  // no deblocking, scaling lists or modified lists
+  pps.golomb(0);            // log2_parallel_merge_level_minus2
+  pps.bits(0, 2);           // no extensions
+  pps.align();
+  return stream;
+}
 
 TileFormat::TileFormat(const Bytes& parameter_sets, Bytes filler)
     : filler_(std::move(filler)),
@@ -135,12 +211,13 @@ void TileFormat::read_sps() {
 void TileFormat::read_pps() {
   BitReader reader(pps_);
   read_nal_type(reader);
-  skip_golombs(reader, 2);  // ids
+  pps_id_ = reader.golomb();
+  reader.golomb();  // the SPS
   require(reader.bits(5) == 0, "without dependent slices, output flags or extra header bits");
   coding_.hides_signs = reader.flag();
   reader.flag();            // cabac_init_present_flag
   skip_golombs(reader, 2);  // reference counts
-  coding_.qp = 26 + reader.signed_golomb(-26, kMaxQp - 26);
+  coding_.qp = kMiddleQp + reader.signed_golomb(-kMiddleQp, kMaxQp - kMiddleQp);
   reader.flag();  // constrained_intra_pred_flag
   require(!reader.flag(), "without transform skip");
   require(!reader.flag(), "without QP deltas");
@@ -166,27 +243,8 @@ Bytes TileFormat::parameter_sets_for(int rows) const {
   BitReader reader(sps_);
   const SpsHead head = read_sps_head(reader);
   Bytes stream;
-
-  BitWriter vps(stream, kVps);  // 7.3.2.1
-  vps.bits(head.vps_id, 4);
-  vps.bits(0b11'000000'000'1, 12);  // one layer, in this stream, with one sub-layer
-  vps.bits(0xffff, 16);
-  write_profile(vps);
-  vps.flag(true);  // vps_sub_layer_ordering_info_present_flag
-  for (const uint32_t value : {pictures_buffered_minus1_, 0u, latency_plus1_}) vps.golomb(value);
-  vps.bits(0, 6);  // vps_max_layer_id
-  vps.golomb(0);   // vps_num_layer_sets_minus1
-  vps.bits(0, 2);  // no timing, no extension
-  vps.align();
-
-  BitWriter sps(stream, kSps);
-  sps.bits(head.vps_id, 4);
-  sps.bits(0b000'1, 4);  // one sub-layer
-  write_profile(sps);
-  sps.golomb(head.sps_id);
-  sps.golomb(1);  // 4:2:0
-  sps.golomb(head.width);
-  sps.golomb(rows);
+  append_vps(stream, head.vps_id, pictures_buffered_minus1_, latency_plus1_);
+  BitWriter sps = begin_sps(stream, {head.vps_id, head.sps_id, head.width, uint32_t(rows)});
   while (!reader.at_stop_bit()) sps.flag(reader.flag());
   sps.align();
 

@@ -1,6 +1,8 @@
 // The parameter sets that an archive's tiles were coded under.
 #pragma once
 
+#include <tuple>
+
 #include "base/span.h"
 
 namespace filmstrip::hevc {
@@ -8,7 +10,7 @@ namespace filmstrip::hevc {
 constexpr int kBlock = 32;  // the side of a coding tree block; tile sides are multiples of it
 constexpr int kMaxPictureSide = 8192;  // of a strip
 constexpr int kMaxTileSide = 512;
-constexpr int kMaxQp = 51, kMaxChromaQpOffset = 12;
+constexpr int kMaxQp = 51, kMiddleQp = 26, kMaxChromaQpOffset = 12;
 
 inline constexpr char kInvalidTile[] = "a tile is not valid H.265";
 
@@ -32,6 +34,13 @@ class TileFormat {
   ByteSpan filler() const { return filler_; }
   const Coding& coding() const { return coding_; }
 
+  // Equal for two formats if either's tiles decode the same under the other's parameter sets.
+  auto meaning() const {
+    const auto& [smallest, smooths, hides, slices_offset, qp, offsets] = coding_;
+    return std::tuple(width_, height_, pps_id_, smallest, smooths, hides, slices_offset, qp,
+                      offsets[0], offsets[1]);
+  }
+
   // A format may also be that of a whole strip. This throws FormatError if it is too large for a
   // tile.
   void require_tile_size() const;
@@ -45,8 +54,11 @@ class TileFormat {
 
   Bytes filler_, sps_, pps_;
   int width_ = 0, height_ = 0;
-  uint32_t pictures_buffered_minus1_ = 0, latency_plus1_ = 0;
+  uint32_t pps_id_ = 0, pictures_buffered_minus1_ = 0, latency_plus1_ = 0;
   Coding coding_{};
 };
+
+// The VPS, SPS and PPS of the encoder's tiles, in Annex B.
+Bytes make_parameter_sets(int width, int height);
 
 }  // namespace filmstrip::hevc

@@ -37,7 +37,42 @@ def read_pieces(extents: Sequence[tuple[ByteSource, int, int]]) -> list[Piece | 
 
 class TileFormat:
     def __init__(self, parameter_sets: bytes, filler: bytes) -> None: ...
+    @property
+    def meaning(self) -> tuple[int, ...]:
+        """Equal for two formats if either's tiles decode the same under the other's sets."""
     def splice(self, tiles: Sequence[bytes], rows: int) -> bytes: ...
+
+class Encoder:
+    """Turns images into H.265 tiles. Threads may share one."""
+
+    VERSION: int
+    """Changes whenever the same images and options would give other bytes."""
+
+    def __init__(
+        self,
+        tile_width: int,
+        tile_height: int,
+        qp: int,
+        effort: str,
+        kernel: str,
+        max_block_bits: int = ...,
+    ) -> None: ...
+    @property
+    def parameter_sets(self) -> bytes: ...
+    @property
+    def filler(self) -> bytes: ...
+    def encode(
+        self, images: Sequence[NDArray[np.uint8]], transposed: Sequence[bool]
+    ) -> list[tuple[bytes, NDArray[np.uint32], NDArray[np.uint32]]]:
+        """Each image's tiles end to end, their lengths and their CRCs.
+
+        An image is upright, and (height, width, 3 or 4); a fourth band is ignored. Up to 32 tiles
+        take as long as one, so give it a few hundred at a time.
+        """
+    def cut(self, image: NDArray[np.uint8], transposed: bool) -> NDArray[np.uint8]:
+        """For tests: the tiles' Y, Cb and Cr, as (count, 1.5 times the height, width)."""
+    def encode_tiles(self, tiles: NDArray[np.uint8]) -> tuple[list[bytes], NDArray[np.uint8]]:
+        """For tests: such tiles' NAL units, and what those should decode to."""
 
 class TileSource:
     def __init__(

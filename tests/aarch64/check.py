@@ -5,9 +5,9 @@ import tempfile
 from itertools import product
 from pathlib import Path
 
-from filmstrip._builder.x265 import EFFORTS
 from support.decoders import decode_alone
 from support.tiles import hard_tiles
+from support.x265 import EFFORTS
 
 if __name__ == "__main__":
     parts = ("base", "hevc", "io", "pipeline", "steps", "warp")

@@ -14,7 +14,6 @@ namespace {
 
 constexpr size_t kVariants = 5;
 constexpr size_t kTiles = 19;  // the variants in turn, so that every lane is used, and some again
-constexpr int kMaxPixels = 160 * 64;  // more would only be slower
 
 // The input's tile, others that part from it at different points, and one in another format.
 std::vector<Slice> variants_of(const TileFormat& usual, const TileFormat& other, const Bytes& tile,
@@ -75,7 +74,6 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const Bytes sets(data + 2, data + 2 + data[1]), tile(data + 2 + data[1], data + size);
   try {
     const TileFormat format(sets, {});
-    if (format.width() * format.height() > kMaxPixels) return 0;
     const TileFormat shorter(format.parameter_sets_for(kBlock), {});
     const std::vector<Slice> slices = variants_of(format, shorter, tile, data[0]);
     std::vector<std::string> expected;

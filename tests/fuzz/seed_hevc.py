@@ -1,19 +1,26 @@
-"""Writes x265's own output to a folder, as the first inputs of the H.265 fuzzers."""
+"""Writes tiles from our encoder and from x265 to a folder, as the H.265 fuzzers' first inputs."""
 
 import sys
 from itertools import product
 from pathlib import Path
 
-from filmstrip._builder.x265 import EFFORTS
-from support.tiles import hard_tiles
+from support.tiles import hard_pixels, hard_tiles, own_encoder
+from support.x265 import EFFORTS
+
+
+def own_tiles(width, height, qp, effort, seed):
+    encoder, tile_format = own_encoder(width, height, qp, effort)
+    return tile_format, encoder.encode_tiles(hard_pixels(width, height, seed=seed))[0]
+
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     folder.mkdir(parents=True, exist_ok=True)
-    for (width, height), qp, effort in product([(64, 32), (64, 64)], (10, 28, 51), EFFORTS):
-        tile_format, tiles = hard_tiles(width, height, qp, effort, seed=qp)
+    sizes = [(64, 32), (64, 64), (256, 32), (256, 64), (512, 64)]
+    for make, size, qp, effort in product([own_tiles, hard_tiles], sizes, (10, 28, 51), EFFORTS):
+        tile_format, tiles = make(*size, qp, effort, seed=qp)
         for number, tile in enumerate(tiles):
             # With its last block unwanted, a tile need not end properly to give pixels.
             head = bytes([number % 2, len(tile_format.parameter_sets)])
-            path = folder / f"{width}x{height}-{qp}-{effort}-{number}"
+            path = folder / f"{make.__name__}-{size[0]}x{size[1]}-{qp}-{effort}-{number}"
             path.write_bytes(head + tile_format.parameter_sets + tile)

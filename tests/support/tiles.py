@@ -1,10 +1,13 @@
-"""Made-up tiles that are hard to decode, and the core's decoder."""
+"""Made-up tiles that are hard to code, and the core's decoder and encoder."""
 
 import numpy as np
 
 from filmstrip import _core
-from filmstrip._builder.x265 import TileEncoder
+from filmstrip._archive import TileFormat
 from support.archives import scene
+from support.x265 import X265
+
+FORMS = _core.cpu_kernels()
 
 
 def native(tile_format):
@@ -55,8 +58,19 @@ def photo(rng, shape):
 KINDS = (noise, flat, ramp, edges, extremes, specks, photo)
 
 
+def hard_pixels(width, height, kinds=KINDS, seed=0):
+    """A tile of each kind, as its Y, Cb and Cr end to end."""
+    rng = np.random.default_rng(seed)
+    return np.array([kind(rng, (height * 3 // 2, width)) for kind in kinds]).astype(np.uint8)
+
+
 def hard_tiles(width, height, qp, effort="normal", kinds=KINDS, seed=0):
-    """Their format, and a tile of each kind."""
-    rng, encoder = np.random.default_rng(seed), TileEncoder(width, height, qp, effort)
-    pictures = (kind(rng, (height * 3 // 2, width)).astype(np.uint8) for kind in kinds)
-    return encoder.tile_format, [encoder.encode(picture) for picture in pictures]
+    """x265's format, and its tile of each kind."""
+    x265 = X265(width, height, qp, effort)
+    return x265.tile_format, list(map(x265.encode, hard_pixels(width, height, kinds, seed)))
+
+
+def own_encoder(width, height, qp, effort="normal", kernel=FORMS[0], **limits):
+    """The core's encoder, and its format."""
+    encoder = _core.Encoder(width, height, qp, effort, kernel, **limits)
+    return encoder, TileFormat(width, height, encoder.parameter_sets, encoder.filler)

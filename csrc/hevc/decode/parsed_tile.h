@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "hevc/decode/slice.h"
-#include "hevc/decode/standard.h"
+#include "hevc/standard.h"
 
 namespace filmstrip::hevc {
 

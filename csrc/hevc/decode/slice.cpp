@@ -2,8 +2,8 @@
 
 #include <cstring>
 
-#include "hevc/decode/standard.h"
 #include "hevc/slice_header.h"
+#include "hevc/standard.h"
 
 namespace filmstrip::hevc {
 namespace {

@@ -18,25 +18,12 @@ struct CabacState {
 
 inline CabacState first_state(const Slice& slice) { return {510, slice.first_offset(), 9}; }
 
-struct CabacTables {
-  static constexpr int kPoint = 55;  // the lowest bit of the range and offset
-
-  constexpr CabacTables() {
-    for (int context = 0; context < 128; ++context) {
-      const int state = context % 64, symbol = context & 64;
-      uint64_t& entry = by_context[context];
-      for (int i = 0; i < 4; ++i) entry |= uint64_t{kLpsRanges[state][i]} << (kPoint - 8 * i);
-      entry |= std::min(state + 1, kLastAdaptiveState) | symbol;
-      entry |= (kStateAfterLps[state] | (state == 0 ? symbol ^ 64 : symbol)) << 8;
-    }
-    for (int i = 0; i < 256; ++i) reciprocals[i] = UINT64_MAX / (256 + i) + 1;
-  }
-
-  // From the top: its four LPS ranges. From the bottom: what it becomes after an MPS and an LPS.
-  uint64_t by_context[128] = {};
-  uint64_t reciprocals[256] = {};  // of each range, rounded up
-};
-inline constexpr CabacTables kCabacTables;
+// Of each range, rounded up.
+inline constexpr std::array<uint64_t, 256> kReciprocals = [] {
+  std::array<uint64_t, 256> reciprocals{};
+  for (int i = 0; i < 256; ++i) reciprocals[i] = UINT64_MAX / (256 + i) + 1;
+  return reciprocals;
+}();
 
 // Bypass bins, decoded ahead of need. Together they are the quotient of the offset by the range.
 struct BypassBins {
@@ -74,8 +61,8 @@ class Cabac {
 
   FILMSTRIP_INLINE uint32_t decision(Context& context) {
     const uint32_t before = static_cast<uint32_t>(context);
-    const uint64_t entry = kCabacTables.by_context[before];
-    const uint64_t lps_range = entry << (range_ >> (kPoint + 3) & 24) & uint64_t{255} << kPoint;
+    const uint64_t entry = kPackedStates[before];
+    const uint64_t lps_range = packed_lps_range(entry, range_);
     const uint64_t mps_range = range_ - lps_range;
     const uint64_t lps = -uint64_t{value_ >= mps_range};  // a mask, or compilers would branch
     value_ -= mps_range & lps;
@@ -88,7 +75,7 @@ class Cabac {
   // At least `count` bins are valid. Nothing else may be decoded until `consume`.
   FILMSTRIP_INLINE BypassBins bypass(int count) {
     if (ahead_ < count) refill();
-    const uint64_t reciprocal = kCabacTables.reciprocals[(range_ >> kPoint) - 256];
+    const uint64_t reciprocal = kReciprocals[(range_ >> kPoint) - 256];
     const auto product =
         static_cast<__uint128_t>(value_ >> (kPoint - BypassBins::kMost)) * reciprocal;
     return {static_cast<uint64_t>(product >> 64), 0, ahead_};
@@ -128,7 +115,7 @@ class Cabac {
   }
 
  private:
-  static constexpr int kPoint = CabacTables::kPoint;
+  static constexpr int kPoint = kRangePoint;
   static constexpr uint32_t kBeyondAnySlice = 3u << 30;
 
   FILMSTRIP_INLINE void renormalise() {

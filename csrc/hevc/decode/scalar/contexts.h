@@ -7,18 +7,13 @@
 
 #include <cstring>
 
-#include "hevc/decode/standard.h"
+#include "hevc/standard.h"
 #include "simd/vectors.h"
 
 FILMSTRIP_BEGIN_TARGET
 namespace filmstrip::hevc::FILMSTRIP_TARGET {
 
 using namespace simd::FILMSTRIP_TARGET;
-
-// Bits 0 to 5 are the state, and bit 6 the more probable symbol. It is no char, since the compiler
-// must assume that writing one of those changes everything.
-enum class Context : uint8_t {};
-constexpr int kSymbolBit = 6;
 
 // Contexts that run on from one group into the next are indexed from the first.
 enum Group {
@@ -56,10 +51,7 @@ class Contexts {
   // 9.3.2.2.
   void reset(int qp) const {
     const auto fill = [&](int group, const uint8_t* values, int count, int first = 0) {
-      for (int i = 0; i < count; ++i) {
-        const auto [state, most_probable] = initial_state(values[i], qp);
-        at(group, first + i) = Context(state | most_probable << kSymbolBit);
-      }
+      for (int i = 0; i < count; ++i) at(group, first + i) = initial_context(values[i], qp);
     };
     fill(kSplitCu, initial::kSplitCu, 3);
     fill(kUnitFlags, initial::kPartMode, 1, kPartMode);

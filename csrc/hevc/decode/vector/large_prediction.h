@@ -111,7 +111,7 @@ class LargePredictor {
     const int16_t angle = kAngles[mode_];
     uint8_t *const main = side(from_above), *const other = side(!from_above);
     if (angle < 0) {
-      const int step = -kInverseAngles.at[mode_];
+      const int step = -kInverseAngles[mode_];
       for (int i = 1; i < kSize; ++i) main[-i] = other[std::min((i * step + 128) >> 8, kSize)];
     }
 
@@ -137,15 +137,6 @@ class LargePredictor {
           std::clamp(main[1] + ((other[1 + i] - main[0]) >> 1), 0, 255);
     }
   }
-
-  struct InverseAngles {
-    constexpr InverseAngles() {
-      for (int mode = kFromLeft + 1; mode < kFromAbove; ++mode)
-        at[mode] = inverse_angle(kAngles[mode]);
-    }
-    int at[kModes] = {};
-  };
-  static constexpr InverseAngles kInverseAngles{};
 
   // Each word's column and row in its vector.
   static constexpr int16_t kCounting[32] = {0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10,

@@ -2,7 +2,7 @@
 // four references and their mean, so a mode is a table entry and not a branch.
 #pragma once
 
-#include "hevc/decode/standard.h"
+#include "hevc/standard.h"
 
 namespace filmstrip::hevc::small {
 

@@ -72,11 +72,20 @@ inline constexpr int8_t kAngles[kModes] = {0,  0,  32,  26,  21,  17,  13,  9,  
                                            -5, -2, 0,   2,   5,   9,   13,  17,  21,  26,  32};
 constexpr int inverse_angle(int angle) { return (256 * 32 - angle / 2) / angle; }
 
-// 8.4.4.2.3: whether a luma block's reference samples are smoothed.
+inline constexpr std::array<int, kModes> kInverseAngles = [] {
+  std::array<int, kModes> inverses{};
+  for (int mode = kFromLeft + 1; mode < kFromAbove; ++mode)
+    inverses[mode] = inverse_angle(kAngles[mode]);
+  return inverses;
+}();
+
+// 8.4.4.2.3: whether a luma block's reference samples are smoothed. They are not, for so many modes
+// on either side of an axis.
+constexpr int unsmoothed_modes(int size) { return size == 8 ? 7 : size == 16 ? 1 : 0; }
 constexpr bool smooths_references(int mode, int size) {
   const auto from = [mode](int other) { return mode > other ? mode - other : other - mode; };
-  const int threshold = size == 8 ? 7 : size == 16 ? 1 : 0;
-  return mode != kDc && size != 4 && std::min(from(kFromLeft), from(kFromAbove)) > threshold;
+  return mode != kDc && size != 4 &&
+         std::min(from(kFromLeft), from(kFromAbove)) > unsmoothed_modes(size);
 }
 
 // 8.6.1: a chroma plane's QP, from the sum of luma's and its offsets.
@@ -180,6 +189,38 @@ inline constexpr uint8_t kStateAfterLps[64] = {
     0,  0,  1,  2,  2,  4,  4,  5,  6,  7,  8,  9,  9,  11, 11, 12, 13, 13, 15, 15, 16, 16,
     18, 18, 19, 19, 21, 21, 22, 22, 23, 24, 24, 25, 26, 26, 27, 27, 28, 29, 29, 30, 30, 30,
     31, 32, 32, 33, 33, 33, 34, 34, 35, 35, 35, 36, 36, 36, 37, 37, 37, 38, 38, 63};
+
+// The fast coders keep a context in a byte: bits 0 to 5 are the state, and bit 6 the more probable
+// symbol. It is no char, since the compiler must assume that writing one of those changes
+// everything.
+enum class Context : uint8_t {};
+constexpr int kSymbolBit = 6;
+
+constexpr Context initial_context(int value, int qp) {
+  const ContextState initial = initial_state(value, qp);
+  return Context(initial.state | initial.most_probable << kSymbolBit);
+}
+
+// And they keep the range at the top of 64 bits, with its lowest bit here.
+constexpr int kRangePoint = 55;
+
+// For each context, from the top: its four LPS ranges. From the bottom: what it becomes after an
+// MPS, and after an LPS.
+inline constexpr std::array<uint64_t, 128> kPackedStates = [] {
+  std::array<uint64_t, 128> entries{};
+  for (int context = 0; context < 128; ++context) {
+    const int state = context % 64, symbol = context & 64;
+    uint64_t& entry = entries[context];
+    for (int i = 0; i < 4; ++i) entry |= uint64_t{kLpsRanges[state][i]} << (kRangePoint - 8 * i);
+    entry |= std::min(state + 1, kLastAdaptiveState) | symbol;
+    entry |= (kStateAfterLps[state] | (state == 0 ? symbol ^ 64 : symbol)) << 8;
+  }
+  return entries;
+}();
+
+constexpr uint64_t packed_lps_range(uint64_t entry, uint64_t range) {
+  return entry << (range >> (kRangePoint + 3) & 24) & uint64_t{255} << kRangePoint;
+}
 
 // 9.3.3.11: no level of 16 bits needs a longer prefix in coeff_abs_level_remaining.
 constexpr int kMaxRemainderPrefix = 17;
