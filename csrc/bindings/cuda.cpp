@@ -54,13 +54,14 @@ void bind_cuda(py::module_& module) {
   module.def(
       "cuda_backend",
       [](std::shared_ptr<cuda::Device> device, uintptr_t stream, int nvdec_decoders,
-         int cpu_decoders, const std::string& kernel, int strip_rows, bool poll, bool intra_only) {
+         int cpu_decoders, const std::string& kernel, int strip_rows, bool poll, bool intra_only,
+         int lossless_decoders) {
         return cuda::cuda_backend(std::move(device), stream_at(stream), nvdec_decoders,
-                                  cpu_decoders, instruction_set(kernel),
+                                  cpu_decoders, lossless_decoders, instruction_set(kernel),
                                   {strip_rows, poll, intra_only});
       },
       "device"_a, "stream"_a, "nvdec_decoders"_a, "cpu_decoders"_a, "kernel"_a, "strip_rows"_a,
-      "poll"_a = true, "intra_only"_a = false);
+      "poll"_a = true, "intra_only"_a = false, "lossless_decoders"_a = 1);
 }
 
 }  // namespace filmstrip::bindings

@@ -19,7 +19,7 @@ Enum enum_of(const py::handle& step, const char* name, Enum last) {
 }
 
 // `planned` holds the Steps of transforms/_steps/operations.py.
-std::shared_ptr<steps::Chains> make_chains(const Array<int64_t>& sizes, bool bytes,
+std::shared_ptr<steps::Chains> make_chains(const Array<int64_t>& sizes, const Array<bool>& bytes,
                                            const py::sequence& planned) {
   std::vector<py::array> arrays;
   std::vector<steps::PlannedStep> all;
@@ -38,7 +38,7 @@ std::shared_ptr<steps::Chains> make_chains(const Array<int64_t>& sizes, bool byt
     arrays.insert(arrays.end(), {samples, operations, numbers, results});
     steps::Step common{};
     common.grey = enum_of(step, "grey", steps::Grey::kTruncated);
-    common.filter = enum_of(step, "filter", Filter::kBicubic);
+    common.filter = enum_of(step, "filter", Filter::kArea);
     common.border = enum_of(step, "border", steps::Border::kSymmetric);
     common.bytes = step.attr("bytes").cast<bool>();
     common.count = static_cast<int>(numbers.shape(1));
@@ -46,7 +46,9 @@ std::shared_ptr<steps::Chains> make_chains(const Array<int64_t>& sizes, bool byt
     all.push_back({span_of(samples), operations.data(), given_sizes.is_none() ? nullptr : pairs,
                    numbers.data(), common});
   }
-  return std::make_shared<steps::Chains>(span_of(sizes), bytes, all);
+  const Array<bool> each(
+      py::module_::import("numpy").attr("broadcast_to")(bytes, sizes.size() / 2));
+  return std::make_shared<steps::Chains>(span_of(sizes), span_of(each), all);
 }
 
 // The inputs lie end to end, as the outputs do.

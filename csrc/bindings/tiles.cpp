@@ -1,7 +1,8 @@
-// Checksums, tile formats, the splice and tile sources.
+// Checksums, tile formats, the splice, tile sources, and the making of levels and lossless tiles.
 #include "base/crc32c.h"
 #include "bindings/source.h"
 #include "hevc/splice.h"
+#include "lossless/encode.h"
 
 namespace filmstrip::bindings {
 namespace {
@@ -44,13 +45,50 @@ void check_source(const Source& source) {
   for (size_t row = 0; row < source.tiles.images(); ++row) source.tiles.check(row);
 }
 
-// Of a source that has been checked.
-size_t largest_picture_bytes(const Source& source) {
-  size_t largest = 0;
+// Of a source that has been checked: the largest and the sum of its images' smallest levels, which
+// are about what a crop reads, and the sum of all levels.
+std::tuple<size_t, size_t, size_t> picture_bytes(const Source& source) {
+  size_t largest = 0, smallest_levels = 0, all = 0;
   for (size_t row = 0; row < source.tiles.images(); ++row) {
-    largest = std::max(largest, source.tiles.picture(row).bytes());
+    size_t bytes = 0;
+    for (int level = 0; level < source.tiles.image(row).levels; ++level) {
+      all += bytes = source.tiles.picture(row, level).bytes();
+    }
+    largest = std::max(largest, bytes), smallest_levels += bytes;
   }
-  return largest;
+  return {largest, smallest_levels, all};
+}
+
+Image image_of(const Array<uint8_t>& array) {
+  if (array.ndim() != 3 || array.size() == 0 || array.shape(2) < 3 || array.shape(2) > 4) {
+    throw ArgumentError("an image must have the shape (height, width, 3 or 4)");
+  }
+  return {array.data(), static_cast<int>(array.shape(1)), static_cast<int>(array.shape(0)),
+          static_cast<int>(array.shape(2))};
+}
+
+Array<uint8_t> halve_array(const Array<uint8_t>& array) {
+  const Image image = image_of(array);
+  Array<uint8_t> half({halved(image.height), halved(image.width), image.pixel_bytes});
+  uint8_t* const pixels = half.mutable_data();
+  {
+    const WithoutGil released;
+    halve(image, pixels);
+  }
+  return half;
+}
+
+py::tuple encode_lossless(const Array<uint8_t>& array, int tile_width, int tile_height) {
+  const Image image = image_of(array);
+  lossless::Tiles tiles;
+  {
+    const WithoutGil released;
+    tiles = lossless::encode(image, tile_width, tile_height);
+  }
+  return py::make_tuple(
+      py::bytes(reinterpret_cast<const char*>(tiles.data.data()), tiles.data.size()),
+      Array<uint32_t>(tiles.lengths.size(), tiles.lengths.data()),
+      Array<uint32_t>(tiles.crcs.size(), tiles.crcs.data()));
 }
 
 std::pair<uint64_t, uint64_t> extent(const Source& source, size_t row) {
@@ -73,6 +111,9 @@ void bind_tiles(py::module_& module) {
       "data"_a, "crc"_a = 0);
   module.def("crc32c_of_pieces", crc32c_of_pieces, "data"_a, "starts"_a, "lengths"_a);
 
+  module.def("halve", halve_array, "image"_a);
+  module.def("encode_lossless", encode_lossless, "image"_a, "tile_width"_a, "tile_height"_a);
+
   py::class_<hevc::TileFormat, std::shared_ptr<hevc::TileFormat>>(module, "TileFormat")
       .def(py::init([](const py::bytes& parameter_sets, const py::bytes& filler) {
              return hevc::TileFormat(Borrowed(parameter_sets).copy(), Borrowed(filler).copy());
@@ -84,11 +125,20 @@ void bind_tiles(py::module_& module) {
   py::class_<Source>(module, "TileSource")
       .def(py::init<std::shared_ptr<ByteSource>, uint32_t, std::shared_ptr<hevc::TileFormat>,
                     Array<uint64_t>, Array<int32_t>, Array<bool>, Array<uint32_t>, Array<uint32_t>,
-                    Array<uint32_t>>(),
+                    Array<uint32_t>, Array<uint8_t>, Array<uint8_t>>(),
            "file"_a, "number"_a, "format"_a, "offsets"_a, "sizes"_a, "transposed"_a, "bounds"_a,
-           "lengths"_a, "crcs"_a)
+           "lengths"_a, "crcs"_a, "codecs"_a, "levels"_a)
+      .def(py::init([](std::shared_ptr<ByteSource> file, uint32_t number,
+                       std::shared_ptr<hevc::TileFormat> format, Array<uint64_t> offsets,
+                       Array<int32_t> sizes, Array<bool> transposed, Array<uint32_t> bounds,
+                       Array<uint32_t> lengths, Array<uint32_t> crcs) {
+        const Bytes codecs(offsets.size(), kH265), levels(offsets.size(), 1);
+        return new Source(file, number, format, offsets, sizes, transposed, bounds, lengths, crcs,
+                          Array<uint8_t>(codecs.size(), codecs.data()),
+                          Array<uint8_t>(levels.size(), levels.data()));
+      }))
       .def("check", check_source)
-      .def("largest_picture_bytes", largest_picture_bytes)
+      .def("picture_bytes", picture_bytes)
       .def("extent", extent, "row"_a)
       .def_readonly("sizes", &Source::sizes);
 }

@@ -1,6 +1,7 @@
 #include "cuda/kernels.h"
 
 #include <algorithm>
+#include <array>
 
 #include "cuda/kernels/blocks.h"
 #include "warp/plan.h"
@@ -49,9 +50,13 @@ FunctionHandle find(ModuleHandle module, const std::string& name) {
   return kernel;
 }
 
-std::array<FunctionHandle, 3> find_for_filters(ModuleHandle module, const std::string& prefix) {
-  return {find(module, prefix + "nearest"), find(module, prefix + "bilinear"),
-          find(module, prefix + "bicubic")};
+std::vector<FunctionHandle> find_for_filters(ModuleHandle module, const char* prefix, int filters) {
+  constexpr const char* kNames[kFilters] = {"nearest", "bilinear", "bicubic",
+                                            "lanczos", "box",      "area"};
+  std::vector<FunctionHandle> kernels;
+  for (int i = 0; i < filters; ++i)
+    kernels.push_back(find(module, prefix + std::string(kNames[i])));
+  return kernels;
 }
 
 // Runs at least `width` x `height` threads for each of `count` items.
@@ -76,15 +81,22 @@ std::string kernel_architectures() {
 Kernels::Kernels(int compute_capability)
     : module_(load_module(compute_capability)),
       place_tiles_(find(module_.get(), "place_tiles")),
+      copy_tiles_(find(module_.get(), "copy_tiles")),
       run_chains_(find(module_.get(), "run_chains")),
       mix_(find(module_.get(), "mix_samples")),
-      aligned_(find_for_filters(module_.get(), "warp_aligned_")),
-      oblique_(find_for_filters(module_.get(), "warp_oblique_")) {}
+      aligned_(find_for_filters(module_.get(), "warp_aligned_", kFilters)),
+      oblique_(find_for_filters(module_.get(), "warp_oblique_", kObliqueFilters)) {}
 
 void Kernels::place_tiles(Surface surface, const Placement* placements, size_t count, int width,
                           int height, StreamHandle stream) const {
   void* arguments[] = {&surface, &placements};
   launch(place_tiles_, width / 2, height / 2, count, stream, arguments);
+}
+
+void Kernels::copy_tiles(const TileCopy* copies, size_t count, int width, int height,
+                         StreamHandle stream) const {
+  void* arguments[] = {&copies};
+  launch(copy_tiles_, width / 4, height, count, stream, arguments);
 }
 
 void Kernels::warp(Span<Warp> warps, const Warp* sent, StreamHandle stream) const {

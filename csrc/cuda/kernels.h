@@ -1,7 +1,6 @@
 // Loads the kernels that are embedded in the core, and launches them. Their source is in kernels/.
 #pragma once
 
-#include <array>
 #include <string>
 
 #include "base/span.h"
@@ -21,9 +20,11 @@ class Kernels {
   // `compute_capability` is the GPU's, as 10 * major + minor.
   explicit Kernels(int compute_capability);
 
-  // The arrays are in device memory. No placement is larger than `width` x `height`.
+  // The arrays are in device memory. No tile is larger than `width` x `height`.
   void place_tiles(Surface surface, const Placement* placements, size_t count, int width,
                    int height, StreamHandle stream) const;
+  void copy_tiles(const TileCopy* copies, size_t count, int width, int height,
+                  StreamHandle stream) const;
   // `warps` share a filter and a geometry, and `sent` is their copy on the device.
   void warp(Span<Warp> warps, const Warp* sent, StreamHandle stream) const;
   // `scratch` is the first of the blocks'.
@@ -33,8 +34,8 @@ class Kernels {
 
  private:
   Owned<ModuleHandle> module_;
-  FunctionHandle place_tiles_, run_chains_, mix_;
-  std::array<FunctionHandle, 3> aligned_, oblique_;  // by filter
+  FunctionHandle place_tiles_, copy_tiles_, run_chains_, mix_;
+  std::vector<FunctionHandle> aligned_, oblique_;  // by filter
 };
 
 }  // namespace filmstrip::cuda

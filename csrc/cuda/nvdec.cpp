@@ -186,8 +186,7 @@ class Session {
 
 class NvdecDecoder final : public Decoder {
  public:
-  NvdecDecoder(const Device& device, const std::vector<const hevc::TileFormat*>& formats,
-               const NvdecOptions& options)
+  NvdecDecoder(const Device& device, const Formats& formats, const NvdecOptions& options)
       : scope_(device) {
     for (const auto* format : formats) sessions_.try_emplace(format, device, *format, options);
   }
@@ -237,8 +236,7 @@ int nvdec_surfaces(const Device& device, const hevc::TileFormat& format, int str
   return Session(device, format, {strip_rows}).surfaces();
 }
 
-std::unique_ptr<Decoder> make_nvdec_decoder(const Device& device,
-                                            const std::vector<const hevc::TileFormat*>& formats,
+std::unique_ptr<Decoder> make_nvdec_decoder(const Device& device, const Formats& formats,
                                             const NvdecOptions& options) {
   return std::make_unique<NvdecDecoder>(device, formats, options);
 }

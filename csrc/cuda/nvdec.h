@@ -19,8 +19,7 @@ DecodeCaps nvdec_caps(const Device& device);
 int nvdec_surfaces(const Device& device, const hevc::TileFormat& format, int strip_rows);
 
 // It has one hardware decoder for each format.
-std::unique_ptr<Decoder> make_nvdec_decoder(const Device& device,
-                                            const std::vector<const hevc::TileFormat*>& formats,
+std::unique_ptr<Decoder> make_nvdec_decoder(const Device& device, const Formats& formats,
                                             const NvdecOptions& options);
 
 }  // namespace filmstrip::cuda

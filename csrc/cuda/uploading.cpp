@@ -1,6 +1,5 @@
-// Tiles are gathered in pinned memory, laid out as NVDEC's surfaces are, in the order in which they
-// are decoded. There are two surfaces, so that one waits its turn on a busy GPU while the other
-// fills.
+// Tiles are gathered in pinned memory, sent in one copy, and put in their places by one kernel. A
+// decoder has two such buffers, so that one waits its turn on a busy GPU while the other fills.
 #include "cuda/uploading.h"
 
 #include <algorithm>
@@ -14,6 +13,7 @@ namespace {
 
 constexpr size_t kTiles = kSoftwareAppetite.tiles;
 
+// H.265 tiles, laid out as NVDEC's surfaces are, in the order in which they are decoded.
 class Staging {
  public:
   Staging(const Device& device, StreamHandle stream, size_t tile_pixels)
@@ -106,16 +106,91 @@ class UploadingDecoder final : public Decoder {
   Staging surfaces_[2], *filling_ = &surfaces_[0], *sent_ = &surfaces_[1];
 };
 
-}  // namespace
+// The lossless tiles of one strip, end to end, after the table of their copies.
+class RgbStaging {
+ public:
+  RgbStaging(const Device& device, size_t tile_pixels)
+      : device_(device),
+        upload_(kTableBytes + kTiles * tile_pixels * 3),
+        fence_(device.upload_stream()) {}
 
-std::unique_ptr<Decoder> make_uploading_decoder(const Device& device,
-                                                const std::vector<const hevc::TileFormat*>& formats,
-                                                InstructionSet set) {
+  void start(Strip tiles, lossless::Kernel kernel) {
+    strip = tiles;
+    size_t count = 0, bytes = kTableBytes;
+    int width = 0, height = 0;
+    for (Tile& tile : strip) {
+      Picture staged = tile.placement.picture;
+      staged.region = tile.placement.box;
+      staged.pixels = upload_.host<uint8_t>() + bytes;
+      if (!decode_lossless(kernel, tile, staged)) continue;
+      staged.pixels = const_cast<uint8_t*>(upload_.device<uint8_t>()) + bytes;
+      upload_.host<TileCopy>()[count++] = {staged, tile.placement.picture};
+      bytes += staged.bytes();
+      width = std::max(width, staged.region.width());
+      height = std::max(height, staged.region.height());
+    }
+    if (count > 0) {
+      const StreamHandle stream = device_.upload_stream();
+      upload_.send<uint8_t>(bytes, stream);
+      device_.kernels().copy_tiles(upload_.device<TileCopy>(), count, width, height, stream);
+    }
+    fence_.mark();
+  }
+
+  void wait() { fence_.wait(); }
+
+  Strip strip;
+
+ private:
+  static constexpr size_t kTableBytes = kTiles * sizeof(TileCopy);
+
+  const Device& device_;
+  Upload upload_;
+  Fence fence_;
+};
+
+class LosslessUploader final : public Decoder {
+ public:
+  LosslessUploader(const Device& device, size_t tile_pixels, InstructionSet set)
+      : scope_(device),
+        kernel_(lossless::decoder_for(set)),
+        buffers_{{device, tile_pixels}, {device, tile_pixels}} {}
+
+  Appetite appetite(const hevc::TileFormat&) const override { return {kTiles, SIZE_MAX, false}; }
+  bool has_room() const override { return started_ - finished_ < 2; }
+  void start(Strip strip) override { buffers_[started_++ % 2].start(strip, kernel_); }
+
+  std::optional<Strip> advance() override {
+    RgbStaging& oldest = buffers_[finished_++ % 2];
+    oldest.wait();
+    return oldest.strip;
+  }
+
+ private:
+  Device::Scope scope_;
+  const lossless::Kernel kernel_;
+  RgbStaging buffers_[2];
+  size_t started_ = 0, finished_ = 0;
+};
+
+size_t largest_tile(const Formats& formats) {
   size_t pixels = 0;
   for (const auto* format : formats) {
     pixels = std::max(pixels, static_cast<size_t>(format->width()) * format->height());
   }
-  return std::make_unique<UploadingDecoder>(device, pixels, set);
+  return pixels;
+}
+
+}  // namespace
+
+std::unique_ptr<Decoder> make_uploading_decoder(const Device& device, const Formats& formats,
+                                                InstructionSet set) {
+  return std::make_unique<UploadingDecoder>(device, largest_tile(formats), set);
+}
+
+std::unique_ptr<Decoder> make_lossless_uploader(const Device& device, const Formats& formats,
+                                                InstructionSet set) {
+  return std::make_unique<LosslessUploader>(device, largest_tile(formats), set);
 }
 
 }  // namespace filmstrip::cuda

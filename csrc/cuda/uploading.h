@@ -6,8 +6,10 @@
 
 namespace filmstrip::cuda {
 
-std::unique_ptr<Decoder> make_uploading_decoder(const Device& device,
-                                                const std::vector<const hevc::TileFormat*>& formats,
+std::unique_ptr<Decoder> make_uploading_decoder(const Device& device, const Formats& formats,
+                                                InstructionSet set);
+
+std::unique_ptr<Decoder> make_lossless_uploader(const Device& device, const Formats& formats,
                                                 InstructionSet set);
 
 }  // namespace filmstrip::cuda

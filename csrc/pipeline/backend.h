@@ -14,8 +14,10 @@ namespace filmstrip {
 // Memory for pictures. The host may touch it only if the backend is the CPU's.
 using Memory = std::shared_ptr<uint8_t>;
 
-// Puts tiles into the picture store. It is made, used and destroyed on one thread. After an
-// exception it is only destroyed, which must end all its writes to the store.
+using Formats = std::vector<const hevc::TileFormat*>;
+
+// Puts tiles of one codec into the picture store. It is made, used and destroyed on one thread.
+// After an exception it is only destroyed, which must end all its writes to the store.
 class Decoder {
  public:
   // The most that it takes at once. A single tile may exceed `bytes`.
@@ -38,8 +40,11 @@ class Decoder {
 // One view of one sample. Unless the chain is empty, the warp writes the chain's input, for which
 // the warper finds the memory.
 struct Rendition {
+  static constexpr uint32_t kNoPart = UINT32_MAX;  // it is all fill
+
   Warp warp;
   steps::Chain chain;
+  uint32_t part = kNoPart;  // which of its sample's pictures it reads
 };
 
 // A job's renditions: a list for each view, with one for each sample.
@@ -61,9 +66,9 @@ class Warper {
 enum DecoderKind { kSoftware, kHardware, kDecoderKinds };
 
 struct Backend {
-  // What one thread does. Either may be empty.
+  // What one thread does. Any may be empty.
   struct Role {
-    std::function<std::unique_ptr<Decoder>(const std::vector<const hevc::TileFormat*>&)> decoder;
+    std::function<std::unique_ptr<Decoder>(const Formats&)> decoders[kCodecs];
     std::function<std::unique_ptr<Warper>()> warper;
     DecoderKind kind = kSoftware;
   };

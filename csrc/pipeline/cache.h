@@ -16,28 +16,43 @@ class Cache {
   enum class State { kEmpty, kFilling, kReady };
   struct Entry {
     uint8_t* pixels;
+    Box<int> region;
     State state;
+  };
+  struct Key {
+    uint32_t source, row, level;
+    uint32_t part;  // 0 for the whole level
+
+    bool operator==(const Key& other) const {
+      return source == other.source && row == other.row && level == other.level &&
+             part == other.part;
+    }
   };
 
   Cache() = default;
   Cache(Memory memory, size_t capacity) : memory_(std::move(memory)), capacity_(capacity) {}
 
-  // An image's entry, which is made if `bytes` still fit; else null. Entries never move.
-  Entry* find(size_t source, size_t row, size_t bytes) {
-    const uint64_t key = uint64_t{source} << 32 | row;
+  // The key's entry, which is made for `picture` if that still fits; else null. Entries never move.
+  Entry* find(const Key& key, const Picture& picture) {
     if (const auto found = entries_.find(key); found != entries_.end()) return &found->second;
-    if (bytes > capacity_ - used_) return nullptr;
-    Entry& entry = entries_[key] = {memory_.get() + used_, State::kEmpty};
-    used_ += bytes;
+    if (picture.region.empty() || picture.bytes() > capacity_ - used_) return nullptr;
+    Entry& entry = entries_[key] = {memory_.get() + used_, picture.region, State::kEmpty};
+    used_ += picture.bytes();
     return &entry;
   }
 
   size_t used() const { return used_; }
 
  private:
+  struct Hash {
+    size_t operator()(const Key& key) const noexcept {
+      return (uint64_t{key.source} << 32 | key.row) ^ uint64_t { key.part << 5 | key.level } << 48;
+    }
+  };
+
   Memory memory_;
   size_t capacity_ = 0, used_ = 0;
-  std::unordered_map<uint64_t, Entry> entries_;
+  std::unordered_map<Key, Entry, Hash> entries_;
 };
 
 }  // namespace filmstrip

@@ -45,6 +45,25 @@ class CpuDecoder final : public Decoder {
   TileDecoder decoder_;
 };
 
+class LosslessDecoder final : public Decoder {
+ public:
+  explicit LosslessDecoder(InstructionSet set) : kernel_(lossless::decoder_for(set)) {}
+
+  Appetite appetite(const hevc::TileFormat&) const override { return kSoftwareAppetite; }
+  bool has_room() const override { return !decoded_; }
+
+  void start(Strip strip) override {
+    for (Tile& tile : strip) decode_lossless(kernel_, tile, tile.placement.picture);
+    decoded_ = strip;
+  }
+
+  std::optional<Strip> advance() override { return std::exchange(decoded_, std::nullopt); }
+
+ private:
+  const lossless::Kernel kernel_;
+  std::optional<Strip> decoded_;
+};
+
 class CpuWarper final : public Warper {
  public:
   explicit CpuWarper(InstructionSet set) : warp_(warp_kernel(set)), steps_(set) {}
@@ -57,7 +76,8 @@ class CpuWarper final : public Warper {
 
  private:
   void render(Rendition rendition) {
-    auto& [warp, chain] = rendition;
+    Warp& warp = rendition.warp;
+    steps::Chain& chain = rendition.chain;
     if (chain.empty()) return warp_(warp);
     steps_.place_input(chain);
     warp.output = chain.input;
@@ -75,7 +95,7 @@ class IdleWarper final : public Warper {
 
 class SpliceOnlyDecoder final : public Decoder {
  public:
-  SpliceOnlyDecoder(const std::vector<const hevc::TileFormat*>& formats, int rows) {
+  SpliceOnlyDecoder(const Formats& formats, int rows) {
     for (const auto* format : formats) splicers_.try_emplace(format, *format, rows);
   }
 
@@ -101,16 +121,21 @@ class SpliceOnlyDecoder final : public Decoder {
 }  // namespace
 
 Backend cpu_backend(int threads, InstructionSet set) {
-  const Backend::Role role{[set](const auto&) { return std::make_unique<CpuDecoder>(set); },
-                           [set] { return std::make_unique<CpuWarper>(set); }};
+  Backend::Role role;
+  role.decoders[kH265] = [set](const Formats&) { return std::make_unique<CpuDecoder>(set); };
+  role.decoders[kLossless] = [set](const Formats&) {
+    return std::make_unique<LosslessDecoder>(set);
+  };
+  role.warper = [set] { return std::make_unique<CpuWarper>(set); };
   return {allocate_host, std::vector(std::max(threads, 1), role), false, threads > 0};
 }
 
 Backend splice_only_backend(int threads, int strip_rows) {
-  const Backend::Role role{[strip_rows](const auto& formats) {
-                             return std::make_unique<SpliceOnlyDecoder>(formats, strip_rows);
-                           },
-                           [] { return std::make_unique<IdleWarper>(); }};
+  Backend::Role role = cpu_backend(0, instruction_set(instruction_set_names()[0])).roles[0];
+  role.decoders[kH265] = [strip_rows](const Formats& formats) {
+    return std::make_unique<SpliceOnlyDecoder>(formats, strip_rows);
+  };
+  role.warper = [] { return std::make_unique<IdleWarper>(); };
   return {allocate_host, std::vector(std::max(threads, 1), role), true, threads > 0};
 }
 

@@ -6,18 +6,26 @@
 namespace filmstrip {
 namespace {
 
-constexpr size_t kUsualTiles = 6;  // of a photo at the default size
+// The cache keeps a level whole if it has at most this many pixels for each that a sample's warps
+// write. That takes in the levels that random resized crops mostly read.
+constexpr size_t kMaxCachedPixels = 32;
 
-Box<int> joint_footprint(const Views& views, size_t sample) {
-  Box<int> all{};
-  for (const auto& view : views) {
-    const Box<int> box = footprint(view[sample].warp);
-    if (box.empty()) continue;
-    all = all.empty() ? box
-                      : Box<int>{std::min(all.x0, box.x0), std::min(all.y0, box.y0),
-                                 std::max(all.x1, box.x1), std::max(all.y1, box.y1)};
+int64_t area(const Box<int>& box) { return int64_t{box.width()} * box.height(); }
+
+// Gives the place, among those from `first` on, of a part that now covers `picture`. Views share a
+// part unless that would decode more: they may read different levels, or patches far apart.
+uint32_t add_part(std::vector<Picture>& parts, size_t first, const Picture& picture) {
+  const Box<int>& box = picture.region;
+  for (size_t i = first; i < parts.size(); ++i) {
+    Box<int>& region = parts[i].region;
+    const Box<int> both{std::min(region.x0, box.x0), std::min(region.y0, box.y0),
+                        std::max(region.x1, box.x1), std::max(region.y1, box.y1)};
+    if (parts[i].level != picture.level || area(both) > area(region) + area(box)) continue;
+    region = both;
+    return i - first;
   }
-  return all;
+  parts.push_back(picture);
+  return parts.size() - 1 - first;
 }
 
 void check(const Request& request) {
@@ -42,81 +50,126 @@ void check(const Request& request) {
   for (const Request::Image& image : request.images) image.source->check(image.row);
 }
 
-Rendition make_rendition(const Request::View& view, size_t sample, const Picture& image) {
-  const Canvas output = view.output.after(sample);
-  const auto chain =
-      view.chains ? view.chains->chain(sample, output) : steps::Chain{{}, output, {}, {}};
-  const Canvas& warped = chain.empty() ? output : chain.input;
-  return {make_warp(view.plan, sample, image.width, image.height, warped), chain};
+Rendition make_rendition(const Request::View& view, size_t sample, const StoredImage& image) {
+  try {
+    const Canvas output = view.output.after(sample);
+    const auto chain =
+        view.chains ? view.chains->chain(sample, output) : steps::Chain{{}, output, {}, {}};
+    return {make_warp(view.plan, sample, image, chain.empty() ? output : chain.input), chain};
+  } catch (const ArgumentError& error) {
+    throw SampleError(sample, error.what());
+  }
+}
+
+// A sample's parts, each in the cache if it can be. Those that the cache has ready need no tiles.
+//
+// Of a level that is far larger than the warps' outputs, the cache keeps only what the first sample
+// read. A fixed crop finds that again, and a random one never pays for the whole level.
+void find_parts(const Request::Image& image, const Needs& needs, size_t sample, Cache& cache,
+                std::vector<Job::Part>& parts) {
+  const TileSource& source = *image.source;
+  size_t written = 0;
+  for (const auto& view : needs.views) written += view[sample].warp.output.area();
+  parts.clear();
+  for (size_t i = needs.first_parts[sample]; i < needs.first_parts[sample + 1]; ++i) {
+    Picture picture = needs.parts[i];
+    const Picture level = source.picture(image.row, picture.level);
+    const bool whole = picture.level + 1 == source.image(image.row).levels ||
+                       level.plane_bytes() <= kMaxCachedPixels * written;
+    const Cache::Key key{source.number(), static_cast<uint32_t>(image.row), picture.level,
+                         whole ? 0 : static_cast<uint32_t>(parts.size() + 1)};
+    Cache::Entry* entry = cache.find(key, whole ? level : picture);
+    // An entry that another sample is filling cannot be waited for: that batch may be cancelled.
+    if (entry && entry->state != Cache::State::kFilling && entry->region.holds(picture.region)) {
+      picture.pixels = entry->pixels, picture.region = entry->region;
+      if (entry->state == Cache::State::kEmpty) entry->state = Cache::State::kFilling;
+    }
+    const bool fills = picture.pixels && entry->state == Cache::State::kFilling;
+    parts.push_back({picture, 0, fills ? entry : nullptr, 0});
+  }
+}
+
+void add_sample(Job& job, const Request::Image& image, const std::vector<Job::Part>& parts) {
+  std::vector<Tile>& tiles = job.tiles[image.source->codec(image.row)].all;
+  const size_t tiles_before = tiles.size(), first_part = job.parts.size();
+  for (Job::Part part : parts) {
+    if (!part.picture.pixels || part.filling) {
+      image.source->list_tiles(image.row, image.fetched.get(), part.picture, job.parts.size(),
+                               tiles);
+    }
+    part.sample = job.samples.size(), part.store_offset = job.store_bytes;
+    if (!part.picture.pixels) job.store_bytes += part.picture.bytes();
+    job.parts.push_back(part);
+  }
+  job.samples.push_back({static_cast<uint32_t>(first_part), static_cast<uint32_t>(parts.size()),
+                         tiles.size() - tiles_before});
+}
+
+// Strips cannot mix formats, so archives that are shuffled together would give tiny ones.
+void group_by_format(std::vector<Tile>& tiles) {
+  const auto by_format = [](const Tile& a, const Tile& b) {
+    return std::less<>()(a.format, b.format);
+  };
+  if (!std::is_sorted(tiles.begin(), tiles.end(), by_format)) {
+    std::stable_sort(tiles.begin(), tiles.end(), by_format);
+  }
 }
 
 }  // namespace
 
 void Job::bind(Memory memory) {
   store = std::move(memory);
-  for (size_t i = 0; i < samples.size(); ++i) {
-    Picture& picture = samples[i].picture;
-    if (!picture.pixels) picture.pixels = store.get() + samples[i].store_offset;
-    for (auto& view : views) view[i].warp.picture = picture;
+  for (Part& part : parts) {
+    if (!part.picture.pixels) part.picture.pixels = store.get() + part.store_offset;
   }
-  for (Tile& tile : tiles) tile.placement.picture = samples[tile.sample].picture;
-}
-
-Views make_views(const Request& request) {
-  check(request);
-  Views views(request.views.size());
-  for (size_t view = 0; view < views.size(); ++view) {
-    views[view].reserve(request.images.size());
-    for (size_t i = 0; i < request.images.size(); ++i) {
-      const Picture image = request.images[i].source->picture(request.images[i].row);
-      try {
-        views[view].push_back(make_rendition(request.views[view], i, image));
-      } catch (const ArgumentError& error) {
-        throw SampleError(i, error.what());
-      }
+  for (auto& view : views) {
+    for (size_t i = 0; i < samples.size(); ++i) {
+      if (view[i].part == Rendition::kNoPart) continue;
+      view[i].warp.picture = parts[samples[i].first_part + view[i].part].picture;
     }
   }
-  return views;
+  for (Tiles& each : tiles) {
+    for (Tile& tile : each.all) tile.placement.picture = parts[tile.part].picture;
+  }
 }
 
-std::vector<std::shared_ptr<Job>> make_jobs(const Request& request, Views views, size_t store_bytes,
-                                            Cache& cache) {
-  std::vector<std::shared_ptr<Job>> jobs;
+Needs::Needs(const Request& request) : views(request.views.size()), first_parts{0} {
+  check(request);
+  for (auto& view : views) view.reserve(request.images.size());
   for (size_t i = 0; i < request.images.size(); ++i) {
     const TileSource& source = *request.images[i].source;
-    const size_t row = request.images[i].row;
-    Picture picture = source.picture(row);
-    Cache::Entry* entry = cache.find(source.number(), row, picture.bytes());
-    // An entry that another sample is filling cannot be waited for: that batch may be cancelled.
-    if (entry && entry->state == Cache::State::kFilling) entry = nullptr;
-    if (entry) {
-      picture.pixels = entry->pixels;
-    } else {
-      picture = source.picture(row, joint_footprint(views, i));
+    const size_t row = request.images[i].row, first = parts.size();
+    for (size_t view = 0; view < views.size(); ++view) {
+      Rendition& made =
+          views[view].emplace_back(make_rendition(request.views[view], i, source.image(row)));
+      const Box<int> box = footprint(made.warp);
+      if (box.empty()) continue;
+      made.part = add_part(parts, first, source.picture(row, made.warp.picture.level, box));
     }
+    size_t bytes = 0;
+    for (size_t part = first; part < parts.size(); ++part) bytes += parts[part].bytes();
+    largest_bytes = std::max(largest_bytes, bytes);
+    first_parts.push_back(parts.size());
+  }
+}
 
-    const size_t bytes = entry ? 0 : picture.bytes();
+std::vector<std::shared_ptr<Job>> make_jobs(const Request& request, Needs needs, size_t store_bytes,
+                                            Cache& cache) {
+  std::vector<std::shared_ptr<Job>> jobs;
+  std::vector<Job::Part> parts;
+  for (size_t i = 0; i < request.images.size(); ++i) {
+    find_parts(request.images[i], needs, i, cache, parts);
+    size_t bytes = 0;
+    for (const Job::Part& part : parts) bytes += part.picture.pixels ? 0 : part.picture.bytes();
     if (jobs.empty() || jobs.back()->store_bytes + bytes > store_bytes ||
-        (jobs.back()->samples.size() + 1) * views.size() > kMaxJobWarps) {
+        (jobs.back()->samples.size() + 1) * needs.views.size() > kMaxJobWarps) {
       jobs.push_back(std::make_shared<Job>());
       jobs.back()->first_sample = i;
-      jobs.back()->samples.reserve(request.images.size() - i);
-      jobs.back()->tiles.reserve(kUsualTiles * (request.images.size() - i));
     }
-    Job& job = *jobs.back();
-    const size_t tiles_before = job.tiles.size();
-    const bool hit = entry && entry->state == Cache::State::kReady;
-    if (!hit) {
-      const auto sample = static_cast<uint32_t>(job.samples.size());
-      source.list_tiles(row, request.images[i].fetched.get(), picture, sample, job.tiles);
-    }
-    if (entry && !hit) entry->state = Cache::State::kFilling;
-    job.samples.push_back(
-        {picture, job.store_bytes, hit ? nullptr : entry, job.tiles.size() - tiles_before});
-    job.store_bytes += bytes;
+    add_sample(*jobs.back(), request.images[i], parts);
   }
   for (const auto& job : jobs) {
-    for (auto& view : views) {
+    for (auto& view : needs.views) {
       if (jobs.size() == 1) {
         job->views.push_back(std::move(view));
       } else {
@@ -124,13 +177,7 @@ std::vector<std::shared_ptr<Job>> make_jobs(const Request& request, Views views,
         job->views.emplace_back(first, first + job->samples.size());
       }
     }
-    // Strips cannot mix formats, so archives that are shuffled together would give tiny ones.
-    const auto by_format = [](const Tile& a, const Tile& b) {
-      return std::less<>()(a.format, b.format);
-    };
-    if (!std::is_sorted(job->tiles.begin(), job->tiles.end(), by_format)) {
-      std::stable_sort(job->tiles.begin(), job->tiles.end(), by_format);
-    }
+    for (Job::Tiles& tiles : job->tiles) group_by_format(tiles.all);
   }
   return jobs;
 }

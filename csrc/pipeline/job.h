@@ -51,34 +51,54 @@ struct Batch {
 
 // Consecutive samples of a batch whose pictures fit in one store. Mostly that is the whole batch.
 struct Job {
-  struct Sample {
+  // What some of a sample's views read. Mostly a sample has just one.
+  struct Part {
     Picture picture;
     size_t store_offset;  // if the picture is not the cache's
     Cache::Entry* filling;
+    uint32_t sample;
+  };
+  struct Sample {
+    uint32_t first_part, parts;
     size_t tiles_left;
     bool whole = true;  // no tile was lost
+  };
+  struct Tiles {
+    std::vector<Tile> all;
+    size_t taken = 0;
+
+    size_t left() const { return all.size() - taken; }
   };
 
   std::shared_ptr<Batch> batch;
   size_t first_sample = 0;  // in the batch
   std::vector<Sample> samples;
+  std::vector<Part> parts;
   Views views;
-  std::vector<Tile> tiles;
+  Tiles tiles[kCodecs];
   size_t store_bytes = 0;
 
   Memory store;
   size_t store_capacity = 0;
-  size_t tiles_taken = 0, samples_decoded = 0, samples_warped = 0;
+  size_t samples_decoded = 0, samples_warped = 0;
 
   // Lays the pictures out in `memory`.
   void bind(Memory memory);
 };
 
-// The request's warps and chains, a list for each view. Throws ArgumentError.
-Views make_views(const Request& request);
+// What follows from a request alone, and so is worked out without the pipeline's mutex.
+struct Needs {
+  // Throws ArgumentError.
+  explicit Needs(const Request& request);
 
-// Finds each sample's picture in the cache or lists the tiles that it needs.
-std::vector<std::shared_ptr<Job>> make_jobs(const Request& request, Views views, size_t store_bytes,
+  Views views;
+  std::vector<Picture> parts;       // sample by sample
+  std::vector<size_t> first_parts;  // where each sample's start, and their end
+  size_t largest_bytes = 0;         // of one sample's together
+};
+
+// Finds each part in the cache or lists the tiles that it needs.
+std::vector<std::shared_ptr<Job>> make_jobs(const Request& request, Needs needs, size_t store_bytes,
                                             Cache& cache);
 
 }  // namespace filmstrip

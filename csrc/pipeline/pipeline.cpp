@@ -12,43 +12,53 @@ using Clock = std::chrono::steady_clock;
 // A batch that needs more is cut into several jobs, so memory does not depend on what comes up.
 constexpr size_t kMaxStoreBytes = 128 << 20;
 
-Strip take_strip(Job& job, const Decoder& decoder) {
-  Tile* const first = &job.tiles[job.tiles_taken];
+Strip take_strip(Job& job, Codec codec, const Decoder& decoder) {
+  Job::Tiles& tiles = job.tiles[codec];
+  Tile* const first = &tiles.all[tiles.taken];
   const hevc::TileFormat& format = *first->format;
   const Decoder::Appetite appetite = decoder.appetite(format);
-  Tile* const limit = first + std::min(appetite.tiles, job.tiles.size() - job.tiles_taken);
+  Tile* const limit = first + std::min(appetite.tiles, tiles.left());
   Tile* last = first + 1;
   for (size_t bytes = first->length; last != limit; bytes += last++->length) {
     if (last->format != &format || bytes + last->length > appetite.bytes) break;
-    if (appetite.one_picture && last->sample != first->sample) break;
+    if (appetite.one_picture && last->part != first->part) break;
   }
-  job.tiles_taken += last - first;
+  tiles.taken += last - first;
   return {&format, first, last};
 }
 
 }  // namespace
 
-struct Pipeline::Worker {
-  Worker(const Backend::Role& role, const std::vector<const hevc::TileFormat*>& formats)
-      : decoder(role.decoder ? role.decoder(formats) : nullptr),
-        warper(role.warper ? role.warper() : nullptr),
-        kind(role.kind) {}
-
+// One of a thread's decoders, and the strips that it has under way.
+struct Pipeline::Station {
   struct Taken {
     std::shared_ptr<Job> job;
     Clock::time_point time;
   };
 
-  std::map<const Tile*, Taken> under_way;  // strips, by their first tiles
+  Codec codec;
+  DecoderKind kind;
+  std::map<const Tile*, Taken> under_way;  // by their first tiles
   Clock::time_point last_finish;
   Bytes buffer;
   std::unique_ptr<Decoder> decoder;
-  std::unique_ptr<Warper> warper;
-  const DecoderKind kind;
 };
 
-Pipeline::Pipeline(std::vector<const hevc::TileFormat*> formats, const Backend& backend,
-                   const Options& options)
+struct Pipeline::Worker {
+  // Lossless tiles come first. They take so little time that they hold nothing up.
+  Worker(const Backend::Role& role, const Formats& formats) {
+    for (const Codec codec : {kLossless, kH265}) {
+      if (!role.decoders[codec]) continue;
+      stations.push_back({codec, role.kind, {}, {}, {}, role.decoders[codec](formats)});
+    }
+    if (role.warper) warper = role.warper();
+  }
+
+  std::vector<Station> stations;
+  std::unique_ptr<Warper> warper;
+};
+
+Pipeline::Pipeline(Formats formats, const Backend& backend, const Options& options)
     : formats_(std::move(formats)),
       warps_whole_jobs_(backend.warps_whole_jobs),
       allocate_(backend.allocate),
@@ -59,6 +69,11 @@ Pipeline::Pipeline(std::vector<const hevc::TileFormat*> formats, const Backend& 
   enlarge_stores(std::max(options.largest_bytes, std::min(options.batch_bytes, kMaxStoreBytes)));
   if (options.cache_bytes) cache_ = Cache(allocate_(options.cache_bytes), options.cache_bytes);
 
+  for (const Backend::Role& role : backend.roles) {
+    for (int codec = 0; codec < kCodecs; ++codec) {
+      if (role.decoders[codec]) queues_[codec].sharing.add_decoder(role.kind);
+    }
+  }
   if (!backend.threaded) {
     caller_ = std::make_unique<Worker>(backend.roles.at(0), formats_);
     return;
@@ -87,29 +102,32 @@ void Pipeline::stop() {
 }
 
 std::shared_ptr<Batch> Pipeline::push(const Request& request) {
-  Views views = make_views(request);
+  Needs needs(request);
   auto batch = std::make_shared<Batch>();
   batch->samples_left = request.images.size();
   for (const Request::View& view : request.views) batch->chains.push_back(view.chains);
-  size_t largest = 0;
   for (const auto& [source, row, fetched] : request.images) {
-    if (!std::count(formats_.begin(), formats_.end(), &source->format())) {
-      throw std::logic_error("the pipeline was not made for this tile format");
+    if (!std::count(formats_.begin(), formats_.end(), &source->format()) ||
+        !queues_[source->codec(row)].sharing.has_decoders()) {
+      throw std::logic_error("the pipeline was not made for this tile format and codec");
     }
     if (fetched) {
       batch->sources.push_back(fetched);
     } else if (batch->sources.empty() || batch->sources.back() != source->file()) {
       batch->sources.push_back(source->file());
     }
-    largest = std::max(largest, source->picture(row).bytes());
   }
 
   const Lock lock(mutex_);
   if (failure_) return batch;  // `pull` throws it, in this batch's turn
-  if (largest > store_bytes_) enlarge_stores(std::max(largest, 2 * store_bytes_));
-  for (auto& job : make_jobs(request, std::move(views), store_bytes_, cache_)) {
+  if (needs.largest_bytes > store_bytes_) {
+    enlarge_stores(std::max(needs.largest_bytes, 2 * store_bytes_));
+  }
+  for (auto& job : make_jobs(request, std::move(needs), store_bytes_, cache_)) {
     job->batch = batch;
-    if (read_ahead_) read_ahead_->request(job->tiles, batch);
+    for (const Job::Tiles& tiles : job->tiles) {
+      if (read_ahead_) read_ahead_->request(tiles.all, batch);
+    }
     waiting_.push_back(std::move(job));
   }
   admit_jobs();
@@ -146,18 +164,19 @@ Pipeline::Stats Pipeline::stats() const {
 }
 
 void Pipeline::run(const Backend::Role& role) {
-  pthread_setname_np(pthread_self(), role.decoder ? "filmstrip-work" : "filmstrip-warp");
+  pthread_setname_np(pthread_self(), role.decoders[kH265] || role.decoders[kLossless]
+                                         ? "filmstrip-work"
+                                         : "filmstrip-warp");
   try {
     Worker worker(role, formats_);
     Lock lock(mutex_);
     ++workers_ready_;
-    if (worker.decoder) sharing_.add_decoder(worker.kind);
     progress_.notify_all();
     while (!stopping_) {
       if (step(worker, lock)) continue;
-      idle_decoders_[worker.kind] += worker.decoder != nullptr;
+      for (const Station& station : worker.stations) ++queues_[station.codec].idle[station.kind];
       work_ready_.wait(lock);
-      idle_decoders_[worker.kind] -= worker.decoder != nullptr;
+      for (const Station& station : worker.stations) --queues_[station.codec].idle[station.kind];
     }
   } catch (...) {
     const Lock lock(mutex_);
@@ -170,38 +189,44 @@ bool Pipeline::step(Worker& worker, Lock& lock) {
   if (failure_) return false;
   if (worker.warper && !warp_tasks_.empty()) {
     run_warps(worker, lock);
-  } else if (const auto choice = job_for(worker)) {
-    start_strip(worker, *choice, lock);
-  } else if (!worker.under_way.empty()) {
-    advance_strips(worker, lock);
-  } else {
-    return false;
+    return true;
   }
-  return true;
+  for (Station& station : worker.stations) {
+    if (const auto choice = job_for(station)) {
+      start_strip(station, *choice, lock);
+      return true;
+    }
+    if (!station.under_way.empty()) {
+      advance_strips(station, lock);
+      return true;
+    }
+  }
+  return false;
 }
 
 // The oldest job that this kind of decoder would not hold up. A trial goes to the newest.
-std::optional<Pipeline::Choice> Pipeline::choose_job(DecoderKind kind) const {
-  if (decoding_.empty()) return std::nullopt;
-  const double needed = sharing_.backlog_needed(kind);
-  for (size_t job = 0, backlog = 0; job < decoding_.size(); ++job) {
-    backlog += decoding_[job]->tiles.size() - decoding_[job]->tiles_taken;
+std::optional<Pipeline::Choice> Pipeline::choose_job(Codec codec, DecoderKind kind) const {
+  const Queue& queue = queues_[codec];
+  if (queue.jobs.empty()) return std::nullopt;
+  const double needed = queue.sharing.backlog_needed(kind);
+  for (size_t job = 0, backlog = 0; job < queue.jobs.size(); ++job) {
+    backlog += queue.jobs[job]->tiles[codec].left();
     if (backlog >= needed) return Choice{job, false};
   }
-  if (sharing_.needs_trial(kind)) return Choice{decoding_.size() - 1, true};
+  if (queue.sharing.needs_trial(kind)) return Choice{queue.jobs.size() - 1, true};
   return std::nullopt;
 }
 
 // A decoder is fastest when full, but a small batch is done soonest when it is spread over all of
 // them. So a busy one leaves enough for those that are just waking.
-std::optional<Pipeline::Choice> Pipeline::job_for(const Worker& worker) const {
-  if (!worker.decoder || !worker.decoder->has_room()) return std::nullopt;
-  const std::optional<Choice> choice = choose_job(worker.kind);
-  if (!choice || worker.under_way.empty()) return choice;
-  const Job& job = *decoding_[choice->job];
-  const size_t strip = worker.decoder->appetite(*job.tiles.back().format).tiles;
-  const bool enough = job.tiles.size() - job.tiles_taken > idle_decoders_[worker.kind] * strip;
-  return enough ? choice : std::nullopt;
+std::optional<Pipeline::Choice> Pipeline::job_for(const Station& station) const {
+  if (!station.decoder->has_room()) return std::nullopt;
+  const std::optional<Choice> choice = choose_job(station.codec, station.kind);
+  if (!choice || station.under_way.empty()) return choice;
+  const Queue& queue = queues_[station.codec];
+  const Job::Tiles& tiles = queue.jobs[choice->job]->tiles[station.codec];
+  const size_t strip = station.decoder->appetite(*tiles.all.back().format).tiles;
+  return tiles.left() > queue.idle[station.kind] * strip ? choice : std::nullopt;
 }
 
 template <typename Work>
@@ -221,38 +246,42 @@ void Pipeline::unlocked(Lock& lock, double& seconds, Work work) {
   if (failure) fail(failure);
 }
 
-void Pipeline::start_strip(Worker& worker, Choice choice, Lock& lock) {
-  const std::shared_ptr<Job> job = decoding_[choice.job];
-  const Strip strip = take_strip(*job, *worker.decoder);
-  if (job->tiles_taken == job->tiles.size()) decoding_.erase(decoding_.begin() + choice.job);
+void Pipeline::start_strip(Station& station, Choice choice, Lock& lock) {
+  Queue& queue = queues_[station.codec];
+  const std::shared_ptr<Job> job = queue.jobs[choice.job];
+  const Strip strip = take_strip(*job, station.codec, *station.decoder);
+  if (job->tiles[station.codec].left() == 0) queue.jobs.erase(queue.jobs.begin() + choice.job);
   if (job->batch->cancelled || job->batch->read_error) return settle(job, strip, false);
 
-  sharing_.strip_started(worker.kind, choice.trial);
-  worker.under_way.emplace(strip.first, Worker::Taken{job, Clock::now()});
+  queue.sharing.strip_started(station.kind, choice.trial);
+  station.under_way.emplace(strip.first, Station::Taken{job, Clock::now()});
   size_t bytes = 0;
-  unlocked(lock, stats_.read_seconds, [&] { bytes = read_tiles(strip, worker.buffer); });
+  unlocked(lock, stats_.read_seconds, [&] { bytes = read_tiles(strip, station.buffer); });
   for (const Tile& tile : strip) {
     if (tile.read_error && !job->batch->read_error) {
-      job->batch->read_error.emplace(job->first_sample + tile.sample, tile.read_error);
+      const size_t sample = job->first_sample + job->parts[tile.part].sample;
+      job->batch->read_error.emplace(sample, tile.read_error);
     }
   }
-  unlocked(lock, stats_.decode_seconds, [&] { worker.decoder->start(strip); });
+  unlocked(lock, stats_.decode_seconds, [&] { station.decoder->start(strip); });
   stats_.bytes_read += bytes;
   stats_.tiles += strip.last - strip.first;
-  if (worker.kind == kHardware) stats_.hardware_tiles += strip.last - strip.first;
+  if (station.kind == kHardware) stats_.hardware_tiles += strip.last - strip.first;
 }
 
-void Pipeline::advance_strips(Worker& worker, Lock& lock) {
+void Pipeline::advance_strips(Station& station, Lock& lock) {
   std::optional<Strip> done;
-  unlocked(lock, stats_.decode_seconds, [&] { done = worker.decoder->advance(); });
+  unlocked(lock, stats_.decode_seconds, [&] { done = station.decoder->advance(); });
   if (!done || failure_) return;
-  const Worker::Taken taken = std::move(worker.under_way.extract(done->first).mapped());
-  sharing_.strip_finished(worker.kind, done->last - done->first, taken.time, worker.last_finish);
-  worker.last_finish = Clock::now();
+  Queue& queue = queues_[station.codec];
+  const Station::Taken taken = std::move(station.under_way.extract(done->first).mapped());
+  queue.sharing.strip_finished(station.kind, done->last - done->first, taken.time,
+                               station.last_finish);
+  station.last_finish = Clock::now();
   settle(taken.job, *done, true);
   // The new timing may let in decoders that were left out.
   for (const DecoderKind kind : {kSoftware, kHardware}) {
-    if (idle_decoders_[kind] > 0 && choose_job(kind)) work_ready_.notify_all();
+    if (queue.idle[kind] > 0 && choose_job(station.codec, kind)) work_ready_.notify_all();
   }
 }
 
@@ -296,10 +325,12 @@ void Pipeline::admit_jobs() {
     job->bind(std::move(free_stores_.back()));
     job->store_capacity = store_bytes_;
     free_stores_.pop_back();
-    if (!job->tiles.empty()) decoding_.push_back(job);
+    for (int codec = 0; codec < kCodecs; ++codec) {
+      if (job->tiles[codec].left() > 0) queues_[codec].jobs.push_back(job);
+    }
     for (size_t i = 0; i < job->samples.size(); ++i) {
       if (job->samples[i].tiles_left > 0) continue;
-      stats_.cache_hits += !job->samples[i].picture.region.empty();
+      stats_.cache_hits += job->samples[i].parts > 0;
       sample_decoded(job, i);
     }
     work_ready_.notify_all();
@@ -308,14 +339,16 @@ void Pipeline::admit_jobs() {
 
 void Pipeline::settle(const std::shared_ptr<Job>& job, Strip strip, bool decoded) {
   for (const Tile& tile : strip) {
-    Job::Sample& sample = job->samples[tile.sample];
-    if (tile.damage) job->batch->damage.emplace(job->first_sample + tile.sample, tile.damage);
+    const size_t number = job->parts[tile.part].sample;
+    Job::Sample& sample = job->samples[number];
+    if (tile.damage) job->batch->damage.emplace(job->first_sample + number, tile.damage);
     sample.whole &= decoded && !tile.damage;
     if (--sample.tiles_left > 0) continue;
-    if (sample.filling) {
-      sample.filling->state = sample.whole ? Cache::State::kReady : Cache::State::kEmpty;
+    for (size_t i = 0; i < sample.parts; ++i) {
+      Cache::Entry* const entry = job->parts[sample.first_part + i].filling;
+      if (entry) entry->state = sample.whole ? Cache::State::kReady : Cache::State::kEmpty;
     }
-    sample_decoded(job, tile.sample);
+    sample_decoded(job, number);
   }
 }
 

@@ -25,7 +25,7 @@ class Pipeline {
  public:
   struct Options {
     size_t batch_bytes;    // of the pictures of a usual batch, which sizes the stores
-    size_t largest_bytes;  // of one picture, as far as that is known
+    size_t largest_bytes;  // of one sample's pictures, as far as that is known
     size_t stores;         // how many jobs can be under way
     size_t cache_bytes;    // 0 for no cache
   };
@@ -36,8 +36,7 @@ class Pipeline {
   };
 
   // Returns when every decoder is ready. The formats must outlive the pipeline.
-  Pipeline(std::vector<const hevc::TileFormat*> formats, const Backend& backend,
-           const Options& options);
+  Pipeline(Formats formats, const Backend& backend, const Options& options);
   ~Pipeline();
 
   // The images must have those formats. The outputs must stay allocated until the batch is complete
@@ -52,23 +51,31 @@ class Pipeline {
 
  private:
   using Lock = std::unique_lock<std::mutex>;
+  struct Station;
   struct Worker;
   struct WarpTask {
     std::shared_ptr<Job> job;
     size_t first, last;
   };
   struct Choice {
-    size_t job;  // its place in `decoding_`
+    size_t job;  // its place in its queue
     bool trial;
+  };
+
+  // The tiles of one codec that wait for a decoder.
+  struct Queue {
+    std::deque<std::shared_ptr<Job>> jobs;  // with tiles that no thread has taken
+    Sharing sharing;
+    size_t idle[kDecoderKinds] = {};
   };
 
   void run(const Backend::Role& role);
   void stop();
   bool step(Worker& worker, Lock& lock);
-  std::optional<Choice> choose_job(DecoderKind kind) const;
-  std::optional<Choice> job_for(const Worker& worker) const;
-  void start_strip(Worker& worker, Choice choice, Lock& lock);
-  void advance_strips(Worker& worker, Lock& lock);
+  std::optional<Choice> choose_job(Codec codec, DecoderKind kind) const;
+  std::optional<Choice> job_for(const Station& station) const;
+  void start_strip(Station& station, Choice choice, Lock& lock);
+  void advance_strips(Station& station, Lock& lock);
   void run_warps(Worker& worker, Lock& lock);
   template <typename Work>
   void unlocked(Lock& lock, double& seconds, Work work);
@@ -79,7 +86,7 @@ class Pipeline {
   void sample_decoded(const std::shared_ptr<Job>& job, size_t sample);
   void fail(std::exception_ptr failure);
 
-  const std::vector<const hevc::TileFormat*> formats_;
+  const Formats formats_;
   const bool warps_whole_jobs_;
   const std::function<Memory(size_t)> allocate_;
   const size_t store_count_;
@@ -89,12 +96,11 @@ class Pipeline {
   size_t store_bytes_ = 0;
   std::vector<Memory> free_stores_;
   Cache cache_;
-  std::deque<std::shared_ptr<Job>> waiting_;   // for a store
-  std::deque<std::shared_ptr<Job>> decoding_;  // with tiles that no thread has taken
+  std::deque<std::shared_ptr<Job>> waiting_;  // for a store
+  Queue queues_[kCodecs];
   std::deque<WarpTask> warp_tasks_;
   std::exception_ptr failure_;
-  Sharing sharing_;
-  size_t workers_ready_ = 0, idle_decoders_[kDecoderKinds] = {};
+  size_t workers_ready_ = 0;
   bool stopping_ = false;
   Stats stats_;
 

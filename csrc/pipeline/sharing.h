@@ -13,12 +13,13 @@
 
 namespace filmstrip {
 
-// The pipeline's mutex guards it.
+// For one codec. The pipeline's mutex guards it, except that decoders are added before all else.
 class Sharing {
  public:
   using Clock = std::chrono::steady_clock;
 
   void add_decoder(DecoderKind kind) { ++paces_[kind].decoders; }
+  bool has_decoders() const { return paces_[kSoftware].decoders + paces_[kHardware].decoders > 0; }
 
   // How many tiles must be waiting, in a job and those before it, for this kind to work on that
   // job.

@@ -5,6 +5,17 @@
 
 namespace filmstrip {
 
+bool decode_lossless(lossless::Kernel kernel, Tile& tile, const Picture& picture) {
+  static_assert(hevc::kMaxTileSide <= lossless::kMaxWidth);
+  const Box<int>& box = tile.placement.box;
+  const int width = std::min(tile.format->width(), picture.width - box.x0);
+  const int height = std::min(tile.format->height(), picture.height - box.y0);
+  if (!tile.damage && !kernel(tile.bytes, width, height, {picture, box, false})) {
+    tile.damage = lossless::kInvalidTile;
+  }
+  return !tile.damage;
+}
+
 TileDecoder::TileDecoder(InstructionSet set)
     : stages_(hevc::stages_for(set)), parser_(stages_.make_parser()) {}
 

@@ -1,13 +1,14 @@
 // Decodes tiles on the CPU.
 //
-// Tiles are decoded as they are, not spliced: no filler is decoded, their pixels are still in cache
-// when they are copied, and a fault has an owner. The parser wants many at once, so the tiles of
-// several strips are under way together, and come out in any order.
+// H.265 tiles are decoded as they are, not spliced: no filler is decoded, their pixels are still in
+// cache when they are copied, and a fault has an owner. The parser wants many at once, so the tiles
+// of several strips are under way together, and come out in any order.
 #pragma once
 
 #include <deque>
 
 #include "hevc/decode/stages.h"
+#include "lossless/decode.h"
 #include "pipeline/backend.h"
 
 namespace filmstrip {
@@ -20,6 +21,10 @@ inline Box<int> wanted_part(const Placement& to) {
   const int width = to.box.width(), height = to.box.height();
   return {0, 0, to.transposed ? height : width, to.transposed ? width : height};
 }
+
+// Decodes a lossless tile into a picture in host memory that holds its box. False if the tile is
+// damaged, which it marks if it finds so.
+bool decode_lossless(lossless::Kernel kernel, Tile& tile, const Picture& picture);
 
 class TileDecoder {
  public:

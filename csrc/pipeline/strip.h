@@ -7,7 +7,7 @@
 
 namespace filmstrip {
 
-// Tiles that one decoder takes together. Their job owns them.
+// Tiles of one codec and format, which one decoder takes together. Their job owns them.
 struct Strip {
   Tile* begin() const { return first; }
   Tile* end() const { return last; }

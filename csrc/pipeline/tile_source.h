@@ -7,17 +7,18 @@
 
 #include "hevc/tile_format.h"
 #include "io/byte_source.h"
-#include "warp/picture.h"
+#include "pipeline/codec.h"
+#include "warp/plan.h"
 
 namespace filmstrip {
 
 // One tile on its way from the file to the picture store.
 struct Tile {
-  const hevc::TileFormat* format;
+  const hevc::TileFormat* format;  // which gives the size of tiles of any codec
   const ByteSource* source;
   uint64_t offset;
   uint32_t length, crc;
-  uint32_t sample;  // in its job
+  uint32_t part;  // its picture's place in its job
   Placement placement;
   ByteSpan bytes;                // set by `read_tiles`
   const char* damage = nullptr;  // why it has no pixels; it then reaches no decoder
@@ -33,7 +34,8 @@ class TileSource {
     Span<int32_t> sizes;     // each image's width and height
     Span<bool> transposed;
     Span<uint32_t> bounds;         // where each image's tiles start in the next two, and their end
-    Span<uint32_t> lengths, crcs;  // of each tile
+    Span<uint32_t> lengths, crcs;  // of each tile: the full size's, and then each level's
+    Span<uint8_t> codecs, levels;
   };
 
   // A streamed archive has no `file`. Sources with one `number` have the same images.
@@ -51,14 +53,17 @@ class TileSource {
   // Where in the file an image's tiles start, and their length together.
   std::pair<uint64_t, uint64_t> extent(size_t row) const;
 
-  // An image's picture, with no memory yet: whole, or just the part of its tiles that covers
-  // `needed`.
-  Picture picture(size_t row) const;
-  Picture picture(size_t row, Box<int> needed) const;
+  Codec codec(size_t row) const { return static_cast<Codec>(index_.codecs[row]); }
+  StoredImage image(size_t row) const;
+
+  // The picture of one of an image's levels, with no memory yet: whole, or just the part of its
+  // tiles that covers `needed`.
+  Picture picture(size_t row, int level) const;
+  Picture picture(size_t row, int level, Box<int> needed) const;
 
   // Appends the tiles that make up one of those pictures, in file order. A `fetched` piece holds
   // the image's extent, and is read in place of the file.
-  void list_tiles(size_t row, const Piece* fetched, const Picture& picture, uint32_t sample,
+  void list_tiles(size_t row, const ByteSource* fetched, const Picture& picture, uint32_t part,
                   std::vector<Tile>& tiles) const;
 
   // A shuffled batch finds none of its index in the CPU's caches. This lets the misses overlap.
@@ -66,7 +71,8 @@ class TileSource {
 
  private:
   struct Grid;
-  Grid grid(size_t row) const;
+  Grid grid(size_t row, int level) const;
+  size_t count_tiles(size_t row, int levels) const;
 
   std::shared_ptr<const ByteSource> file_;
   uint32_t number_;

@@ -38,6 +38,7 @@ Step step_of(const PlannedStep& planned, size_t row) {
     throw std::logic_error("a step has an unknown operation, or too few numbers");
   }
   step.operation = static_cast<Operation>(operation);
+  if (step.operation == Operation::kWarp) step.filter = oblique_filter(step.filter);
   if (step.operation == Operation::kBlurDown || step.operation == Operation::kBlurAcross) {
     const float* weights = planned.numbers + row * planned.common.count;
     while (step.count > 1 && std::abs(weights[step.count - 1]) < kNegligibleWeight) --step.count;
@@ -49,8 +50,8 @@ size_t bytes_of(const Step& step) { return sizeof step + step.count * sizeof(flo
 
 }  // namespace
 
-Chains::Chains(Span<int64_t> sizes, bool bytes, Span<PlannedStep> steps)
-    : inputs_(sizes.size() / 2, readable_canvas(bytes, 0, 0, nullptr)), starts_(size() + 1) {
+Chains::Chains(Span<int64_t> sizes, Span<bool> bytes, Span<PlannedStep> steps)
+    : inputs_(bytes.size()), starts_(size() + 1) {
   for (const PlannedStep& planned : steps) {
     for (size_t row = 0; row < planned.samples.size(); ++row) {
       if (static_cast<size_t>(planned.samples[row]) >= size()) {
@@ -60,6 +61,7 @@ Chains::Chains(Span<int64_t> sizes, bool bytes, Span<PlannedStep> steps)
     }
   }
   for (size_t i = 0; i < size(); ++i) {
+    inputs_[i] = readable_canvas(bytes[i], 0, 0, nullptr);
     set_size(inputs_[i], i, sizes[2 * i], sizes[2 * i + 1]);
     starts_[i + 1] += starts_[i];
   }

@@ -20,9 +20,9 @@ struct PlannedStep {
 // The steps of one view of a batch.
 class Chains {
  public:
-  // `sizes` has the width and height of each input, and `bytes` says whether those are bytes.
+  // `sizes` has the width and height of each input, and `bytes` says of each whether it is bytes.
   // Throws SampleError.
-  Chains(Span<int64_t> sizes, bool bytes, Span<PlannedStep> steps);
+  Chains(Span<int64_t> sizes, Span<bool> bytes, Span<PlannedStep> steps);
 
   size_t size() const { return inputs_.size(); }
   // Its input has no pixels yet, and its steps are this object's. `output` must have their size.

@@ -42,7 +42,7 @@ class ResizeTaps : public Taps {
 
  private:
   FILMSTRIP_MATH ResizeTaps(Filter filter, const float* numbers, int index, int extent)
-      : Taps(filter, fuse(numbers[2], index + 0.5f, numbers[0]), max(numbers[3], 1.0f),
+      : Taps(filter, fuse(numbers[2], index + 0.5f, numbers[0]), filter_shrink(filter, numbers[3]),
              clamp(numbers[0], 0, extent - 1), clamp(numbers[1], 1, extent), extent) {
     for (int tap = first; tap < last; ++tap) total_ += weight(tap);
   }

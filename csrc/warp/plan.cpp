@@ -4,6 +4,7 @@
 #include <sstream>
 
 #include "base/errors.h"
+#include "image/image.h"
 
 namespace filmstrip {
 namespace {
@@ -44,13 +45,19 @@ void set_homography(Warp& warp, const double (&given)[9]) {
 
 bool is_affine(const Warp& warp) { return warp.homography[6] == 0 && warp.homography[7] == 0; }
 
+void set_filter(Warp& warp, uint8_t number) {
+  if (number >= kFilters) throw ArgumentError("the plan names an unknown filter");
+  warp.filter = static_cast<Filter>(number);
+  if (!is_axis_aligned(warp)) warp.filter = oblique_filter(warp.filter);
+}
+
 void set_shrink(Warp& warp, bool antialias) {
   warp.local_shrink = antialias && !is_affine(warp);
   for (int axis = 0; axis < 2; ++axis) {
     const float* row = warp.homography + 3 * axis;
     float shrink = antialias ? std::sqrt(row[0] * row[0] + row[1] * row[1]) : 1;
     if (!is_axis_aligned(warp)) shrink = std::min(shrink, kMaxObliqueShrink);
-    warp.shrink[axis] = std::max(shrink, 1.0f);
+    warp.shrink[axis] = filter_shrink(warp.filter, shrink);
   }
 }
 
@@ -65,6 +72,67 @@ void set_bounds(Warp& warp, const int64_t (&window)[4], const double (&visible)[
                   static_cast<float>(std::max<double>(visible[1], bounds[1])),
                   static_cast<float>(std::min<double>(visible[2], bounds[2])),
                   static_cast<float>(std::min<double>(visible[3], bounds[3]))};
+}
+
+// The least that the warp shrinks by, along either axis. In perspective that is at a corner.
+float least_shrink(const Warp& warp) {
+  const float* h = warp.homography;
+  float least = INFINITY;
+  for (const int y : {0, warp.output.height - 1}) {
+    for (const int x : {0, warp.output.width - 1}) {
+      const Landing at = land(warp, x, y);
+      if (!(at.depth > 0)) return 0;
+      const float across = std::hypot(h[0] - at.u * h[6], h[1] - at.u * h[7]);
+      const float down = std::hypot(h[3] - at.v * h[6], h[4] - at.v * h[7]);
+      least = std::min(least, std::min(across, down) / at.depth);
+    }
+  }
+  return least;
+}
+
+// The pixels of a level that lie wholly within the window, as far as they lie within the image.
+Box<int> window_at(const Warp& warp, int level) {
+  const auto end = [level](int end, int side) {
+    return end == side ? halved(side, level) : end >> level;
+  };
+  const Box<int>& window = warp.window;
+  return {halved(window.x0, level), halved(window.y0, level), end(window.x1, warp.picture.width),
+          end(window.y1, warp.picture.height)};
+}
+
+// A box filter's result jumps as pixels enter it, so no other level looks like the full size. The
+// area filter lets fine detail through, and needs a finer level than the smooth ones.
+int choose_level(const Warp& warp, const StoredImage& image) {
+  if (image.levels == 1 || warp.filter == Filter::kNearest || warp.filter == Filter::kBox) return 0;
+  const float needed = image.least_shrink * (warp.filter == Filter::kArea ? 2 : 1);
+  const float shrink = least_shrink(warp);
+  int level = image.levels - 1;
+  while (level > 0 && (shrink < needed * (1 << level) || window_at(warp, level).empty())) --level;
+  return level;
+}
+
+// Scaling by a power of two is exact, so just the same pixels are fill.
+void move_to_level(Warp& warp, int level) {
+  const float scale = 1.0f / (1 << level);
+  for (int i = 0; i < 6; ++i) warp.homography[i] *= scale;
+  Box<float>& box = warp.visible;
+  box = {box.x0 * scale, box.y0 * scale, box.x1 * scale, box.y1 * scale};
+  warp.window = window_at(warp, level);
+  warp.picture.width = halved(warp.picture.width, level);
+  warp.picture.height = halved(warp.picture.height, level);
+  warp.picture.level = level;
+}
+
+// A plan's matrix is from YCbCr, which is full-range BT.601. For an RGB picture the conversion is
+// put before it. Rounding away the error of that product leaves the plain case an exact identity.
+void set_colour(Warp& warp, int channel, const double* from_ycbcr) {
+  if (!warp.picture.rgb) return void(std::copy_n(from_ycbcr, 4, warp.colour[channel]));
+  constexpr double kRed = 0.299, kBlue = 0.114, kGreen = 1 - kRed - kBlue;
+  const double cb = from_ycbcr[1] / (2 - 2 * kBlue), cr = from_ycbcr[2] / (2 - 2 * kRed);
+  const double luma = from_ycbcr[0] - cb - cr;
+  const double from_rgb[] = {luma * kRed + cr, luma * kGreen, luma * kBlue + cb,
+                             from_ycbcr[3] + 128 * (from_ycbcr[1] + from_ycbcr[2])};
+  for (int i = 0; i < 4; ++i) warp.colour[channel][i] = std::rint(from_rgb[i] * 0x1p32) * 0x1p-32;
 }
 
 // The box around all that an affine warp's pixel centres land on. Fused multiply-adds are
@@ -82,18 +150,15 @@ Box<float> landing(const Warp& warp) {
 
 }  // namespace
 
-Warp make_warp(const Plan& plan, size_t sample, int image_width, int image_height,
-               const Canvas& output) {
+Warp make_warp(const Plan& plan, size_t sample, const StoredImage& image, const Canvas& output) {
   Warp warp{};
-  warp.picture.width = image_width;
-  warp.picture.height = image_height;
+  warp.picture = {nullptr, {}, image.width, image.height, image.rgb};
   warp.output = output;
-  warp.filter = static_cast<Filter>(plan.filter[sample]);
-  if (warp.filter > Filter::kBicubic) throw ArgumentError("the plan names an unknown filter");
-
   set_homography(warp, plan.homography[sample]);
-  set_shrink(warp, plan.antialias[sample]);
+  set_filter(warp, plan.filter[sample]);
   set_bounds(warp, plan.window[sample], plan.visible[sample]);
+  if (plan.antialias[sample]) move_to_level(warp, choose_level(warp, image));
+  set_shrink(warp, plan.antialias[sample]);
 
   const auto& colour = plan.colour[sample];
   const auto &bias = plan.bias[sample], &scale = plan.scale[sample], &fill = plan.fill[sample];
@@ -101,7 +166,7 @@ Warp make_warp(const Plan& plan, size_t sample, int image_width, int image_heigh
     throw ArgumentError("the colour matrix, bias, scale and fill must be finite");
   }
   for (int channel = 0; channel < 3; ++channel) {
-    std::copy_n(colour + 4 * channel, 4, warp.colour[channel]);
+    set_colour(warp, channel, colour + 4 * channel);
     warp.gain[channel] = static_cast<float>(scale[channel]);
     warp.offset[channel] = static_cast<float>(-bias[channel] * scale[channel]);
     warp.fill[channel] = static_cast<float>(fill[channel]);

@@ -18,9 +18,17 @@ struct Plan {
   const double (*fill)[3];
 };
 
-// Of the warp's picture, only the image's size is set. Throws ArgumentError.
-Warp make_warp(const Plan& plan, size_t sample, int image_width, int image_height,
-               const Canvas& output);
+// What a warp may read.
+struct StoredImage {
+  int width, height;  // at full size, which is what a plan counts in
+  int levels;
+  bool rgb;
+  float least_shrink;  // that the warp must still make of a reduced level
+};
+
+// It reads the smallest level that serves, which follows from the plan and the image alone. Its
+// picture has no region or memory yet. Throws ArgumentError.
+Warp make_warp(const Plan& plan, size_t sample, const StoredImage& image, const Canvas& output);
 
 // Whether output rows and columns are image rows and columns.
 inline bool is_axis_aligned(const Warp& warp) {

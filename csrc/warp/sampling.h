@@ -12,7 +12,17 @@
 
 namespace filmstrip {
 
-enum class Filter : uint8_t { kNearest, kBilinear, kBicubic };
+// All are PIL's, but for kArea, which is OpenCV's: a pixel weighs as much as the output pixel
+// covers of it. Only axis-aligned warps have the last three.
+enum class Filter : uint8_t { kNearest, kBilinear, kBicubic, kLanczos, kBox, kArea };
+constexpr int kFilters = 6, kObliqueFilters = 3;
+
+// What other warps take for a filter.
+FILMSTRIP_SHARED Filter oblique_filter(Filter filter) {
+  return filter <= Filter::kBicubic   ? filter
+         : filter == Filter::kLanczos ? Filter::kBicubic
+                                      : Filter::kBilinear;
+}
 
 // Rotated or in perspective, a filter can be wide in both axes for every output pixel. Beyond this
 // shrink it stops widening, which bounds the work. Axis-aligned warps have no such limit.
@@ -25,11 +35,12 @@ constexpr float kNearestNudge = 1.0f / 1024;
 struct Warp {
   Picture picture;
   float homography[9];  // output to image, row-major
-  float shrink[2];      // image pixels to an output pixel, in x and y, at least 1
+  float shrink[2];      // image pixels to an output pixel, in x and y: see `filter_shrink`
   Box<int> window;      // the filter reads nothing outside it, as if the image had been cropped
   Box<float> visible;   // an output pixel whose centre lands outside it gets `fill`
-  float colour[3][4];   // (Y, Cb, Cr, 1) to RGB, which is then clamped to 0..255
-  float gain[3];        // the output is RGB * gain + offset
+  float colour[3]
+              [4];  // the picture's three channels and 1, to RGB, which is then clamped to 0..255
+  float gain[3];    // the output is RGB * gain + offset
   float offset[3];
   float fill[3];  // written as it is
   Filter filter;
@@ -40,6 +51,19 @@ struct Warp {
 template <typename T>
 FILMSTRIP_SHARED T clamped(T value, T low, T high) {
   return value < low ? low : value > high ? high : value;
+}
+
+// How far a filter is stretched for a warp that shrinks by `shrink`.
+FILMSTRIP_SHARED float filter_shrink(Filter filter, float shrink) {
+  return fmaxf(shrink, filter == Filter::kArea ? 1.0f / 256 : 1.0f);
+}
+
+// sin(pi x), exactly zero at whole numbers, so that a warp that does not resample changes nothing.
+FILMSTRIP_SHARED float sin_pi(float x) {
+  const float whole = rintf(x), r = x - whole, s = r * r;
+  const float sine =
+      r * (3.1415927f + s * (-5.1677101f + s * (2.5500695f + s * (-0.5982421f + s * 0.0775604f))));
+  return static_cast<int>(whole) & 1 ? -sine : sine;
 }
 
 // The pixels [first, last) that one output pixel reads along one axis, weighted as by PIL's resize.
@@ -55,8 +79,15 @@ class Taps {
     if (filter == Filter::kNearest) {
       first = clamped(static_cast<int>(centre_ + kNearestNudge), low, high - 1);
       last = first + 1;
+    } else if (filter == Filter::kBox) {
+      const float middle = centre_ + (0.5f + kNearestNudge);
+      first = static_cast<int>(clamped<float>(middle - shrink / 2, low, high - 1));
+      last = static_cast<int>(clamped<float>(middle + shrink / 2, first + 1, high));
     } else {
-      const float reach = filter == Filter::kBicubic ? 2 * shrink : shrink;
+      const float reach = filter == Filter::kBilinear  ? shrink
+                          : filter == Filter::kBicubic ? 2 * shrink
+                          : filter == Filter::kLanczos ? 3 * shrink
+                                                       : (shrink + 1) / 2;
       first = static_cast<int>(fmaxf(centre_ - reach + 0.5f, static_cast<float>(low)));
       last = static_cast<int>(fminf(centre_ + reach + 0.5f, static_cast<float>(high)));
     }
@@ -68,9 +99,14 @@ class Taps {
   // Not normalised: divide by the sum over the taps.
   FILMSTRIP_SHARED float weight(int i) const {
     if (i < first || i >= last) return 0;
-    if (filter_ == Filter::kNearest) return 1;
+    if (filter_ == Filter::kNearest || filter_ == Filter::kBox) return 1;
     const float d = distance(i);
     if (filter_ == Filter::kBilinear) return fmaxf(1 - d, 0.0f);
+    if (filter_ == Filter::kArea) return clamped(0.5f + (0.5f - d) / step_, 0.0f, 1.0f);
+    if (filter_ == Filter::kLanczos) {
+      constexpr float kScale = 3 / (3.1415927f * 3.1415927f);
+      return d < 1e-4f ? 1 : d < 3 ? kScale * sin_pi(d) * sin_pi(d * (1.0f / 3)) / (d * d) : 0;
+    }
     if (d < 1) return (1.5f * d - 2.5f) * d * d + 1;
     return d < 2 ? ((2.5f - 0.5f * d) * d - 4) * d + 2 : 0;
   }
@@ -133,25 +169,28 @@ FILMSTRIP_SHARED float shrink_at(const Warp& warp, int axis, float position, flo
   return fminf(fmaxf(sqrtf(dx * dx + dy * dy) / depth, 1.0f), kMaxObliqueShrink);
 }
 
-struct YCbCr {
-  float y, cb, cr;
+// Y, Cb and Cr, or R, G and B.
+struct Pixel {
+  float channels[3];
 };
 
-FILMSTRIP_SHARED YCbCr resample(const Picture& picture, const Taps& across, const Taps& down) {
-  YCbCr sum{0, 0, 0};
-  float total = 0;
+FILMSTRIP_SHARED Pixel resample(const Picture& picture, const Taps& across, const Taps& down) {
+  float sums[3] = {}, total = 0;
   for (int y = down.first; y < down.last; ++y) {
-    const uint8_t* luma = picture.luma(across.first, y);
-    float row = 0, row_total = 0;
+    float row[3] = {}, row_total = 0;
     for (int x = across.first; x < across.last; ++x) {
       const float weight = across.weight(x);
-      row += weight * *luma++;
+      row[0] += weight * *picture.at(0, x, y);
+      if (picture.rgb) {
+        row[1] += weight * *picture.at(1, x, y);
+        row[2] += weight * *picture.at(2, x, y);
+      }
       row_total += weight;
     }
-    sum.y += down.weight(y) * row;
+    for (int c = 0; c < 3; ++c) sums[c] += down.weight(y) * row[c];
     total += down.weight(y) * row_total;
   }
-  for (int y = down.chroma_first(); y < down.chroma_last(); ++y) {
+  for (int y = down.chroma_first(); !picture.rgb && y < down.chroma_last(); ++y) {
     const uint8_t* pair = picture.chroma(across.chroma_first(), y);
     float cb = 0, cr = 0;
     for (int x = across.chroma_first(); x < across.chroma_last(); ++x, pair += 2) {
@@ -159,21 +198,21 @@ FILMSTRIP_SHARED YCbCr resample(const Picture& picture, const Taps& across, cons
       cb += weight * pair[0];
       cr += weight * pair[1];
     }
-    sum.cb += down.chroma_weight(y) * cb;
-    sum.cr += down.chroma_weight(y) * cr;
+    sums[1] += down.chroma_weight(y) * cb;
+    sums[2] += down.chroma_weight(y) * cr;
   }
-  return {sum.y / total, sum.cb / total, sum.cr / total};
+  return {{sums[0] / total, sums[1] / total, sums[2] / total}};
 }
 
-FILMSTRIP_SHARED float shade(const Warp& warp, int channel, const YCbCr& pixel) {
-  const float* m = warp.colour[channel];
-  const float value = m[0] * pixel.y + m[1] * pixel.cb + m[2] * pixel.cr + m[3];
+FILMSTRIP_SHARED float shade(const Warp& warp, int channel, const Pixel& pixel) {
+  const float *m = warp.colour[channel], *in = pixel.channels;
+  const float value = m[0] * in[0] + m[1] * in[1] + m[2] * in[2] + m[3];
   return clamped(value, 0.0f, 255.0f) * warp.gain[channel] + warp.offset[channel];
 }
 
 FILMSTRIP_SHARED void warp_pixel(const Warp& warp, int x, int y) {
   const auto [u, v, depth, inside] = land(warp, x, y);
-  YCbCr pixel{};
+  Pixel pixel{};
   if (inside) {
     pixel = resample(warp.picture, taps_across(warp, u, shrink_at(warp, 0, u, depth)),
                      taps_down(warp, v, shrink_at(warp, 1, v, depth)));

@@ -8,6 +8,14 @@ from numpy.typing import ArrayLike, NDArray
 
 def crc32c(data: Any, crc: int = 0) -> int: ...
 def crc32c_of_pieces(data: Any, starts: ArrayLike, lengths: ArrayLike) -> NDArray[np.uint32]: ...
+def halve(image: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """The next level of a (height, width, 3 or 4) image, with as many channels."""
+
+def encode_lossless(
+    image: NDArray[np.uint8], tile_width: int, tile_height: int
+) -> tuple[bytes, NDArray[np.uint32], NDArray[np.uint32]]:
+    """The tiles of a (height, width, 3 or 4) image, end to end; their lengths; and their CRCs."""
+
 def cpu_kernels() -> list[str]: ...
 def take_kernels_run() -> set[tuple[str, str]]: ...
 def decode_tiles(
@@ -86,9 +94,12 @@ class TileSource:
         bounds: NDArray[np.uint32],
         lengths: NDArray[np.uint32],
         crcs: NDArray[np.uint32],
+        codecs: NDArray[np.uint8] = ...,
+        levels: NDArray[np.uint8] = ...,
     ) -> None: ...
     def check(self) -> None: ...
-    def largest_picture_bytes(self) -> int: ...
+    def picture_bytes(self) -> tuple[int, int, int]:
+        """Decoded: the largest and the sum of the images' smallest levels, and the sum of all."""
     def extent(self, row: int) -> tuple[int, int]: ...
     @property
     def sizes(self) -> NDArray[np.int32]: ...
@@ -124,12 +135,14 @@ def cuda_backend(
     strip_rows: int,
     poll: bool = True,
     intra_only: bool = False,
+    lossless_decoders: int = 1,
 ) -> Backend: ...
 
 _Canvas = tuple[int, int, int, bool, int]  # width, height, element, channels_last, address
 
 class Chains:
-    def __init__(self, sizes: ArrayLike, bytes: bool, steps: Sequence[Any]) -> None: ...
+    def __init__(self, sizes: ArrayLike, bytes: ArrayLike, steps: Sequence[Any]) -> None:
+        """`bytes` says whether the input is bytes or floats: for all samples, or for each."""
     def run(self, input: int, output: _Canvas, kernel: str) -> None: ...
 
 class ChainLaunch:

@@ -35,21 +35,34 @@ def open_pipeline(
     cache_bytes: int = 0,
 ) -> _core.Pipeline:
     """Only the indexes of a few local archives are read, to spare enlarging the stores later."""
-    formats = list({archive.header.tile_format: archive for archive in archives}.values())
-    total = sum(map(_picture_bytes, archives))
-    usual = total * batch_size // sum(map(len, archives))
-    near = [each for each in archives if each.file.source and len(archives) <= _FEW_ARCHIVES]
-    sources = (a.tiles_of(name) for a in near for name in (TILES, *further_images(a.columns)))
-    largest = max((source.largest_picture_bytes() for source in sources), default=0)
-    natives = [archive.native_format for archive in formats]
-    return _core.Pipeline(natives, backend, usual, largest, stores, min(cache_bytes, total))
+    formats = {archive.header.tile_format: archive.native_format for archive in archives}
+    few = len(archives) <= _FEW_ARCHIVES
+    sizes = [
+        size
+        for archive in archives
+        for size in (_measure(archive) if few and archive.file.source else _estimate(archive))
+    ]
+    largest, usual, total = zip(*sizes, strict=True)
+    batch_bytes = sum(usual) * batch_size // sum(map(len, archives))
+    cache_bytes = min(cache_bytes, sum(total))
+    return _core.Pipeline(
+        list(formats.values()), backend, batch_bytes, max(largest), stores, cache_bytes
+    )
 
 
-def _picture_bytes(archive: Archive) -> int:
+def _measure(archive: Archive) -> list[tuple[int, int, int]]:
+    """`picture_bytes` of each column of images."""
+    names = TILES, *further_images(archive.columns)
+    return [archive.tiles_of(name).picture_bytes() for name in names]
+
+
+def _estimate(archive: Archive) -> list[tuple[int, int, int]]:
+    """The same from the header alone. The total is a bound: any of the tiles may be RGB."""
     tile = archive.header.tile_format
     scales = (column.scale for column in archive.columns.values() if column.kind is IMAGE)
-    tiles = archive.contents.tiles * sum(math.ceil(scale) ** 2 for scale in scales)
-    return tiles * tile.width * tile.height * 3 // 2
+    pixels = archive.contents.tiles * tile.width * tile.height
+    totals = (3 * pixels * math.ceil(scale) ** 2 for scale in scales)
+    return [(0, total // 2, total) for total in totals]
 
 
 def threadless_pipeline(archive: Archive) -> _core.Pipeline:

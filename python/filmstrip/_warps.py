@@ -21,6 +21,9 @@ class Filter(IntEnum):
     NEAREST = 0
     BILINEAR = 1
     BICUBIC = 2
+    LANCZOS = 3  # a warp that is not upright takes BICUBIC for it
+    BOX = 4  # PIL's: a pixel counts whole if its centre is covered. If not upright, BILINEAR
+    AREA = 5  # OpenCV's: a pixel counts as far as it is covered. If not upright, BILINEAR
 
 
 def ycbcr_to_rgb(red: float, blue: float, *, full_range: bool) -> NDArray[np.float64]:

@@ -93,10 +93,10 @@ class LineWeights {
   float scale_ = 0;
 };
 
-// Adds the taps that the tables list to the sums of this thread's band.
+// Adds the taps that the tables list to the sums of this thread's band, a row for each channel.
 template <typename Plane>
 __device__ void add_taps(const Picture& picture, const Table& across, const Table& down,
-                         float (&sums)[Plane::kChannels][kBandRows]) {
+                         float (*sums)[kBandRows]) {
   const int column = threadIdx.x, band = threadIdx.y * kBandRows;
 #pragma unroll 1
   for (int x = 0; x < across.count[column]; x += kGroup) {
@@ -106,7 +106,7 @@ __device__ void add_taps(const Picture& picture, const Table& across, const Tabl
 #pragma unroll 1
     for (int y = 0; y < down.count[band]; ++y, samples += picture.pitch()) {
       for (int channel = 0; channel < Plane::kChannels; ++channel) {
-        const float sum = weigh<Plane>(weights, samples + channel);
+        const float sum = weigh<Plane>(weights, samples + channel * Plane::channel_bytes(picture));
         for (int i = 0; i < kBandRows; ++i) sums[channel][i] += down.weights[y][band + i] * sum;
       }
     }
@@ -124,29 +124,34 @@ __device__ void warp_aligned(const Warp& warp) {
   const int table = threadIdx.y;
   const bool down = table == kLumaDown || table == kChromaDown;
   LineWeights<kFilter> line;
-  if (table < kTables) {
+  const bool fills_table = table < (warp.picture.rgb ? kChromaAcross : kTables);
+  if (fills_table) {
     line = {down ? Axis::down(warp) : Axis::across(warp), (down ? top : left) + int(threadIdx.x),
             down ? kBandRows : 1, table >= kChromaAcross};
   }
 
   // The barriers that ask whether taps are left also keep the tables until all have read them.
-  float luma[1][kBandRows] = {}, chroma[2][kBandRows] = {};
+  float sums[3][kBandRows] = {};
   for (int y = 0; __syncthreads_or(down && y < line.count()); y += kTableTaps) {
     for (int x = 0; __syncthreads_or(!down && x < line.count()); x += kTableTaps) {
-      if (table < kTables) line.write(tables[table], threadIdx.x, down ? y : x);
+      if (fills_table) line.write(tables[table], threadIdx.x, down ? y : x);
       __syncthreads();
-      add_taps<Luma>(warp.picture, tables[kLumaAcross], tables[kLumaDown], luma);
-      add_taps<Chroma>(warp.picture, tables[kChromaAcross], tables[kChromaDown], chroma);
+      if (warp.picture.rgb) {
+        add_taps<Rgb>(warp.picture, tables[kLumaAcross], tables[kLumaDown], sums);
+      } else {
+        add_taps<Luma>(warp.picture, tables[kLumaAcross], tables[kLumaDown], sums);
+        add_taps<Chroma>(warp.picture, tables[kChromaAcross], tables[kChromaDown], sums + 1);
+      }
     }
   }
 
   const int x = left + threadIdx.x, band = top + threadIdx.y * kBandRows;
   if (x >= warp.output.width) return;
   const Axis columns = Axis::across(warp), rows = Axis::down(warp);
-  Rgb pixels[kBandRows];
+  Pixel pixels[kBandRows];
   for (int i = 0; i < kBandRows; ++i) {
     const bool visible = columns.shows(x) && rows.shows(band + i);
-    pixels[i] = shade_or_fill(warp, visible, {luma[0][i], chroma[0][i], chroma[1][i]});
+    pixels[i] = shade_or_fill(warp, visible, {{sums[0][i], sums[1][i], sums[2][i]}});
   }
   store(warp, x, band, pixels);
 }

@@ -29,6 +29,18 @@ extern "C" __global__ void place_tiles(Surface surface, const Placement* __restr
   put(to.picture.chroma(left / 2, top / 2), pair[0], pair[1]);
 }
 
+// Copies RGB tile blockIdx.z into the picture store. A thread moves four pixels.
+extern "C" __global__ void copy_tiles(const TileCopy* __restrict__ copies) {
+  const auto& [from, to] = copies[blockIdx.z];
+  const int x = from.region.x0 + 4 * (blockIdx.x * blockDim.x + threadIdx.x);
+  const int y = from.region.y0 + blockIdx.y * blockDim.y + threadIdx.y;
+  if (x >= from.region.x1 || y >= from.region.y1) return;
+  for (int plane = 0; plane < 3; ++plane) {
+    *reinterpret_cast<uint32_t*>(to.at(plane, x, y)) =
+        *reinterpret_cast<const uint32_t*>(from.at(plane, x, y));
+  }
+}
+
 // Each of these runs warp blockIdx.z. Room for four blocks on a multiprocessor leaves a thread 64
 // registers, with which none spills.
 #define WARP_KERNEL(name, function)                                       \
@@ -40,6 +52,9 @@ extern "C" __global__ void place_tiles(Surface surface, const Placement* __restr
 WARP_KERNEL(warp_aligned_nearest, warp_aligned<Filter::kNearest>)
 WARP_KERNEL(warp_aligned_bilinear, warp_aligned<Filter::kBilinear>)
 WARP_KERNEL(warp_aligned_bicubic, warp_aligned<Filter::kBicubic>)
+WARP_KERNEL(warp_aligned_lanczos, warp_aligned<Filter::kLanczos>)
+WARP_KERNEL(warp_aligned_box, warp_aligned<Filter::kBox>)
+WARP_KERNEL(warp_aligned_area, warp_aligned<Filter::kArea>)
 WARP_KERNEL(warp_oblique_nearest, warp_oblique<Filter::kNearest>)
 WARP_KERNEL(warp_oblique_bilinear, warp_oblique<Filter::kBilinear>)
 WARP_KERNEL(warp_oblique_bicubic, warp_oblique<Filter::kBicubic>)

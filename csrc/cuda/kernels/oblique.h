@@ -52,9 +52,9 @@ class ColumnGroup {
 // As `resample`, but each weight is worked out once and serves both planes. A row's chroma is a
 // blend of the rows of samples above and below it, which change at every odd row.
 template <Filter kFilter>
-__device__ YCbCr resample_in_groups(const Picture picture, const Taps& across, const Taps& down) {
-  YCbCr sum{};
-  float total = 0;
+__device__ Pixel resample_ycbcr(const Picture picture, const Taps& across, const Taps& down) {
+  float luma_sum = 0, total = 0;
+  CbCr sum{};
 #pragma unroll 1
   for (int x = (across.first - 1) | 1; x < across.last; x += kGroup) {
     const ColumnGroup<kFilter> columns(across, x, picture.width);
@@ -67,7 +67,7 @@ __device__ YCbCr resample_in_groups(const Picture picture, const Taps& across, c
 #pragma unroll 1
     for (int y = down.first;; luma += picture.pitch()) {
       const float weight = weight_of<kFilter>(down, y), lower = weight * (y & 1 ? 0.25f : 0.75f);
-      sum.y += weight * columns.luma(luma);
+      luma_sum += weight * columns.luma(luma);
       sum.cb += (weight - lower) * above.cb;
       sum.cb += lower * below.cb;
       sum.cr += (weight - lower) * above.cr;
@@ -79,7 +79,25 @@ __device__ YCbCr resample_in_groups(const Picture picture, const Taps& across, c
     }
   }
   const float scale = 1 / total;
-  return {scale * sum.y, scale * sum.cb, scale * sum.cr};
+  return {{scale * luma_sum, scale * sum.cb, scale * sum.cr}};
+}
+
+template <Filter kFilter>
+__device__ Pixel resample_rgb(const Picture picture, const Taps& across, const Taps& down) {
+  float sums[3] = {}, total = 0;
+#pragma unroll 1
+  for (int x = across.first; x < across.last; x += kGroup) {
+    const ColumnGroup<kFilter> columns(across, x, picture.width);
+    const uint8_t* red = picture.at(0, x, down.first);
+#pragma unroll 1
+    for (int y = down.first; y < down.last; ++y, red += picture.pitch()) {
+      const float weight = weight_of<kFilter>(down, y);
+      for (int c = 0; c < 3; ++c) sums[c] += weight * columns.luma(red + c * picture.plane_bytes());
+      total += weight * columns.total;
+    }
+  }
+  const float scale = 1 / total;
+  return {{scale * sums[0], scale * sums[1], scale * sums[2]}};
 }
 
 // A thread writes one pixel.
@@ -89,14 +107,15 @@ __device__ void warp_oblique(const Warp& warp) {
   if (x >= warp.output.width || y >= warp.output.height) return;
 
   const Landing at = land(warp, x, y);
-  YCbCr pixel{};
+  Pixel pixel{};
   if (at.visible) {
     const Box<int>& window = warp.window;
     const Taps across(kFilter, at.u, shrink_at(warp, 0, at.u, at.depth), window.x0, window.x1,
                       warp.picture.width);
     const Taps down(kFilter, at.v, shrink_at(warp, 1, at.v, at.depth), window.y0, window.y1,
                     warp.picture.height);
-    pixel = resample_in_groups<kFilter>(warp.picture, across, down);
+    pixel = warp.picture.rgb ? resample_rgb<kFilter>(warp.picture, across, down)
+                             : resample_ycbcr<kFilter>(warp.picture, across, down);
   }
   store(warp, x, y, {shade_or_fill(warp, at.visible, pixel)});
 }

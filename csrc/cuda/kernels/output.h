@@ -5,19 +5,15 @@
 
 namespace filmstrip::kernels {
 
-struct Rgb {
-  float channels[3];
-};
-
-__device__ inline Rgb shade_or_fill(const Warp& warp, bool visible, const YCbCr& pixel) {
-  Rgb rgb;
+__device__ inline Pixel shade_or_fill(const Warp& warp, bool visible, const Pixel& pixel) {
+  Pixel rgb;
   for (int i = 0; i < 3; ++i) rgb.channels[i] = shade(warp, i, pixel);
   if (!visible) rgb = {warp.fill[0], warp.fill[1], warp.fill[2]};
   return rgb;
 }
 
 template <Element kElement, int kRows>
-__device__ void store_as(const Warp& warp, int x, int y, const Rgb (&pixels)[kRows]) {
+__device__ void store_as(const Warp& warp, int x, int y, const Pixel (&pixels)[kRows]) {
   const size_t row = warp.output.index(0, 0, 1), plane = warp.output.index(1, 0, 0);
   size_t index = warp.output.index(0, x, y);
   for (int i = 0; i < kRows && y + i < warp.output.height; ++i, index += row) {
@@ -31,7 +27,7 @@ __device__ void store_as(const Warp& warp, int x, int y, const Rgb (&pixels)[kRo
 // Writes pixels from (x, y) down. A whole block takes one branch, so each type has code of its own
 // without a kernel of its own, which would take four times as long to compile.
 template <int kRows>
-__device__ void store(const Warp& warp, int x, int y, const Rgb (&pixels)[kRows]) {
+__device__ void store(const Warp& warp, int x, int y, const Pixel (&pixels)[kRows]) {
   switch (warp.output.element) {
     case Element::kUint8:
       return store_as<Element::kUint8>(warp, x, y, pixels);

@@ -124,8 +124,8 @@ class RowFilter {
   int spread_ = 0;
 };
 
-// The rows of the luma plane, or of both chroma planes, filtered across. They must be asked for
-// from the top down.
+// The rows of luma, of both chroma planes, or of all three of RGB, filtered across. They must be
+// asked for from the top down.
 template <int kPlanes>
 class FilteredRows {
  public:
@@ -157,7 +157,8 @@ class FilteredRows {
   float weight(int tap) const { return weights_[tap]; }
 
  private:
-  static constexpr int kStep = kPictureAlignment / kPlanes;
+  static constexpr int kSampleBytes = kPlanes == 2 ? 2 : 1,
+                       kStep = kPictureAlignment / kSampleBytes;
 
   float* slot(int y) { return ring_.data() + (y & (slots_ - 1)) * kPlanes * width_; }
 
@@ -172,14 +173,22 @@ class FilteredRows {
   }
 
   void widen_row(int y) {
-    const uint8_t* bytes = kPlanes == 1 ? picture_.luma(origin_, y) : picture_.chroma(origin_, y);
+    const uint8_t* bytes = kPlanes == 2 ? picture_.chroma(origin_, y) : picture_.luma(origin_, y);
     const uint8_t* later = bytes + std::min(4, down_.high - 1 - y) * picture_.pitch();
+    const size_t plane_bytes = picture_.plane_bytes();
     float* input = input_.data();
     for (int x = 0, length = length_, stride = input_stride_; x < length; x += kLanes) {
-      __builtin_prefetch(later + kPlanes * x);
-      const Ints values = widen<kPlanes>(bytes + kPlanes * x);
-      store(input + x, to_floats(kPlanes == 1 ? values : values & 255));
-      if (kPlanes == 2) store(input + stride + x, to_floats(values >> 8));
+      if constexpr (kPlanes == 2) {
+        __builtin_prefetch(later + 2 * x);
+        const Ints pairs = widen<2>(bytes + 2 * x);
+        store(input + x, to_floats(pairs & 255));
+        store(input + stride + x, to_floats(pairs >> 8));
+      } else {
+        for (int plane = 0; plane < kPlanes; ++plane) {
+          __builtin_prefetch(later + plane * plane_bytes + x);
+          store(input + plane * stride + x, to_floats(widen<1>(bytes + plane * plane_bytes + x)));
+        }
+      }
     }
     widened_ = y;
   }
@@ -211,7 +220,18 @@ void combine(const Warp warp, const FilteredRows<1>& luma, const FilteredRows<2>
       cb += load<Floats>(chroma.row(tap, 0) + x) * chroma.weight(tap);
       cr += load<Floats>(chroma.row(tap, 1) + x) * chroma.weight(tap);
     }
-    for (int c = 0; c < 3; ++c) store(to[c] + x, shade(warp, c, y, cb, cr));
+    for (int c = 0; c < 3; ++c) store(to[c] + x, shade(warp, c, {y, cb, cr}));
+  }
+}
+
+inline void combine_rgb(const Warp warp, const FilteredRows<3>& rows, const Axis& across,
+                        OutputRow& output) {
+  for (int x = 0, count = across.count(); x < count; x += kLanes) {
+    Floats rgb[3] = {};
+    for (int tap = 0; tap < rows.taps(); ++tap) {
+      for (int c = 0; c < 3; ++c) rgb[c] += load<Floats>(rows.row(tap, c) + x) * rows.weight(tap);
+    }
+    for (int c = 0; c < 3; ++c) store(output.channel(c) + across.begin + x, shade(warp, c, rgb));
   }
 }
 
@@ -225,6 +245,17 @@ inline void warp_aligned(const Warp& warp) {
   }
   if (blank) return;
 
+  if (warp.picture.rgb) {
+    FilteredRows<3> rows(warp.picture, across.luma, down.luma);
+    for (int step = 0; step < down.count(); ++step) {
+      const int row = warp.homography[4] < 0 ? down.count() - 1 - step : step;
+      rows.seek(row);
+      combine_rgb(warp, rows, across, output);
+      output.fill(across.end, warp.output.width, warp.fill);
+      output.write(down.begin + row);
+    }
+    return;
+  }
   FilteredRows<1> luma(warp.picture, across.luma, down.luma);
   FilteredRows<2> chroma(warp.picture, across.chroma, down.chroma);
   const auto combine_rows = chroma.taps() != 3 ? combine<0, 0>

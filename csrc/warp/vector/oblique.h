@@ -27,7 +27,7 @@ struct PlaneTaps {
 // The vector form of `Taps`.
 struct AxisTaps {
   FILMSTRIP_INLINE AxisTaps(Filter filter, Floats centre, Floats shrink, int low, int high,
-                            int extent, int origin) {
+                            int extent, int origin, bool rgb) {
     centre = clamp(centre, low, high);
     Ints first, last;
     if (filter == Filter::kNearest) {
@@ -48,7 +48,7 @@ struct AxisTaps {
     }
     luma.first = first - origin;
     luma.last = last - (origin + 1);
-    fold_chroma(first, last, extent, origin);
+    if (!rgb) fold_chroma(first, last, extent, origin);
   }
 
   // Chroma taps start at (first - 1) / 2, rounded down. The tap before the image's first sample,
@@ -72,7 +72,7 @@ struct AxisTaps {
     chroma.last = min(last >> 1, ints((extent - 1) / 2)) - origin / 2;
   }
 
-  PlaneTaps luma, chroma;
+  PlaneTaps luma, chroma;  // the first also serves each plane of an RGB picture
   Floats total;
 };
 
@@ -80,27 +80,33 @@ FILMSTRIP_INLINE Floats byte_of(Ints words, int index) {
   return to_floats(words >> 8 * index & 255);
 }
 
-struct Pixels {
-  Floats y, cb, cr;
-};
-
-FILMSTRIP_INLINE Pixels resample(const Picture& picture, const AxisTaps& across,
-                                 const AxisTaps& down) {
-  const int pitch = picture.region.width();
-  const uint8_t* chroma = picture.chroma(picture.region.x0 / 2, picture.region.y0 / 2);
-  Pixels sum{};
-  for (int y = 0; y < down.luma.count; ++y) {
-    const Ints row = down.luma.at(y) * pitch;
+FILMSTRIP_INLINE Floats sum_plane(const uint8_t* plane, int pitch, const PlaneTaps& across,
+                                  const PlaneTaps& down) {
+  Floats sum{};
+  for (int y = 0; y < down.count; ++y) {
+    const Ints row = down.at(y) * pitch;
     Floats value{};
-    for (int x = 0; x < across.luma.count; x += 4) {
-      const Ints bytes = gather<1>(picture.pixels, row + across.luma.at(x));
-      for (int i = 0; i < std::min(4, across.luma.count - x); ++i) {
-        value += across.luma.weights[x + i] * byte_of(bytes, i);
+    for (int x = 0; x < across.count; x += 4) {
+      const Ints bytes = gather<1>(plane, row + across.at(x));
+      for (int i = 0; i < std::min(4, across.count - x); ++i) {
+        value += across.weights[x + i] * byte_of(bytes, i);
       }
     }
-    sum.y += down.luma.weights[y] * value;
+    sum += down.weights[y] * value;
   }
-  for (int y = 0; y < down.chroma.count; ++y) {
+  return sum;
+}
+
+// Adds to `sums`, which start as zeros.
+FILMSTRIP_INLINE void resample(const Picture& picture, const AxisTaps& across, const AxisTaps& down,
+                               Floats (&sums)[3]) {
+  const int pitch = picture.region.width();
+  for (int plane = 0; plane < (picture.rgb ? 3 : 1); ++plane) {
+    const uint8_t* bytes = picture.pixels + plane * picture.plane_bytes();
+    sums[plane] = sum_plane(bytes, pitch, across.luma, down.luma);
+  }
+  const uint8_t* chroma = picture.pixels + picture.plane_bytes();
+  for (int y = 0; !picture.rgb && y < down.chroma.count; ++y) {
     const Ints row = max(down.chroma.at(y), Ints{}) * pitch;
     Floats cb{}, cr{};
     for (int x = 0; x < across.chroma.count; ++x) {
@@ -108,11 +114,11 @@ FILMSTRIP_INLINE Pixels resample(const Picture& picture, const AxisTaps& across,
       cb += across.chroma.weights[x] * byte_of(pair, 0);
       cr += across.chroma.weights[x] * byte_of(pair, 1);
     }
-    sum.cb += down.chroma.weights[y] * cb;
-    sum.cr += down.chroma.weights[y] * cr;
+    sums[1] += down.chroma.weights[y] * cb;
+    sums[2] += down.chroma.weights[y] * cr;
   }
   const Floats scale = 1 / (across.total * down.total);
-  return {sum.y * scale, sum.cb * scale, sum.cr * scale};
+  for (Floats& sum : sums) sum *= scale;
 }
 
 FILMSTRIP_INLINE Floats project(const Warp& warp, int row, Floats x, int y) {
@@ -143,12 +149,13 @@ inline void warp_vector(const Warp& warp, int x, int y, OutputRow& output) {
   v = inside ? v : floats(v[leader]);
   const Picture& picture = warp.picture;
   const AxisTaps across(warp.filter, u, shrink_at(warp, 0, u, depth), warp.window.x0,
-                        warp.window.x1, picture.width, picture.region.x0);
+                        warp.window.x1, picture.width, picture.region.x0, picture.rgb);
   const AxisTaps down(warp.filter, v, shrink_at(warp, 1, v, depth), warp.window.y0, warp.window.y1,
-                      picture.height, picture.region.y0);
-  const Pixels pixels = resample(picture, across, down);
+                      picture.height, picture.region.y0, picture.rgb);
+  Floats pixels[3] = {};
+  resample(picture, across, down, pixels);
   for (int c = 0; c < 3; ++c) {
-    const Floats value = shade(warp, c, pixels.y, pixels.cb, pixels.cr);
+    const Floats value = shade(warp, c, pixels);
     store(output.channel(c) + x, inside ? value : floats(warp.fill[c]));
   }
 }

@@ -30,9 +30,9 @@ class FloatBuffer {
 };
 
 // The vector form of `filmstrip::shade`.
-FILMSTRIP_INLINE Floats shade(const Warp& warp, int channel, Floats y, Floats cb, Floats cr) {
+FILMSTRIP_INLINE Floats shade(const Warp& warp, int channel, const Floats (&pixels)[3]) {
   const float* m = warp.colour[channel];
-  const Floats value = m[2] * cr + (m[1] * cb + (m[0] * y + m[3]));
+  const Floats value = m[2] * pixels[2] + (m[1] * pixels[1] + (m[0] * pixels[0] + m[3]));
   return clamp(value, 0, 255) * warp.gain[channel] + warp.offset[channel];
 }
 

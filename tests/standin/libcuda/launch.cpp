@@ -62,11 +62,6 @@ struct Launch {
   }
 };
 
-bool holds(const filmstrip::Box<int>& outer, const filmstrip::Box<int>& inner) {
-  return outer.x0 <= inner.x0 && outer.y0 <= inner.y0 && inner.x1 <= outer.x1 &&
-         inner.y1 <= outer.y1;
-}
-
 void run_place_tiles(const Launch& launch, Surface surface, const Placement* array) {
   const size_t luma_bytes = launch.grid.z * surface.tile_height * surface.pitch;
   surface.luma = launch.on_host(surface.luma, luma_bytes, 1);
@@ -75,9 +70,20 @@ void run_place_tiles(const Launch& launch, Surface surface, const Placement* arr
   for (Placement& placement : placements) {
     if (placement.box.empty()) continue;
     launch.move_to_host(placement.picture);
-    require(holds(placement.picture.region, placement.box), "writes outside a picture");
+    require(placement.picture.region.holds(placement.box), "writes outside a picture");
   }
   launch.run([&] { place_tiles(surface, placements.data()); });
+}
+
+void run_copy_tiles(const Launch& launch, const TileCopy* array) {
+  std::vector<TileCopy> copies = launch.items(array);
+  for (auto& [from, to] : copies) {
+    require(from.rgb && to.rgb && to.region.holds(from.region), "writes outside a picture");
+    from.pixels = launch.on_host(from.pixels, from.bytes(), 4);
+    to.pixels = launch.on_host(to.pixels, to.bytes(), 4);
+    if (setting("wrong_copy")) from.pixels[0] ^= 1;
+  }
+  launch.run([&] { copy_tiles(copies.data()); });
 }
 
 void run_warps(const Launch& launch, void (*kernel)(const Warp*), const Warp* array) {
@@ -190,6 +196,9 @@ void launch_kernel(Handle function, unsigned grid_x, unsigned grid_y, unsigned g
     const auto surface = parameter<Surface>(parameters, 0);
     const auto placements = parameter<const Placement*>(parameters, 1);
     stream->enqueue("place_tiles", [=] { run_place_tiles(launch, surface, placements); });
+  } else if (name == "copy_tiles") {
+    const auto copies = parameter<const TileCopy*>(parameters, 0);
+    stream->enqueue("copy_tiles", [=] { run_copy_tiles(launch, copies); });
   } else if (name == "run_chains") {
     const auto chains = parameter<const steps::Chain*>(parameters, 0);
     const auto count = parameter<int>(parameters, 1);

@@ -101,6 +101,7 @@ struct State {
       {"upload_milliseconds", 0},  // how long a CPU decoder takes to hand over its pixels
       {"wrong_warp", 0},
       {"wrong_steps", 0},
+      {"wrong_copy", 0},
       {"wrong_mix", 0},
       {"warp_milliseconds", 0},  // how long a host wait leaves the work on torch's streams undone
                                  // Each of these two turns correct code into code with one mistake.

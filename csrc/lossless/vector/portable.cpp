@@ -1,0 +1,2 @@
+// The lossless decoder in vectors of 16 bytes, which every processor has.
+#include "lossless/vector/decode.h"
