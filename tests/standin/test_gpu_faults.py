@@ -11,6 +11,7 @@ import pytest
 
 from filmstrip import DeviceError, FilmstripWarning
 from filmstrip import transforms as T
+from filmstrip._errors import WarnOnce
 from filmstrip._loader.device import engine
 from filmstrip._loader.device.hints import hint
 from standin.build import imported_calls
@@ -51,7 +52,7 @@ SHORT = {"batch_size": 4, "shuffle": False, "sampler": range(8), "threads": 1}
 
 def attempt(archive, expected, **options):
     """Loads an epoch, every batch of which must be right. Returns what the user was told."""
-    engine._warned.clear()
+    engine._warn_once = WarnOnce()
     batches, told = [], []
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", FilmstripWarning)

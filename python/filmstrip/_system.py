@@ -1,0 +1,25 @@
+"""The system calls that Linux and macOS do not share. The core's are in csrc/io/system.h."""
+
+from __future__ import annotations
+
+import mmap
+import os
+import sys
+from contextlib import suppress
+
+
+def allow_huge_pages(memory: mmap.mmap) -> None:
+    if sys.platform == "linux":
+        with suppress(OSError):  # kernels without huge pages refuse
+            memory.madvise(mmap.MADV_HUGEPAGE)
+
+
+def release_page_cache(descriptor: int) -> None:
+    """Starts writing a file back, and drops those of its pages that are already on the disk."""
+    if sys.platform == "linux":
+        os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def path_of_descriptor(descriptor: int) -> str:
+    """A path that opens the same file, even if that has been deleted."""
+    return f"/proc/self/fd/{descriptor}" if sys.platform == "linux" else f"/dev/fd/{descriptor}"
