@@ -27,7 +27,7 @@ from filmstrip import transforms as T
 from filmstrip._archive import Archive, write_archive
 from filmstrip._draws import Draws
 from filmstrip._native import open_pipeline
-from filmstrip.transforms._program import Program
+from filmstrip._program import compile_transform
 
 BATCH = 256
 THREADS = 2
@@ -61,14 +61,16 @@ def training_thread(path):
 
 def nvdec_host_work(path):
     """CPU microseconds an image to schedule, read, check and splice, over all native threads."""
-    archive, program, rng = Archive(path), Program(TRAIN), np.random.default_rng(0)
+    archive, program, rng = Archive(path), compile_transform(TRAIN), np.random.default_rng(0)
     pipeline = open_pipeline(
         [archive], _core.splice_only_backend(1, 2048), batch_size=BATCH, stores=3
     )
     requests = []
     for seed in range(200):
         rows = rng.integers(len(archive), size=BATCH)
-        (plan,) = program.plan(archive.sizes[rows], Draws.at(seed, range(BATCH))).plans
+        (plan,) = program.plan(archive.sizes[rows], Draws.at(seed, range(BATCH)), rows, None)[
+            0
+        ].plans
         requests.append(([archive.tiles] * BATCH, rows, [(plan, 224, 224, 0, False, 0)], None))
 
     def run():

@@ -25,7 +25,7 @@ from filmstrip._archive import Archive
 from filmstrip._draws import Draws
 from filmstrip._native import open_pipeline
 from filmstrip._plan import WARP_DTYPES
-from filmstrip.transforms._program import Program
+from filmstrip._program import compile_transform
 
 FORMS = _core.cpu_kernels()
 TARGETS = {"avx512": 4.5, "avx2": 2.2}  # decoding, against libavcodec
@@ -81,8 +81,8 @@ def decode(archive: Archive, tiles: Sequence[bytes], images: int, form: str) -> 
 
 def warp(archive: Archive, name: str, form: str) -> Turn:
     rows = np.arange(min(len(archive), WARPED_IMAGES))
-    program = Program(T.Compose([WARPS[name], T.ToTensor()]))
-    (plan,) = program.plan(archive.sizes[rows], Draws.at(0, range(len(rows)))).plans
+    program = compile_transform(T.Compose([WARPS[name], T.ToTensor()]))
+    (plan,) = program.plan(archive.sizes[rows], Draws.at(0, range(len(rows))), rows, None)[0].plans
     output = np.ones((len(rows), 3, SIDE, SIDE), np.float32)
     view = (plan, SIDE, SIDE, WARP_DTYPES.index(plan.dtype), False, output.ctypes.data)
     pipeline = open_pipeline([archive], _core.cpu_backend(0, form), batch_size=len(rows))

@@ -3,6 +3,7 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
+from filmstrip import _pickles
 from filmstrip._errors import (
     ArchiveError,
     ArchiveNotFoundError,
@@ -48,6 +49,8 @@ __all__ = [
     "recipes",
     "transforms",
 ]
+
+_pickles.install()
 
 # These load at first use, so that building an archive never imports torch.
 _SUBMODULES = ("operations", "recipes", "transforms")

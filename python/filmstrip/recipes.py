@@ -1,13 +1,23 @@
-"""The standard training pipelines, ready made. None of them runs Python per sample."""
+"""The standard training pipelines, ready made. None of them runs Python per sample.
+
+Each function returns a transform for `filmstrip.Dataset`. Sizes are the sides of square outputs,
+and `mean` and `std` are those of the final Normalize.
+"""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from filmstrip import transforms as T
+from filmstrip._adapters.timm import RandAugment, TimmAction
+from filmstrip._draws import Draws
 from filmstrip._errors import check_integer
-from filmstrip.transforms._policies import TimmRandAugment
+from filmstrip._planning.trace import Trace
+from filmstrip.transforms import _arguments as check
+from filmstrip.transforms._auto_augment import Entry
+from filmstrip.transforms._base import Transform
 
 __all__ = [
     "IMAGENET_MEAN",
@@ -82,6 +92,38 @@ def mixup_or_cutmix(
             T.CutMix(alpha=cutmix_alpha, num_classes=num_classes),
         ]
     )
+
+
+_TIMM_OPERATIONS = (
+    *("AutoContrast", "Equalize", "Invert", "Rotate", "PosterizeIncreasing", "SolarizeIncreasing"),
+    *("SolarizeAdd", "ColorIncreasing", "ContrastIncreasing", "BrightnessIncreasing"),
+    *("SharpnessIncreasing", "ShearX", "ShearY", "TranslateXRel", "TranslateYRel"),
+)
+
+
+@dataclass(eq=False)
+class TimmRandAugment(Transform):
+    """timm's "rand-m9-mstd0.5-inc1": two operations, each applied half of the time.
+
+    The magnitude is on timm's scale of 0 to 10, with normal noise of deviation `magnitude_std`.
+    """
+
+    magnitude: float = 9
+    magnitude_std: float = 0.5
+    interpolation: check.Interpolation = "bicubic"
+    fill: Sequence[float] = (128, 128, 128)
+    mask_fill: int = check.IGNORE
+
+    def __post_init__(self) -> None:
+        check.number("magnitude", self.magnitude, 0, 10)
+
+    def _trace(self, trace: Trace, draws: Draws) -> None:
+        style = (check.filter_of(self.interpolation),), tuple(self.fill), self.mask_fill
+        entries = [
+            Entry(TimmAction(name, self.magnitude_std, 10, 0.45, *style), 0.5, self.magnitude)
+            for name in _TIMM_OPERATIONS
+        ]
+        RandAugment(entries, 2, None)._trace(trace, draws)
 
 
 def timm(

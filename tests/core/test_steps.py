@@ -9,8 +9,8 @@ import torch
 from filmstrip import _core
 from filmstrip import transforms as T
 from filmstrip._plan import WARP_DTYPES, Filter
-from filmstrip.transforms._steps import launching, selfcheck
-from filmstrip.transforms._steps.operations import Border, Grey, Operation
+from filmstrip._planning import launching, selfcheck
+from filmstrip._planning.steps import Border, Grey, Operation
 
 REFERENCE, *_ = KERNELS = sorted(_core.cpu_kernels(), key=lambda name: name != "reference")
 

@@ -11,7 +11,7 @@ from PIL import Image
 import filmstrip
 from filmstrip import operations, recipes
 from filmstrip import transforms as T
-from released import ARCHIVE, FIRST, HERE
+from released import ARCHIVE, FIRST, NEWEST, SECOND
 
 SAMPLES = 12
 _ROW = 1  # an image of 40x70
@@ -94,9 +94,9 @@ PINNED = TRANSFORMS | BATCH_TRANSFORMS | OPERATIONS
 
 
 def pins():
-    """What the entries drew when they were added, by "name: aspect"."""
+    """What the entries drew when they were added, by "name: aspect". A later pin replaces it."""
     found = {}
-    for path in (FIRST / "draws.npz", *HERE.glob("*/draws/*.npz")):
+    for path in (FIRST / "draws.npz", *SECOND.glob("draws/*.npz"), *NEWEST.glob("draws/*.npz")):
         with np.load(path) as arrays:
             found.update(arrays)
     return found

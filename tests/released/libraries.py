@@ -4,7 +4,7 @@ import numpy as np
 from torchvision.transforms import v2
 
 import support.libraries  # noqa: F401  (it keeps them from the network)
-from released import HERE
+from released import NEWEST, SECOND
 from released.draws import _grid, _samples
 
 
@@ -49,8 +49,9 @@ PIPELINES = {
 
 
 def pin_of(name):
-    """The file that holds what the entry drew when it was added, if there is one yet."""
-    return next(HERE.glob(f"*/libraries/{name.replace(' ', '-')}.npz"), None)
+    """The latest file that holds what the entry draws, if there is one yet."""
+    paths = (each / "libraries" / f"{name.replace(' ', '-')}.npz" for each in (NEWEST, SECOND))
+    return next((path for path in paths if path.exists()), None)
 
 
 def observe(name):

@@ -6,7 +6,7 @@ import filmstrip
 from filmstrip import transforms as T
 from filmstrip._loader.device import gpu
 from filmstrip._loader.device.selfcheck import SelfCheck
-from filmstrip.transforms._steps import selfcheck
+from filmstrip._planning import selfcheck
 from standin.torch_model import TorchModel
 
 TRAINING = T.Compose([T.RandomResizedCrop(24), T.RandomHorizontalFlip(), T.PILToTensor()])

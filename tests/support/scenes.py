@@ -9,6 +9,8 @@ import torch
 from PIL import Image, ImageDraw
 
 import filmstrip
+from filmstrip._draws import Draws
+from filmstrip._program import compile_transform
 
 SIZES = [(96, 72)] * 4 + [(61, 83), (120, 50)]
 ALIKE = [0, 1, 2, 3]
@@ -74,6 +76,12 @@ class Scenes:
     def batch(self, *arguments, **options):
         (batch,) = self.loader(*arguments, **options)
         return batch
+
+
+def plan(transform, sizes, seed=0):
+    """The groups into which images of these (width, height) are planned, without any pixels."""
+    rows = np.arange(len(sizes))
+    return compile_transform(transform).plan(np.array(sizes), Draws.at(seed, rows), rows, None)
 
 
 def along_edges(homographies):

@@ -5,10 +5,8 @@ import pytest
 import torch
 
 from filmstrip import transforms as T
-from filmstrip._draws import Draws
-from filmstrip.transforms._program import Program
-from filmstrip.transforms._steps.tensors import run_steps
-from support.scenes import assert_same_distribution
+from filmstrip._planning.tensors import run_steps
+from support.scenes import assert_same_distribution, plan
 
 v2 = pytest.importorskip("torchvision.transforms.v2")
 tv_tensors = pytest.importorskip("torchvision.tv_tensors")
@@ -20,10 +18,10 @@ def finished(transform, image, count):
     """What a transform that does not fold makes of `count` copies of an image."""
     sizes = np.tile(image.shape[:0:-1], (count, 1))
     # A step that changes nothing, and that nothing can overtake.
-    program = Program(T.Compose([T.PILToTensor(), T.GaussianBlur(1), transform]))
-    (trace,) = program.plan(sizes, Draws.at(1, np.arange(count)))._traces
+    (planned,) = plan(T.Compose([T.PILToTensor(), T.GaussianBlur(1), transform]), sizes, seed=1)
+    (view,) = planned.views
     images = image.repeat(count, 1, 1, 1)
-    return run_steps(images, trace.steps, trace.sizes[0].tolist(), trace.form.dtype)
+    return run_steps(images, view.layers[0][1], view.geometry.sizes[0].tolist(), view.form.dtype)
 
 
 @pytest.mark.parametrize(
@@ -49,8 +47,8 @@ def finished(transform, image, count):
     ids=lambda value: type(value).__name__,
 )
 def test_geometry_sends_points_to_the_same_places(transform, size):
-    batch = Program(transform).plan(np.tile(size, (4000, 1)), Draws.at(0, np.arange(4000)))
-    forward = np.linalg.inv(batch.homographies()[0])
+    groups = plan(transform, [size] * 4000)
+    forward = np.linalg.inv(np.concatenate([group.homographies()[0] for group in groups]))
     ours = np.column_stack([POINTS, np.ones(3)]) @ forward.transpose(0, 2, 1)
     dots = tv_tensors.BoundingBoxes(
         np.tile(POINTS, 2), format="XYXY", canvas_size=size[::-1], clamping_mode=None

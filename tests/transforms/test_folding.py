@@ -10,10 +10,9 @@ import torch
 import filmstrip
 from filmstrip import recipes
 from filmstrip import transforms as T
-from filmstrip._draws import Draws
-from filmstrip._loader.concurrency.threads import one_thread
-from filmstrip.transforms._program import Program
-from support.scenes import ALIKE, levels_apart
+from filmstrip._loader.threads import one_thread
+from filmstrip._program import compile_transform
+from support.scenes import ALIKE, levels_apart, plan
 
 v2 = pytest.importorskip("torchvision.transforms.v2")
 
@@ -56,15 +55,12 @@ CHAINS = {
 }
 
 
-def planned(transform, sizes):
-    return Program(transform).plan(np.array(sizes), Draws.at(0, np.arange(len(sizes))))
-
-
 @pytest.mark.parametrize("name", CHAINS)
 def test_chain(scenes, name):
     steps, per_batch = CHAINS[name]
     transform = v2.Compose(steps)
-    assert planned(transform, [(96, 72)] * 2).per_batch == per_batch
+    (planned,) = plan(transform, [(96, 72)] * 2)
+    assert (planned.outputs()[0].chains is not None) == per_batch
     images, _ = scenes.batch(transform)
     for row, image in zip(ALIKE, images, strict=True):
         assert levels_apart(image, transform(scenes.images[row])).mean() < 1.5
@@ -123,7 +119,7 @@ def test_a_sample_does_not_depend_on_its_batch(scenes, name):
 
 def test_colour_before_the_crop_is_planned_for_the_whole_batch():
     transform = T.Compose([T.ColorJitter(0.4, 0.4, 0.4, 0.1), T.RandomResizedCrop(24)])
-    assert planned(transform, [(96, 72), (61, 83), (120, 50)]).uniform
+    assert len(plan(transform, [(96, 72), (61, 83), (120, 50)])) == 1
 
 
 def test_keeping_torch_to_one_thread_leaves_other_threads_their_share_of_the_cores():
@@ -135,12 +131,12 @@ def test_keeping_torch_to_one_thread_leaves_other_threads_their_share_of_the_cor
 
 def test_explain_says_where_each_step_runs():
     steps = [v2.Resize(40), v2.TrivialAugmentWide(), v2.ToImage(), v2.JPEG(50), FLIP]
-    assert Program(v2.Compose(steps)).explain().splitlines() == [
+    assert compile_transform(v2.Compose(steps)).explain().splitlines() == [
         "fused into the warp: Resize, TrivialAugmentWide (in part)",
         "per batch: TrivialAugmentWide (in part), ToImage",
         "per sample, in Python: JPEG, RandomHorizontalFlip",
     ]
     assert (
         "views 2 to 9\n  fused into the warp: RandomResizedCrop"
-        in Program(recipes.dino()).explain()
+        in compile_transform(recipes.dino()).explain()
     )

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from filmstrip.transforms._program import Program
+from filmstrip._program import compile_transform
 from support.scenes import ALIKE, levels_apart
 
 v2 = pytest.importorskip("torchvision.transforms.v2")
@@ -47,4 +47,7 @@ def test_a_stretch_after_a_colour_step(scenes, form, before, stretch):
     ],
 )
 def test_only_what_would_skip_a_rounding_before_a_stretch_is_unfused(steps, fused):
-    assert Program(v2.Compose(steps)).explain().splitlines()[0] == f"fused into the warp: {fused}"
+    assert (
+        compile_transform(v2.Compose(steps)).explain().splitlines()[0]
+        == f"fused into the warp: {fused}"
+    )

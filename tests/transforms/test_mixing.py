@@ -8,7 +8,7 @@ import filmstrip
 from filmstrip import recipes
 from filmstrip import transforms as T
 from filmstrip._draws import Draws
-from filmstrip.transforms._batch import BatchTransform
+from filmstrip._program import BatchTransform
 from support.scenes import assert_same_distribution
 
 v2 = pytest.importorskip("torchvision.transforms.v2")

@@ -7,16 +7,10 @@ import pytest
 import torch
 
 from filmstrip import recipes
-from filmstrip.transforms._policies import TimmRandAugment
 from support.scenes import as_tensor, assert_same_distribution
 
 v1 = pytest.importorskip("torchvision.transforms")
 v2 = pytest.importorskip("torchvision.transforms.v2")
-
-
-class OneTimmOperation(TimmRandAugment):
-    def _trace(self, trace, draws):
-        self._apply(trace, draws)
 
 
 def assert_same_pictures(ours, theirs, tolerance):
@@ -52,16 +46,10 @@ def test_torchvisions_policies(scenes, policy):
     assert_same_pictures(ours, theirs, 1)
 
 
-def test_timms_operations(scenes):
+def test_the_timm_recipe_has_timms_operations():
     auto_augment = pytest.importorskip("timm.data.auto_augment")
-    random.seed(0)
-    np.random.seed(0)
-    settings = {"img_mean": (124, 116, 104), "interpolation": 2}
-    theirs = auto_augment.rand_augment_transform("rand-m7-n1-p1-inc1", settings)
-    ours = OneTimmOperation(7, 0, "bilinear", (124, 116, 104))
-    image = scenes.images[4]
-    pictures = [torch.stack([as_tensor(t(image)) for _ in range(400)]) for t in (ours, theirs)]
-    assert_same_pictures(*pictures, 1)
+    theirs = auto_augment.rand_augment_transform("rand-m9-mstd0.5-inc1", {})
+    assert tuple(op.name for op in theirs.ops) == recipes._TIMM_OPERATIONS
 
 
 def test_timms_whole_recipe(scenes):

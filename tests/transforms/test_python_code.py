@@ -9,7 +9,7 @@ from PIL import Image, ImageOps
 
 import filmstrip
 from filmstrip import transforms as T
-from filmstrip.transforms._program import Program
+from filmstrip._program import compile_transform
 from support.scenes import as_tensor, levels_apart
 
 v1 = pytest.importorskip("torchvision.transforms")
@@ -73,14 +73,14 @@ def test_python_code_gets_what_torchvision_would_hold(scenes, before):
     ],
 )
 def test_which_transforms_are_python_code(transform, name):
-    assert Program(transform).unplanned == name
+    assert compile_transform(transform).unplanned == name
 
 
 @pytest.mark.parametrize("module", [T, v1, v2])
 def test_the_steps_after_python_code_give_the_same_result(scenes, module):
     steps = [module.Resize(40), module.PILToTensor(), module.ConvertImageDtype(torch.float32)]
     transform = module.Compose([ImageOps.mirror, *steps, module.Normalize([0.5], [1])])
-    assert Program(transform).normalises
+    assert compile_transform(transform).normalises
     images, _ = batch_with_warning(scenes, "mirror", transform)
     expected = v1.ToTensor()(v1.Resize(40)(ImageOps.mirror(scenes.images[1]))) - 0.5
     assert levels_apart(images[1], expected).mean() < 0.5

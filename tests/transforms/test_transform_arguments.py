@@ -8,12 +8,12 @@ import torch
 
 import filmstrip
 from filmstrip import transforms as T
-from filmstrip._draws import Draws
-from filmstrip.transforms._program import Program
+from filmstrip._program import compile_transform
+from support.scenes import plan
 
 
-def plan(*steps):
-    return Program(T.Compose(steps)).plan(np.array([[40, 30]]), Draws.at(0, [0]))
+def planned(*steps):
+    return plan(T.Compose(steps), [(40, 30)])
 
 
 @pytest.mark.parametrize(
@@ -42,14 +42,14 @@ def plan(*steps):
         (lambda: T.MultiView([]), "at least one"),
         (lambda: T.RandomChoice([T.Identity()], [1, 2]), "p takes 1 values"),
         (lambda: T.MixUp(alpha=0), "alpha must be above 0"),
-        (lambda: Program([T.ToTensor()]), "Compose"),
-        (lambda: Program(T.MixUp()), "MixUp.*batch_transform"),
-        (lambda: Program(T.Normalize([0], [1])), "Put ToTensor"),
-        (lambda: plan(T.Grayscale(), T.ToTensor(), T.Normalize([0] * 3, [1])), "1 channel"),
-        (lambda: plan(T.ToTensor(), T.RandomSolarize(128)), "at most 1.0"),
-        (lambda: plan(T.RandomCrop(32)), "only 30x40.*pad_if_needed"),
-        (lambda: plan(T.Pad(-15)), "leaves nothing"),
-        (lambda: plan(T.Resize(3), T.GaussianBlur(7)), "larger than 3x3"),
+        (lambda: compile_transform([T.ToTensor()]), "Compose"),
+        (lambda: compile_transform(T.MixUp()), "MixUp.*batch_transform"),
+        (lambda: compile_transform(T.Normalize([0], [1])), "Put ToTensor"),
+        (lambda: planned(T.Grayscale(), T.ToTensor(), T.Normalize([0] * 3, [1])), "1 channel"),
+        (lambda: planned(T.ToTensor(), T.RandomSolarize(128)), "at most 1.0"),
+        (lambda: planned(T.RandomCrop(32)), "only 30x40.*pad_if_needed"),
+        (lambda: planned(T.Pad(-15)), "leaves nothing"),
+        (lambda: planned(T.Resize(3), T.GaussianBlur(7)), "larger than 3x3"),
         (lambda: T.Resize(8)(torch.zeros(8, 8)), r"\(\.\.\., 1 or 3, H, W\)"),
         (lambda: T.Resize(8)(torch.zeros(3, 4, 4), torch.zeros(5, 5)), "mask must be shaped"),
     ],
@@ -82,7 +82,8 @@ def test_no_size_of_image_breaks_a_plan(size):
         T.RandomPerspective(1, 1),
         T.RandAugment(),
     ):
-        (view,) = Program(transform).plan(np.tile(size, (50, 1)), Draws.at(0, range(50))).plans
+        (group,) = plan(transform, [size] * 50)
+        (view,) = group.plans
         assert np.isfinite(view.homography).all()
         assert (view.size > 0).all()
         assert (view.window[:, 2:] > view.window[:, :2]).all()

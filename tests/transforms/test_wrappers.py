@@ -8,7 +8,6 @@ import torch
 from PIL import ImageOps
 from torch import nn
 
-import filmstrip
 from filmstrip import FilmstripWarning
 from filmstrip import transforms as T
 from support.libraries import assert_same_pixels
@@ -172,25 +171,3 @@ def test_a_changed_attribute_is_followed(scenes):
     for side in (24, 10):
         crop.size = side
         assert next(iter(loader))[0].shape[-1] == loader.dataset[0][0].shape[-1] == side
-
-
-def test_a_state_from_before_wrappers_were_planned_keeps_its_draws(archive):
-    def images(transform, state=None):
-        loader = filmstrip.DataLoader(
-            filmstrip.Dataset(archive, transform), batch_size=24, seed=0, device="cpu"
-        )
-        if state:
-            loader.load_state_dict(state)
-        return loader.state_dict(), next(iter(loader))[0]
-
-    preset = Preset(RANDOM, TENSOR)
-    state, planned = images(preset)
-    assert images(preset, state)[1].equal(planned)
-    del state["planner"]
-    with pytest.warns(FilmstripWarning, match="partial cannot"):
-        _, in_python = images(partial(preset))
-    with pytest.warns(FilmstripWarning, match="start_iteration in place of load_state_dict"):
-        saved_again, resumed = images(preset, state)
-    assert resumed.equal(in_python)
-    assert not resumed.equal(planned)
-    assert saved_again == state

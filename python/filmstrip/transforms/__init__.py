@@ -1,13 +1,22 @@
-"""Transforms with torchvision's names and arguments, planned for whole batches at once."""
+"""Transforms with torchvision's names and arguments, planned for whole batches at once.
 
+Give one to `filmstrip.Dataset` as its `transform`, or call it on a PIL image or a tensor. Sizes are
+(height, width). docs/transforms.md says where each transform runs, and how closely it matches.
+"""
+
+from filmstrip.transforms._affine import RandomAffine, RandomPerspective, RandomRotation
 from filmstrip.transforms._arguments import InterpolationMode
-from filmstrip.transforms._buckets import BucketCrop
+from filmstrip.transforms._auto_augment import RandAugment, TrivialAugmentWide
 from filmstrip.transforms._colour import (
     RGB,
     ColorJitter,
+    GaussianBlur,
+    GaussianNoise,
     Grayscale,
+    RandomAdjustSharpness,
     RandomAutocontrast,
     RandomEqualize,
+    RandomErasing,
     RandomGamma,
     RandomGrayscale,
     RandomInvert,
@@ -33,24 +42,20 @@ from filmstrip.transforms._conversions import (
     ToPureTensor,
     ToTensor,
 )
-from filmstrip.transforms._crops import (
+from filmstrip.transforms._geometry import (
+    BucketCrop,
     CenterCrop,
     Pad,
     RandomCrop,
     RandomHorizontalFlip,
+    RandomResize,
     RandomResizedCrop,
+    RandomShortestSize,
     RandomVerticalFlip,
-)
-from filmstrip.transforms._effects import (
-    GaussianBlur,
-    GaussianNoise,
-    RandomAdjustSharpness,
-    RandomErasing,
+    Resize,
+    ScaleJitter,
 )
 from filmstrip.transforms._mixing import CutMix, MixUp
-from filmstrip.transforms._policies import RandAugment, TrivialAugmentWide
-from filmstrip.transforms._resizes import RandomResize, RandomShortestSize, Resize, ScaleJitter
-from filmstrip.transforms._warps import RandomAffine, RandomPerspective, RandomRotation
 
 __all__ = [
     "RGB",
@@ -102,3 +107,7 @@ __all__ = [
     "ToTensor",
     "TrivialAugmentWide",
 ]
+
+# Pickles and help() then give the names that users import, and the modules here are free to move.
+for _name in __all__:
+    globals()[_name].__module__ = __name__

@@ -6,13 +6,13 @@ import math
 from collections.abc import Mapping, Sequence
 from enum import Enum
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from filmstrip._errors import ArgumentError, check_choice, check_integer
 from filmstrip._plan import Filter
-from filmstrip.transforms._tracing.form import MASK_TYPE, Form, type_name
+from filmstrip._planning.form import MASK_TYPE, Fill, Form, type_name
 
 Size = int | Sequence[int]
 Span = float | Sequence[float]
@@ -32,17 +32,12 @@ _PIL_FILTERS = {0: "nearest", 2: "bilinear", 3: "bicubic"}
 
 
 class InterpolationMode(Enum):
+    """The filters for resampling. Transforms also take their names, or torchvision's or PIL's."""
+
     NEAREST = "nearest"
     NEAREST_EXACT = "nearest-exact"
     BILINEAR = "bilinear"
     BICUBIC = "bicubic"
-
-
-class Fill(NamedTuple):
-    """What shows where a transform reaches beyond the image, in the image's present range."""
-
-    colour: tuple[float, ...]
-    mask: int
 
 
 def number(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:

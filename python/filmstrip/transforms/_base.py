@@ -9,17 +9,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from filmstrip._draws import Draws
-from filmstrip._draws import global_draws as global_draws
+from filmstrip._draws import Draws, global_draws
 from filmstrip._errors import ArgumentError
-from filmstrip.transforms._adapters.samples import as_columns, from_arguments, to_arguments
+from filmstrip._planning.form import unwrap
+from filmstrip._planning.planned import finish_pixels
+from filmstrip._planning.samples import as_columns, from_arguments, to_arguments
+from filmstrip._planning.targets import move_columns
+from filmstrip._planning.tensors import run_steps, run_with_gradients
+from filmstrip._planning.trace import Trace
 from filmstrip.transforms._arguments import number
-from filmstrip.transforms._steps.gradients import run_with_gradients
-from filmstrip.transforms._steps.tensors import run_steps
-from filmstrip.transforms._tracing.form import unwrap
-from filmstrip.transforms._tracing.movers import move_columns
-from filmstrip.transforms._tracing.planned import finish_pixels
-from filmstrip.transforms._tracing.trace import Trace
 
 
 def _run(trace: Trace, images: torch.Tensor) -> torch.Tensor:
@@ -31,6 +29,8 @@ def _run(trace: Trace, images: torch.Tensor) -> torch.Tensor:
 
 
 class Transform(ABC):
+    """A transform that can be planned."""
+
     @abstractmethod
     def _trace(self, trace: Trace, draws: Draws) -> None:
         """Draws each sample's parameters, and tells `trace` what to do with them."""
@@ -50,7 +50,8 @@ class Transform(ABC):
         targets = {name: values.copy for name, (_, values) in columns.items()}
         trace = Trace(np.tile([width, height], (len(batch), 1)), form, targets=targets)
         self._trace(trace, global_draws(len(batch)))
-        images, moved = finish_pixels(trace, _run(trace, batch)), move_columns(trace, columns)
+        images = finish_pixels(trace.form, _run(trace, batch))
+        moved = move_columns(trace.geometry(), columns)
         result = {key: moved[key][0] for key in sample if key != "image"}
         result["image"] = trace.form.wrap(images.reshape(*leading, *images.shape[1:]))
         if target is None:

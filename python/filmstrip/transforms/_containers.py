@@ -6,47 +6,59 @@ import inspect
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, TypeGuard, cast
 
 import numpy as np
 from torch import nn
 
-from filmstrip._draws import Draws
+from filmstrip._draws import Draws, global_draws
 from filmstrip._errors import ArgumentError
+from filmstrip._planning.form import UnplannableError
+from filmstrip._planning.matrices import Integers
+from filmstrip._planning.trace import Branch, Trace
 from filmstrip.transforms import _arguments as check
-from filmstrip.transforms._base import Transform, global_draws
-from filmstrip.transforms._tracing.form import UnplannableError
-from filmstrip.transforms._tracing.matrices import Integers
-from filmstrip.transforms._tracing.trace import Branch, Trace
+from filmstrip.transforms._base import Transform
 
 AnyTransform = Callable[..., Any]
 
 
-class PythonCode:
-    """Marks a transform that must be called, whatever it inherits from, and may say why."""
+class Views(NamedTuple):
+    """What a list of transforms leads to: one result, or after MultiView one for each view."""
 
-    def __init__(self, transform: AnyTransform, reason: str = "") -> None:
-        self.transform, self.reason = transform, reason
-        self.__name__ = getattr(transform, "__name__", type(transform).__name__)
+    results: list[Any]
+    multi_view: bool = False
 
-    def __call__(self, *inputs: Any) -> Any:
-        return self.transform(*inputs)
+    @classmethod
+    def merged(cls, branches: Iterable[Views]) -> Views:
+        """The views of a MultiView, among which are those of any MultiView within it."""
+        return cls([result for branch in branches for result in branch.results], True)
 
-    def __repr__(self) -> str:
-        return f"PythonCode({self.__name__}, {id(getattr(self.transform, 'step', self.transform))})"
-
-
-class Views(list[Any]):
-    """MultiView's list, which is told from a list of the user's so that nested ones can merge."""
+    def arranged(self) -> Any:
+        """The list of views, or the one result."""
+        return self.results if self.multi_view else self.results[0]
 
 
-def _check_takes_target(transform: AnyTransform) -> None:
-    while isinstance(transform, PythonCode):
-        transform = transform.transform
+def call_in_turn(transforms: Sequence[AnyTransform], inputs: tuple[Any, ...]) -> Views:
+    """Each result is an image for an image, and a tuple for an image with its target."""
+    several = len(inputs) > 1
+    for position, transform in enumerate(transforms):
+        rest = transforms[position + 1 :]
+        if type(transform) is MultiView:
+            return Views.merged(
+                call_in_turn([view, *rest], inputs) for view in transform.transforms
+            )
+        if type(transform) is Compose:
+            return call_in_turn([*transform.transforms, *rest], inputs)
+        if is_container(transform):
+            return call_in_turn([*transform._drawn(global_draws()), *rest], inputs)
+        inputs = _call_with_target(transform, inputs) if several else (transform(*inputs),)
+    return Views([inputs if several else inputs[0]])
+
+
+def _call_with_target(transform: AnyTransform, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+    function = transform.forward if isinstance(transform, nn.Module) else transform
     try:
-        inspect.signature(
-            transform.forward if isinstance(transform, nn.Module) else transform
-        ).bind(0, 0)
+        inspect.signature(function).bind(0, 0)
     except TypeError:
         raise ArgumentError(
             f"{name_of(transform)} takes one argument, but with masks or boxes it is called with "
@@ -54,42 +66,28 @@ def _check_takes_target(transform: AnyTransform) -> None:
         ) from None
     except ValueError:  # a built-in without a signature: the call itself will tell
         pass
+    output = transform(*inputs)
+    if not isinstance(output, tuple | list):
+        raise ArgumentError(
+            f"{name_of(transform)} was given an image and a target, so it must return both, "
+            f"not one {type(output).__name__}"
+        )
+    return tuple(output)
 
 
-def call_in_turn(transforms: Sequence[AnyTransform], inputs: tuple[Any, ...]) -> Any:
-    """Returns an image for an image, a tuple for a tuple, and after MultiView a list of those."""
-    several = len(inputs) > 1
-    for position, transform in enumerate(transforms):
-        rest = transforms[position + 1 :]
-        if type(transform) is Compose:
-            return call_in_turn([*transform.transforms, *rest], inputs)
-        if type(transform) is MultiView:
-            views = Views()
-            for view in transform.transforms:
-                output = call_in_turn([view, *rest], inputs)
-                views += output if isinstance(output, Views) else [output]
-            return views
-        if several:
-            _check_takes_target(transform)
-        output = transform(*inputs)
-        if several and not isinstance(output, tuple | list):
-            raise ArgumentError(
-                f"{name_of(transform)} was given an image and a target, so it must return both, "
-                f"not one {type(output).__name__}"
-            )
-        inputs = tuple(output) if several else (output,)
-    return inputs if several else inputs[0]
+def is_container(transform: object) -> TypeGuard[Container]:
+    """Whether it is of one of our containers' very classes. A subclass may do anything."""
+    return type(transform) in (Compose, MultiView, RandomApply, RandomChoice, RandomOrder)
 
 
 def name_of(transform: object) -> str:
-    if isinstance(transform, Container) and not hasattr(transform, "__name__"):
-        return f"{type(transform).__name__}({', '.join(map(name_of, transform.transforms))})"
+    """What messages call a transform or a function."""
     return str(getattr(transform, "__name__", type(transform).__name__))
 
 
 def leaves(transform: AnyTransform) -> Iterator[AnyTransform]:
     """The innermost parts of a transform."""
-    if isinstance(transform, Container):
+    if is_container(transform):
         for part in transform.transforms:
             yield from leaves(part)
     else:
@@ -98,6 +96,8 @@ def leaves(transform: AnyTransform) -> Iterator[AnyTransform]:
 
 @dataclass(eq=False)
 class Container(Transform):
+    """A transform that holds a list of others."""
+
     transforms: Sequence[AnyTransform]
 
     def __post_init__(self) -> None:
@@ -116,15 +116,12 @@ class Container(Transform):
         """The transforms that one sample goes through."""
 
     def __call__(self, *inputs: Any) -> Any:
-        return call_in_turn(self._drawn(global_draws()), inputs)
+        """Transforms an image, and with it a mask or a dict that holds boxes."""
+        return call_in_turn(self._drawn(global_draws()), inputs).arranged()
 
     def _branches(self) -> list[Branch]:
-        branches: list[Branch] = []
-        for transform in self.transforms:
-            if not isinstance(transform, Transform):
-                raise UnplannableError(f"{name_of(transform)} is Python code")
-            branches.append(transform._trace)
-        return branches
+        """A container is traced only if all its parts can be."""
+        return [cast(Transform, transform)._trace for transform in self.transforms]
 
     def _trace_all(self, trace: Trace, draws: Draws) -> None:
         for branch in self._branches():
@@ -132,7 +129,7 @@ class Container(Transform):
 
 
 class Compose(Container):
-    """Applies the transforms one after the other."""
+    """Applies a list of transforms or functions, one after the other."""
 
     def _drawn(self, draws: Draws) -> Sequence[AnyTransform]:
         return self.transforms
@@ -143,7 +140,7 @@ class Compose(Container):
 
 @dataclass(eq=False)
 class RandomApply(Container):
-    """Applies all the transforms with probability `p`, and otherwise none."""
+    """Applies a list of transforms in turn with probability `p`, and otherwise none of them."""
 
     p: float = 0.5
 
@@ -160,7 +157,7 @@ class RandomApply(Container):
 
 @dataclass(eq=False)
 class RandomChoice(Container):
-    """Applies one of the transforms, chosen evenly or with the weights `p`."""
+    """Applies one of a list of transforms, chosen evenly or with the weights `p`."""
 
     p: Sequence[float] | None = None
 
@@ -183,7 +180,7 @@ class RandomChoice(Container):
 
 
 class RandomOrder(Container):
-    """Applies all the transforms, in a random order."""
+    """Applies all of a list of transforms, in a random order."""
 
     def _drawn(self, draws: Draws) -> Sequence[AnyTransform]:
         return [self.transforms[i] for i in draws.random(len(self.transforms))[0].argsort()]
@@ -202,7 +199,7 @@ class MultiView(Container):
     """
 
     def _drawn(self, draws: Draws) -> Sequence[AnyTransform]:
-        return [self if type(self) is MultiView else MultiView(self.transforms)]
+        return [MultiView(self.transforms)]
 
     def _trace(self, trace: Trace, draws: Draws) -> None:
         raise UnplannableError("only some samples would have several views")

@@ -12,10 +12,10 @@ import torch
 from filmstrip._draws import Draws
 from filmstrip._errors import ArgumentError, check_choice
 from filmstrip._plan import WARP_DTYPES
+from filmstrip._planning.form import JUST_UNDER_256, UnplannableError
+from filmstrip._planning.trace import Trace
 from filmstrip.transforms import _arguments as check
 from filmstrip.transforms._base import Transform
-from filmstrip.transforms._tracing.form import JUST_UNDER_256, UnplannableError
-from filmstrip.transforms._tracing.trace import Trace
 
 _DTYPES = (*WARP_DTYPES, torch.float64)
 
@@ -78,7 +78,12 @@ class ToPureTensor(Transform):
 
 @dataclass(eq=False)
 class ToDtype(Transform):
-    """Casts a tensor. With `scale`, 0 to 255 in uint8 corresponds to 0 to 1 in floating point."""
+    """Casts a tensor.
+
+    Args:
+        dtype: uint8 or a floating-point type, or a dict of them by the type of the input.
+        scale: make 0 to 255 in uint8 correspond to 0 to 1 in floating point.
+    """
 
     dtype: torch.dtype | Mapping[Any, torch.dtype | None]
     scale: bool = False
@@ -97,7 +102,7 @@ class ToDtype(Transform):
 
 @dataclass(eq=False)
 class ConvertImageDtype(Transform):
-    """`ToDtype(dtype, scale=True)`."""
+    """Casts a tensor to `dtype`, so that 255 in uint8 corresponds to 1 in floating point."""
 
     dtype: torch.dtype = torch.float32
 
@@ -110,7 +115,13 @@ class ConvertImageDtype(Transform):
 
 @dataclass(eq=False)
 class Normalize(Transform):
-    """Subtracts `mean` from each channel of a float tensor and divides by `std`."""
+    """Subtracts a mean from each channel of a float tensor, and divides by a deviation.
+
+    Args:
+        mean: one number for each channel, or one for all.
+        std: likewise.
+        inplace: taken as in torchvision. The input is never changed.
+    """
 
     mean: Sequence[float]
     std: Sequence[float]
@@ -148,4 +159,4 @@ class SanitizeBoundingBoxes(Transform):
         check.number("min_area", self.min_area, 1)
 
     def _trace(self, trace: Trace, draws: Draws) -> None:
-        trace.sieve(sides=(self.min_size, self.min_size), area=self.min_area)
+        trace.filter_boxes(sides=(self.min_size, self.min_size), area=self.min_area)

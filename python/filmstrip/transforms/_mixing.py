@@ -11,17 +11,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from filmstrip._draws import Draws
+from filmstrip._draws import Draws, global_draws
 from filmstrip._errors import ArgumentError, check_integer
+from filmstrip._planning.tensors import mix
 from filmstrip.transforms import _arguments as check
-from filmstrip.transforms._base import global_draws
-from filmstrip.transforms._steps.tensors import mix
 
 Batch = tuple[Tensor, Tensor]
 
 
 @dataclass(eq=False, kw_only=True)
 class Mix(ABC):
+    """A transform of whole batches, with their labels."""
+
     alpha: float = 1.0
     num_classes: int | None = None
 
@@ -73,7 +74,12 @@ class Mix(ABC):
 
 
 class MixUp(Mix):
-    """Blends images and labels, in a share drawn for each batch from Beta(alpha, alpha)."""
+    """Blends each image and label with the one before it. Give it as `batch_transform`.
+
+    Args:
+        alpha: the parameter of the Beta distribution that each batch's share is drawn from.
+        num_classes: needed if the labels are class ids, to make soft labels of them.
+    """
 
     def _mix(self, images: Tensor, share: float, draws: Draws) -> float:
         if not images.is_floating_point():
@@ -83,7 +89,14 @@ class MixUp(Mix):
 
 
 class CutMix(Mix):
-    """Pastes a box from the neighbouring image, and blends the labels by area."""
+    """Pastes in a box from the image before, and blends the labels by area.
+
+    Give it to the loader as `batch_transform`.
+
+    Args:
+        alpha: the parameter of the Beta distribution that each batch's share is drawn from.
+        num_classes: needed if the labels are class ids, to make soft labels of them.
+    """
 
     def _mix(self, images: Tensor, share: float, draws: Draws) -> float:
         spans = []

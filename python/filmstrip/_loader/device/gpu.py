@@ -11,7 +11,7 @@ from filmstrip._archive import Archive
 from filmstrip._errors import DeviceError
 from filmstrip._loader.device.selfcheck import SelfCheck
 from filmstrip._native import cpu_kernel
-from filmstrip.transforms._steps import selfcheck
+from filmstrip._planning import selfcheck
 
 _MIN_ROWS = 144  # NVDEC takes no shorter picture; the core rounds this up to whole tiles
 

@@ -1,0 +1,144 @@
+"""What a transform is translated into: a tree of nodes, whatever library it came from."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from filmstrip import _nests
+from filmstrip._draws import Draws
+from filmstrip._planning import adjustments
+from filmstrip._planning.form import UnplannableError
+from filmstrip._planning.trace import Trace
+from filmstrip.transforms import Compose
+from filmstrip.transforms._base import Transform
+from filmstrip.transforms._containers import AnyTransform, leaves
+
+
+@dataclass(frozen=True)
+class Node:
+    """A part of the user's transform.
+
+    Attributes:
+        name: what messages call it.
+        call: what runs per sample in its place, if planning stops before it.
+    """
+
+    name: str
+    call: AnyTransform
+
+
+@dataclass(frozen=True)
+class Op(Node):
+    """A transform of ours that does the same. It is planned whole, or not at all."""
+
+    transform: Transform
+    takes_arrays: bool = False  # most of torchvision's do not
+
+
+@dataclass(frozen=True)
+class Python(Node):
+    """Code that must be called. `blamed` names the part of it that `advice` is about."""
+
+    blamed: str
+    advice: str
+
+
+@dataclass(frozen=True)
+class Chain(Node):
+    """Steps that are taken in turn. Planning can stop at any of them."""
+
+    steps: Sequence[Node]
+
+
+@dataclass(frozen=True)
+class Fork(Node):
+    """A MultiView. The steps after it are taken by each of its branches."""
+
+    branches: Sequence[Node]
+
+
+@dataclass(frozen=True)
+class Outputs(Node):
+    """A wrapper that returns several images: `nest` holds a `Path` in the place of each."""
+
+    nest: Any
+
+
+@dataclass(frozen=True)
+class Branch:
+    """The point at which one of several views starts to have draws of its own."""
+
+    number: int
+
+
+@dataclass(frozen=True)
+class Path:
+    """The steps to one of a wrapper's outputs."""
+
+    steps: Sequence[Node | Branch]
+
+
+def innermost(node: Node | Branch) -> Iterator[Op | Python]:
+    """The nodes within a node that hold no others."""
+    match node:
+        case Op() | Python():
+            yield node
+        case Chain(steps=parts) | Fork(branches=parts):
+            for part in parts:
+                yield from innermost(part)
+        case Outputs(nest=nest):
+            for path in _nests.leaves(nest, Path):
+                for step in path.steps:
+                    yield from innermost(step)
+
+
+def known_transforms(node: Node | Branch) -> Iterator[AnyTransform]:
+    """The innermost transforms of ours within a node."""
+    for part in innermost(node):
+        if isinstance(part, Op):
+            yield from leaves(part.transform)
+
+
+def as_transform(node: Node) -> Transform:
+    """One transform that does the work of a node without Python code, for some of the samples."""
+    match node:
+        case Op(transform=transform):
+            return transform
+        case Chain(steps=steps):
+            return Compose([as_transform(step) for step in steps])
+    raise UnplannableError("only some samples would have several views")
+
+
+# Transforms that stand for steps of more than one library.
+
+
+@dataclass(eq=False)
+class ToArray(Transform):
+    """`numpy.array` of a PIL image."""
+
+    def _trace(self, trace: Trace, draws: Draws) -> None:
+        if trace.form.kind not in ("pil", "array") or trace.form.channels != 3:
+            raise UnplannableError("it needs an RGB image of PIL's")
+        trace.form = replace(trace.form, kind="array")
+
+
+@dataclass(eq=False)
+class BoxFormat(Transform):
+    """Chooses the format in which boxes are handed over. Until then they stay XYXY."""
+
+    name: str
+
+    def _trace(self, trace: Trace, draws: Draws) -> None:
+        trace.form = replace(trace.form, box_format=self.name)
+
+
+@dataclass(eq=False)
+class RandomChannelPermutation(Transform):
+    """Puts the three channels into a random order."""
+
+    def _trace(self, trace: Trace, draws: Draws) -> None:
+        adjustments.multiply(trace, np.eye(3, 4)[draws.random(3).argsort(axis=1)], clips=False)

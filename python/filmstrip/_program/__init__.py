@@ -1,0 +1,194 @@
+"""All that the loader knows of transforms: a `Program`, and the batches that it plans.
+
+A transform is translated into nodes by `_adapters`, and split into `views`. For each batch, the
+views' planned steps are traced by `_planning`. Whatever is left runs `per_sample`. `batch` has the
+loader's `batch_transform`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import fields, is_dataclass
+from functools import partial
+from itertools import groupby
+from numbers import Number
+from types import MethodType
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from filmstrip import _nests
+from filmstrip._adapters import translate
+from filmstrip._adapters.attributes import package_of
+from filmstrip._adapters.nodes import Node
+from filmstrip._archive.kinds import Column, Motion
+from filmstrip._draws import Draws
+from filmstrip._errors import ArgumentError
+from filmstrip._planning.matrices import Integers
+from filmstrip._planning.planned import Output, Planned, PlannedView
+from filmstrip._planning.samples import Sample
+from filmstrip._program.batch import BatchTransform
+from filmstrip._program.per_sample import finish_view
+from filmstrip._program.views import View, compile_views
+from filmstrip.transforms import Compose
+
+__all__ = ["BatchTransform", "Output", "Planned", "Program", "compile_transform"]
+
+Reader = Callable[[str], Sequence[Any]]
+"""Reads a column that moves with the image, for all the samples that are being planned."""
+
+
+class Program(Protocol):
+    """How the images of one dataset are made."""
+
+    @property
+    def unplanned(self) -> str | None:
+        """The name of the first transform that runs per sample, if any does."""
+
+    @property
+    def advice(self) -> str:
+        """What to do about that transform."""
+
+    @property
+    def normalises(self) -> bool:
+        """Whether the values leave the range from black to white."""
+
+    @property
+    def whites(self) -> frozenset[int]:
+        """The values of white in the views that end as floats: 1, or 255 if not scaled."""
+
+    def plan(
+        self, sizes: NDArray[np.integer], draws: Draws, indices: Integers, read: Reader
+    ) -> list[Planned]:
+        """Plans images of these stored (width, height), in a group for each size of output."""
+
+    def finish_sample(self, values: Sample) -> Sample:
+        """Takes one sample's columns, on the CPU, through the rest of the transform."""
+
+    def arrange(self, views: Any, tuples: type = tuple) -> Any:
+        """Puts a list with an entry for each view into the form that the transform returns."""
+
+    def explain(self) -> str:
+        """Says where each part of the transform runs."""
+
+
+def compile_transform(
+    transform: Any,
+    columns: Sequence[Column] = (),
+    *,
+    mode: str = "RGB",
+    homography: bool = False,
+    previous: Program | None = None,
+) -> Program:
+    """The program of a dataset's transform.
+
+    Args:
+        columns: those that move with the image.
+        mode: PIL's mode of the image that the transform is given.
+        homography: whether the column of that name is asked for.
+        previous: a program that is given back, if nothing that planning reads has changed.
+    """
+    if transform is None:
+        transform = Compose([])
+    if isinstance(transform, type) or not callable(transform):
+        raise ArgumentError(
+            f"transform must be a transform such as Compose([...]), a function or None, "
+            f"not {transform!r}"
+        )
+    columns = tuple(columns)
+    node = translate(transform, any(each.kind.motion is not Motion.PIXELS for each in columns))
+    if (
+        isinstance(previous, _TransformProgram)
+        and previous.columns == columns
+        and _same(previous.node, node)
+    ):
+        return previous
+    return _TransformProgram(node, columns)
+
+
+def _same(first: Any, second: Any) -> bool:
+    """Whether two translations hold equal settings, and the very same objects of the user's."""
+    if first is second or type(first) is not type(second):
+        return first is second
+    if isinstance(first, list | tuple):
+        return len(first) == len(second) and all(map(_same, first, second))
+    if isinstance(first, dict):
+        return _same(list(first.items()), list(second.items()))
+    if is_dataclass(first) and package_of(type(first)) == "filmstrip":
+        return all(_same(getattr(first, f.name), getattr(second, f.name)) for f in fields(first))
+    if isinstance(first, np.ndarray):
+        return np.array_equal(first, second)
+    return isinstance(first, Number | str | MethodType) and first == second
+
+
+class _TransformProgram:
+    """The `Program` of a translated transform."""
+
+    def __init__(self, node: Node, columns: tuple[Column, ...]) -> None:
+        self.node, self.columns = node, columns
+        self._targets = {
+            each.name: each.kind.motion for each in columns if each.kind.motion is not Motion.PIXELS
+        }
+        self._nest = compile_views([node], list(self._targets)).arranged()
+        self._views: list[View] = _nests.leaves(self._nest, View)
+        self._multi_view = not isinstance(self._nest, View)
+
+        stopped = next((view for view in self._views if view.rest), self._views[0])
+        self.unplanned, self.advice = stopped.blamed, stopped.advice
+        self.normalises = any(view.normalises for view in self._views)
+        self.whites = frozenset(filter(None, (view.final_white for view in self._views)))
+
+    def plan(
+        self, sizes: NDArray[np.integer], draws: Draws, indices: Integers, read: Reader
+    ) -> list[Planned]:
+        def plan_some(samples: Integers) -> list[Planned]:
+            targets = {name: partial(_read_some, read, name, samples) for name in self._targets}
+            own_sizes = sizes[samples].astype(np.int64)
+            traced = [view.traces(own_sizes, draws[samples], targets) for view in self._views]
+            if len(samples) > 1 and not all(trace.uniform for each in traced for trace in each):
+                return [planned for one in samples[:, None] for planned in plan_some(one)]
+            views = list(map(PlannedView.of, traced))
+            return [Planned(samples, views, self._targets, multi_view=self._multi_view)]
+
+        return plan_some(np.arange(len(sizes)))
+
+    def finish_sample(self, values: Sample) -> Sample:
+        names = ["image", *(each.name for each in self.columns)]
+        if not self._multi_view:
+            sample = {name: values[name] for name in names}
+            return values | finish_view(self._views[0], sample, self.columns)
+        finished = [
+            finish_view(view, {name: values[name][number] for name in names}, self.columns)
+            for number, view in enumerate(self._views)
+        ]
+        return values | {name: [each[name] for each in finished] for name in names}
+
+    def arrange(self, views: Any, tuples: type = tuple) -> Any:
+        if not self._multi_view:
+            return views
+        entries = iter(views)
+
+        def fill(nest: Any) -> Any:
+            if isinstance(nest, View):
+                return next(entries)
+            return _nests.map_items(tuples(nest) if type(nest) is tuple else nest, fill)
+
+        return fill(self._nest)
+
+    def explain(self) -> str:
+        explanations = [view.explain(self._targets) for view in self._views]
+        if not self._multi_view:
+            return "\n".join(explanations[0])
+        lines, first = [], 0
+        for explanation, alike in groupby(explanations):
+            last = first + len(list(alike)) - 1
+            lines.append(f"view {first}" if first == last else f"views {first} to {last}")
+            lines += [f"  {line}" for line in explanation]
+            first = last + 1
+        return "\n".join(lines)
+
+
+def _read_some(read: Reader, name: str, samples: Integers) -> list[Any]:
+    values = read(name)
+    return [values[sample] for sample in samples]

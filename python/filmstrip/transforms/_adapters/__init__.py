@@ -1,1 +1,0 @@
-"""Other libraries' transforms and conventions, in our terms."""
