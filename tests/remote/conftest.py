@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import filmstrip
-from filmstrip._archive.remote import failures
+from filmstrip._archive.remote import objects
 from support.archives import build
 from support.servers import Proxy, Website, s3_client, s3_environment, s3_server
 
@@ -16,7 +16,7 @@ def cache(tmp_path, monkeypatch):
     """It also shortens the waits between retries, but not their number."""
     monkeypatch.setenv("FILMSTRIP_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(failures, "DELAYS", tuple(each / 100 for each in failures.DELAYS))
+    monkeypatch.setattr(objects, "DELAYS", tuple(each / 100 for each in objects.DELAYS))
     return tmp_path / "cache"
 
 
@@ -34,6 +34,15 @@ def shards(tmp_path_factory):
         filmstrip.edit(folder / "whole", folder / f"{number}.arrow", columns=columns, **options)
     paths = sorted(folder.glob("*.arrow"))
     return SimpleNamespace(paths=paths, size=sum(path.stat().st_size for path in paths))
+
+
+@pytest.fixture(scope="session")
+def relabelled(shards):
+    """The bytes of the first shard with its labels reversed. They are as many as before."""
+    path, labels = shards.paths[0].with_name("relabelled"), np.arange(300)[::-1] // 60
+    filmstrip.edit(shards.paths[0], path, columns={"label": labels}, progress=False)
+    assert path.stat().st_size == shards.paths[0].stat().st_size
+    return path.read_bytes()
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,5 @@
 """A URL without `stream` is copied whole, once for the machine."""
 
-import itertools
-import os
 import subprocess
 import sys
 
@@ -9,6 +7,7 @@ import fsspec
 import pytest
 
 import filmstrip
+from filmstrip._archive import Archive
 from filmstrip._archive.locate import locate
 from filmstrip._archive.remote import copies
 
@@ -18,7 +17,7 @@ def test_ranks_share_one_copy(s3, shards):
     command = [sys.executable, "-c", code]
     ranks = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for _ in range(2)]
     printed = {rank.communicate(timeout=120)[0].strip() for rank in ranks}
-    assert s3.sent == shards.paths[0].stat().st_size
+    assert 1 < s3.sent / shards.paths[0].stat().st_size < 1.01
     found = locate(f"{s3.url}/*.arrow")
     assert printed == {str(found[0])}
     assert [each.read_bytes() for each in found] == [each.read_bytes() for each in shards.paths]
@@ -33,13 +32,48 @@ def test_a_faulty_network_gives_a_whole_copy(website, shards, plain, monkeypatch
     assert not list(website.faults)[1:]
 
 
-def test_a_file_replaced_by_one_of_the_same_size_is_copied_again(server, shards):
-    server.plain, data = True, shards.paths[0].read_bytes()
-    if folder := getattr(server, "folder", None):
-        os.utime(folder / "0.arrow", (0, 0))
-    assert locate(f"{server.url}/0.arrow")[0].read_bytes() == data
-    server.put("0.arrow", data[::-1])
-    assert locate(f"{server.url}/0.arrow")[0].read_bytes() == data[::-1]
+def test_a_relabelled_archive_replaces_its_copy(server, shards, cache, relabelled):
+    server.plain, url = True, f"{server.url}/0.arrow"
+    (old,) = locate(url)
+    notes = old.parent.with_name("notes.txt")
+    notes.write_text("mine")
+    server.put("0.arrow", relabelled)
+    (new,) = locate(url)
+    assert new.read_bytes() == relabelled
+    assert list(cache.rglob("*.arrow")) == [new]
+    assert notes.exists()
+
+
+def test_a_download_that_is_damaged_on_the_way_is_not_kept(website, shards):
+    website.faults = iter([None, None, "flip"])
+    assert locate(f"{website.url}/0.arrow")[0].read_bytes() == shards.paths[0].read_bytes()
+    assert not list(website.faults)
+
+
+@pytest.mark.parametrize("where", ["server", "copy"])
+def test_a_copy_in_which_damage_was_found_is_fetched_again(website, shards, where):
+    url, intact = f"{website.url}/0.arrow", shards.paths[0].read_bytes()
+    damaged = bytearray(intact)
+    damaged[Archive(shards.paths[0]).extent("tiles", 40)[0] + 30] ^= 1
+    (website.folder / "0.arrow" if where == "server" else locate(url)[0]).write_bytes(damaged)
+    data = filmstrip.Dataset(url)
+    assert data[39]
+    with pytest.raises(filmstrip.ArchiveError, match=r"image 40 .*checksum"):
+        data[40]
+    website.put("0.arrow", intact)
+    assert locate(url)[0].read_bytes() == intact
+
+
+def test_a_copy_that_does_not_open_is_fetched_again_at_once(website, shards):
+    (copy,) = locate(url := f"{website.url}/0.arrow")
+    copy.write_bytes(copy.read_bytes()[:-100] + bytes(100))
+    assert locate(url)[0].read_bytes() == shards.paths[0].read_bytes()
+
+
+def test_a_file_that_is_no_archive_is_never_stale(website):
+    for last in (b"cat", b"dog"):
+        website.put("classes.txt", b"a name\n" * 1000 + last)
+        assert locate(f"{website.url}/classes.txt")[0].read_bytes().endswith(last)
 
 
 def test_a_url_that_is_signed_anew_is_not_copied_again(s3, shards):
@@ -51,14 +85,10 @@ def test_a_url_that_is_signed_anew_is_not_copied_again(s3, shards):
     assert locate(second) == [copy]
 
 
-def test_a_query_may_choose_the_file_and_its_secrets_stay_out_of_errors(website):
+def test_a_query_may_choose_the_file(website):
     assert locate(f"{website.url}/0.arrow?split=a&sig=1") != locate(
         f"{website.url}/0.arrow?split=b&sig=1"
     )
-    website.faults = itertools.repeat(403)
-    with pytest.raises(filmstrip.ArchiveError, match=r"cannot read .*403") as caught:
-        locate(f"{website.url}/0.arrow?X-Amz-Signature=secret")
-    assert "secret" not in str(caught.value)
 
 
 @pytest.mark.parametrize("name", ["0.arrow", "*.arrow"])

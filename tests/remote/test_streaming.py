@@ -1,7 +1,6 @@
 """Streamed archives give the batches of local ones, for about their size in requests."""
 
 import errno
-import fcntl
 import itertools
 import json
 import os
@@ -11,6 +10,7 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
+import fsspec
 import numpy as np
 import pytest
 import torch
@@ -21,6 +21,8 @@ import filmstrip
 from filmstrip import Dataset, Sampler
 from filmstrip import transforms as T
 from filmstrip._archive import Archive, writer
+from filmstrip._archive.remote.cache import cache_folder, locked
+from released.runs import one_pass
 from support.archives import build
 from support.rich import FURTHER, OBJECTS, rich_sample, write_coco
 from support.routes import assert_equal, every_route, loader_on, slow_routes_may_warn
@@ -29,8 +31,7 @@ from support.training import crops, indexed, indices_in, loader_of, run, summary
 
 def used(cache):
     """Under the cache's own lock, so that nothing is evicted meanwhile."""
-    with open(cache / "stream/lock") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(cache_folder() / "streams/lock"):
         return sum(path.stat().st_size for path in cache.rglob("*") if path.is_file())
 
 
@@ -63,8 +64,8 @@ def test_shuffle_is_windowed_to_fit_a_small_budget(website, shards):
 def test_a_budget_that_holds_the_set_fetches_nothing_again(server, shards):
     urls = [f"{server.url}/{path.name}" for path in shards.paths]
     first = run(loader_of(indexed(urls, stream="20MB"), 24, shuffle=True))
-    server.sent = 0
-    assert run(loader_of(indexed(urls, stream="20MB"), 24, shuffle=True), 2)[:50] == first
+    data, server.sent = indexed(urls, stream="20MB"), 0
+    assert run(loader_of(data, 24, shuffle=True), 2)[:50] == first
     assert server.sent == 0
 
 
@@ -167,7 +168,7 @@ def test_a_sampler_that_would_thrash_is_warned_of(shards, make, cause):
 
 
 def test_machines_are_warned_that_their_budgets_decide_the_order(shards, monkeypatch):
-    monkeypatch.setattr("filmstrip._loader.batches.read_ahead.process_group", lambda: (0, 2))
+    monkeypatch.setattr("filmstrip._loader.order.chain.process_group", lambda: (0, 2))
     data = indexed(shards.paths, stream="20MB")
     with pytest.warns(filmstrip.FilmstripWarning, match="machines with different budgets"):
         next(iter(loader_of(data, sampler=Sampler(data))))
@@ -193,7 +194,8 @@ def test_faults_that_pass_are_retried(server, shards):
 
 
 def test_a_silent_server_times_out_and_is_asked_again(website, shards, monkeypatch):
-    monkeypatch.setattr("filmstrip._archive.remote.protocols._SILENT_SECONDS", 0.3)
+    monkeypatch.setattr("filmstrip._archive.remote.web._SILENT_SECONDS", 0.3)
+    monkeypatch.setitem(fsspec.config.conf, "http", {"skip_instance_cache": True})
     data = Dataset(f"{website.url}/0.arrow", stream="20MB")
     website.faults = iter([never := threading.Event()])
     assert data[5] == Dataset(shards.paths[0])[5]
@@ -225,7 +227,7 @@ def test_the_loaders_timeout_covers_the_network(website):
 
 
 def test_the_timeout_covers_what_was_not_read_ahead(website, monkeypatch):
-    monkeypatch.setattr("filmstrip._loader.batches.read_ahead._fetch", lambda *_: False)
+    monkeypatch.setattr("filmstrip._loader.streaming.read_ahead._fetch", lambda *_: False)
     batches = iter(windowed(indexed(f"{website.url}/0.arrow", stream="20MB"), timeout=0.5))
     website.faults = itertools.repeat(back := threading.Event())
     with pytest.raises(TimeoutError):
@@ -270,36 +272,63 @@ def test_checksums_hold(website, shards):
         Dataset(f"{website.url}/0.arrow", columns=["caption"], stream="20MB")[0]
 
 
-@pytest.mark.parametrize("lasts", [False, True])
-def test_a_block_that_arrives_damaged_is_fetched_once_more(website, shards, lasts):
-    path, archive = website.folder / "0.arrow", Archive(shards.paths[0])
-    content, stamp = bytearray(path.read_bytes()), path.stat().st_mtime_ns
+@pytest.mark.parametrize("request_number", range(1, 6))
+def test_whatever_is_damaged_on_the_way_is_fetched_again(website, shards, request_number):
+    """The requests are for the size, the footer, the layouts, two tables and a block."""
+    website.faults = iter([None] * request_number + ["flip"])
+    assert Dataset(f"{website.url}/0.arrow", stream="20MB")[40] == Dataset(shards.paths[0])[40]
+    assert not list(website.faults)
 
-    def flip_a_bit():
-        content[archive.extent("tiles", 40)[0] + 30] ^= 1
-        path.write_bytes(content)
-        os.utime(path, ns=(stamp, stamp))  # so the ETag stays
 
-    def fails():
+def test_the_servers_damage_is_not_kept_once_it_is_mended(website, shards):
+    content = bytearray(shards.paths[0].read_bytes())
+    content[Archive(shards.paths[0]).extent("tiles", 40)[0] + 30] ^= 1
+    website.put("0.arrow", content)
+    data = Dataset(url := f"{website.url}/0.arrow", stream="20MB")
+    for _ in range(3):
+        website.sent = 0
         with pytest.raises(filmstrip.ArchiveError, match=r"image 40 .*fails its checksum"):
             data[40]
+    assert website.sent == 0
+    website.put("0.arrow", shards.paths[0].read_bytes())
+    assert Dataset(url, stream="20MB")[40] == Dataset(shards.paths[0])[40]
 
-    flip_a_bit()
-    data = Dataset(f"{website.url}/0.arrow", stream="20MB")
-    fails()
-    if lasts:
-        fails()
-        website.sent = 0
-        fails()
-        assert website.sent == 0
-    else:
-        flip_a_bit()
-        assert np.array_equal(data[40][0], Dataset(shards.paths[0])[40][0])
+
+def test_a_relabelled_archive_gives_its_new_labels(server, relabelled):
+    url = f"{server.url}/0.arrow"
+    labels, opened = Dataset(url, stream="20MB").targets, Dataset(url, stream="1GB")
+    server.put("0.arrow", relabelled)
+    assert Dataset(url, stream="20MB").targets == labels[::-1]
+    assert opened.targets == labels
+
+
+def test_a_released_pickle_opens_a_copy_that_has_another_date(tmp_path, monkeypatch):
+    release = Path(__file__).parents[1] / "released/e8e6c2f"
+    shutil.copy(release / "format-2.arrow", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    if not os.path.exists("/proc/self/cwd"):
+        pytest.skip("the pickle names its archive through /proc")
+    data = pickle.loads((release / "streamed.pickle").read_bytes())
+    assert one_pass(data) == json.loads((release / "datasets.json").read_text())["streamed"]
+
+
+def test_evicted_columns_do_not_stay_mapped(shards, tmp_path, cache):
+    paths = [tmp_path / f"{number}.arrow" for number in range(12)]
+    for path in paths:
+        captions = {"caption": [path.name * 10_000] * 2}
+        filmstrip.edit(shards.paths[0], path.with_suffix(""), keep=[0, 1], progress=False)
+        filmstrip.edit(path.with_suffix(""), path, columns=captions, progress=False)
+    data = Dataset(paths, columns=["caption"], stream="500kB")
+    for index in range(24):
+        assert data[index][1] == paths[index // 2].name * 10_000
+        if os.path.exists("/proc/self/maps"):
+            maps = Path("/proc/self/maps").read_text().splitlines()
+            assert not [line for line in maps if str(cache) in line and "(deleted)" in line]
 
 
 def test_a_cache_that_is_damaged_or_deleted_is_filled_again(shards, cache):
     expected = run(windowed(indexed(shards.paths[0], stream="20MB")))
-    for number, path in enumerate(sorted((cache / "stream").iterdir())):
+    for number, path in enumerate(sorted(filter(Path.is_file, cache.rglob("*")))):
         content = path.read_bytes()
         path.unlink()
         path.write_bytes(content[::-1] if number % 2 else content[: len(content) // 2])
@@ -322,4 +351,4 @@ def test_what_cannot_be_streamed_is_refused(website, cache, monkeypatch):
         Dataset(f"{website.url}/0.arrow", stream="1MB")
     monkeypatch.setenv("FILMSTRIP_CACHE", str(website.folder / "0.arrow"))
     with pytest.raises(filmstrip.ArchiveError, match="cannot use the cache"):
-        Dataset(f"{website.url}/0.arrow", stream="1MB")
+        Dataset(website.folder / "0.arrow", stream="1MB")[0]

@@ -10,8 +10,8 @@ from torch.utils.data import ConcatDataset, Subset
 
 import filmstrip
 from filmstrip import Sampler
-from filmstrip._loader.shares import Share
-from filmstrip._loader.windows import Windows
+from filmstrip._loader.order.samplers import Share
+from filmstrip._loader.streaming.windows import Windows
 from support.routes import Dimmed
 from support.training import global_batches, indexed, indices_in, loader_of, run, summary
 

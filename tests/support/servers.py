@@ -1,6 +1,7 @@
 """Servers on the loopback address: S3, plain HTTP, and a slow, faulty network in front of them."""
 
 import http.client
+import json
 import logging
 import os
 import re
@@ -12,7 +13,7 @@ import time
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from io import BytesIO
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 KEY = "a-test-key"
 
@@ -85,14 +86,20 @@ class _Handler(BaseHTTPRequestHandler):
         with network.lock:
             network.requests.append((self.command, self.path))
             fault = next(network.faults, None)
-        if isinstance(fault, int):
-            return self.reply(fault, {"Content-Length": 0}, BytesIO())
+        if isinstance(fault, int | tuple):
+            status, headers = fault if isinstance(fault, tuple) else (fault, {})
+            return self.reply(status, {"Content-Length": 0, **headers}, BytesIO())
         if isinstance(fault, threading.Event):
             fault.wait()
         if fault == "hang up" or network.stopped:
             self.close_connection = True
             return None
+        if fault == "whole":
+            del self.headers["Range"]
         status, headers, body = network.answer(self)
+        if fault == "flip" and (whole := bytearray(body.read())):
+            whole[len(whole) // 2 :: 61] = bytes(b ^ 1 for b in whole[len(whole) // 2 :: 61])
+            body = BytesIO(whole)
         if fault == "cut":
             self.close_connection, whole = True, body.read()
             body = BytesIO(whole[: len(whole) // 2])
@@ -119,8 +126,8 @@ class _Network(ThreadingHTTPServer):
     """
     Attributes:
         delay: seconds, added to each request.
-        faults: an iterator with one for each request: None, a status, "cut", "hang up", or an
-            Event to wait for.
+        faults: an iterator with one for each request: None, a status, a status and headers, an
+            Event to wait for, "hang up"; or for the body "cut", "flip" (bits) or "whole" (file).
         sent: the bytes of all the bodies.
     """
 
@@ -162,31 +169,50 @@ class Proxy(_Network):
 
 
 class Website(_Network):
-    """Serves a folder. A `plain` one has no ranges and no ETags, like `python -m http.server`."""
+    """Serves a folder, with an ETag and a date that never change.
+
+    A `plain` one has no ranges, like `python -m http.server`. With a `token`, it wants that.
+    """
 
     def __init__(self, folder):
-        self.folder, self.plain = folder, False
+        self.folder, self.plain, self.token = folder, False, None
         super().__init__()
         self.url = f"http://127.0.0.1:{self.server_port}"
 
     def answer(self, request):
-        path = self.folder / urlsplit(request.path).path.lstrip("/")
+        if self.token and request.headers.get("Authorization") != f"Bearer {self.token}":
+            return 401, {"Content-Length": 0}, BytesIO()
+        path = self.folder / unquote(urlsplit(request.path).path).lstrip("/")
         if not path.exists():
             return 404, {"Content-Length": 0}, BytesIO()
-        status, headers = 200, {"Last-Modified": request.date_time_string(path.stat().st_mtime)}
+        status, headers = 200, {"ETag": '"1"', "Last-Modified": request.date_time_string(0)}
         if path.is_dir():
             links = ("./", "../", *(each.name + "/" * each.is_dir() for each in path.iterdir()))
             body = "".join(f'<a href="{link}">' for link in links).encode()
             headers["Content-Type"] = "text/html"
         else:
             body = path.read_bytes()
-        if not self.plain:
-            headers["ETag"] = f'"{path.stat().st_mtime_ns}"'
-            if asked := re.fullmatch(r"bytes=(\d+)-(\d+)", request.headers.get("Range", "")):
-                first, last = int(asked[1]), min(int(asked[2]), len(body) - 1)
-                if first > last:
-                    return 416, {"Content-Length": 0}, BytesIO()
-                headers["Content-Range"] = f"bytes {first}-{last}/{len(body)}"
-                status, body = 206, body[first : last + 1]
+        asked = re.fullmatch(r"bytes=(\d+)-(\d+)", request.headers.get("Range", ""))
+        if asked and not self.plain:
+            first, last = int(asked[1]), min(int(asked[2]), len(body) - 1)
+            if first > last:
+                return 416, {"Content-Length": 0}, BytesIO()
+            headers["Content-Range"] = f"bytes {first}-{last}/{len(body)}"
+            status, body = 206, body[first : last + 1]
         headers["Content-Length"] = len(body)
         return status, headers, BytesIO(b"" if request.command == "HEAD" else body)
+
+
+class Hub(Website):
+    """Serves a folder as Hugging Face's hub would serve the dataset me/set."""
+
+    def answer(self, request):
+        if "/resolve/main/" in request.path:
+            request.path = request.path.partition("/resolve/main")[2]
+            return super().answer(request)
+        listing = [
+            {"type": "file", "path": path.name, "size": path.stat().st_size, "oid": "0" * 40}
+            for path in self.folder.iterdir()
+        ]
+        body = json.dumps(listing if "/tree/" in request.path else {"id": "me/set"}).encode()
+        return 200, {"Content-Type": "application/json", "Content-Length": len(body)}, BytesIO(body)

@@ -6,6 +6,7 @@ import errno
 import os
 import resource
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 from weakref import WeakSet
@@ -97,7 +98,13 @@ class LocalFile:
         raise ArchiveError(f"{self.path} was changed or deleted after it was opened")
 
     def report_damage(self) -> None:
-        pass
+        with suppress(OSError):
+            checked_marker(self.path).unlink()
+
+
+def checked_marker(copy: Path) -> Path:
+    """An empty file beside a copy of a remote archive. Without it, the archive is copied again."""
+    return copy.with_name(f".{copy.name}.filmstrip-checked")
 
 
 def _identity(file: Path | int) -> tuple[int, int]:

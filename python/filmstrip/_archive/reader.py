@@ -39,7 +39,7 @@ def _kept(method: Callable[[Archive, str], _Value]) -> Callable[[Archive, str], 
 
     @wraps(method)
     def recall(archive: Archive, name: str) -> _Value:
-        memory, key = archive.file.memory, (archive._number, method, name)
+        memory, key = archive.file.memory, (method, name)
         value: _Value | None = memory.get(key)
         if value is None:
             with archive.reading():
@@ -84,9 +84,7 @@ class Archive:
             raise self.damaged("its columns are not the ones that it was built with")
         if not 0 < self.contents.images <= self.contents.tiles <= self.size:
             raise self.damaged("its header counts more images than the file can hold")
-        self._number = next(_numbers)
         self._sources = {n: next(_numbers) for n, c in self.columns.items() if c.kind is IMAGE}
-        self._layouts: list[ipc.Layout] | None = None
         plain = (field for field in self.schema if field.name not in self.columns)
         self._text = {f.name: _TEXT[f.type] for f in plain if file.source and f.type in _TEXT}
 
@@ -97,9 +95,11 @@ class Archive:
         return Archive, (self.path, self.fingerprint)
 
     def damaged(self, cause: str) -> ArchiveError:
+        self.file.report_damage()
         return ArchiveError(f"{self.path} is damaged: {cause}")
 
     def damaged_image(self, row: int, cause: str) -> DamagedImageError:
+        self.file.report_damage()
         return DamagedImageError(f"{self.describe(row)} is damaged: {cause}")
 
     def describe(self, row: int) -> str:
@@ -111,17 +111,19 @@ class Archive:
 
     def layouts(self) -> list[ipc.Layout]:
         """Of the record batches."""
-        if self._layouts is None:
+        memory = self.file.memory
+        layouts: list[ipc.Layout] | None = memory.get("layouts")
+        if layouts is None:
             spans = [span for span, _ in self._messages]
             with self.reading():
                 (messages,) = self.file.stored(
                     "layouts", lambda: [pa.array(map(bytes, self.file.read_all(spans)))]
                 )
-                self._layouts = [
+                layouts = memory["layouts"] = [
                     ipc.read_layout(message.as_py(), range(span.stop, span.stop + body))
                     for message, (span, body) in zip(messages, self._messages, strict=True)
                 ]
-        return self._layouts
+        return layouts
 
     def data_spans(self, name: str) -> list[range]:
         """Where each record batch has the bytes of a column of blobs or text."""
@@ -208,18 +210,21 @@ class Archive:
     @_kept
     def tiles_of(self, name: str) -> _core.TileSource:
         """The index of an image column's tiles, in the form that the core reads by."""
+        return self._tile_source(name, self._tile_index(name))
 
-        def source(table: indexes.Table) -> _core.TileSource:
-            offsets, sizes, transposed, *tiles = table
-            images = offsets, sizes.reshape(-1, 2), transposed.view(np.bool_)
-            number = self._sources[name]
-            return _core.TileSource(self.file.source, number, self.native_format, *images, *tiles)
-
+    @_kept
+    def _tile_index(self, name: str) -> indexes.Table:
         def checked() -> indexes.Table:
-            source(table := indexes.index_tiles(self, name)).check()
+            self._tile_source(name, table := indexes.index_tiles(self, name)).check()
             return table
 
-        return source(self._table(f"tiles {name}", checked))
+        return self._table(f"tiles {name}", checked)
+
+    def _tile_source(self, name: str, table: indexes.Table) -> _core.TileSource:
+        offsets, sizes, transposed, *tiles = table
+        images = offsets, sizes.reshape(-1, 2), transposed.view(np.bool_)
+        number = self._sources[name]
+        return _core.TileSource(self.file.source, number, self.native_format, *images, *tiles)
 
     @_kept
     def extents(self, name: str) -> indexes.Table:
@@ -233,6 +238,15 @@ class Archive:
             return self.tiles_of(name).extent(row)
         offsets, lengths, *_ = self.extents(name)
         return offsets.item(row), lengths.item(row)
+
+    def checksums(self, name: str, rows: range) -> tuple[NDArray[Any], NDArray[Any]]:
+        """The lengths and CRCs of what these rows of a blob column hold: tiles, or whole blobs."""
+        if name in self._sources:
+            bounds, lengths, crcs = self._tile_index(name)[3:6]
+            rows = range(bounds[rows.start], bounds[rows.stop])
+        else:
+            lengths, crcs = self.extents(name)[1], self.array(self.columns[name].part("crc"))
+        return lengths[rows.start : rows.stop], crcs[rows.start : rows.stop]
 
     def blob(self, name: str, row: int) -> bytes:
         """One image's bytes in a blob column that is checked whole, such as its mask's PNG."""

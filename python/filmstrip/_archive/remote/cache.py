@@ -1,167 +1,237 @@
-"""Files on the local disk, within a budget that all the processes of a machine share.
+"""The user's private folder on the local disk, and streaming's entries in it, within their budgets.
 
-An entry is a file: its bytes, and then their CRC-32C. Whoever holds the file's lock checks or
-fills it, so ranks that want the same entry fetch it once. One that a killed process left unfinished
-fails its checksum, and is made again. A ledger has each entry's size and time of last use; room is
-made there before an entry is written.
+Each streamed dataset has a folder of entries. An entry is written under another name and then
+renamed, and is never changed or shortened, so it is safe to map. Its date is that of its last use.
+A ledger has each folder's budget and bytes. Room is made there before an entry is written, and each
+eviction counts the files anew, so the ledger need not survive a crash.
 
-Entries are deleted, but never changed or shortened, so it is safe to map them.
+A budget covers its own dataset, and all others with the same budget or a smaller one. So the cache
+stays within the largest, and a dataset with a small budget does not empty a larger one's folder.
 """
 
 from __future__ import annotations
 
-import fcntl
+import errno
+import hashlib
+import json
 import os
-import sqlite3
+import re
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
-from io import FileIO
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import filelock
 import pyarrow as pa
 
-from filmstrip._core import crc32c
-from filmstrip._errors import ArchiveError, Error
+from filmstrip._errors import ArchiveError, Error, warn
 
-_CRC_BYTES = 4
+_QUIET_WAIT = 8  # seconds, for a lock
+_POLL_SECONDS = 0.005
 _DISK_BLOCK = 4096
-_JOURNAL_BYTES = 32 << 10  # SQLite's, during a change
-_LEDGER = "ledger"
-_TABLES = """
-    PRAGMA synchronous = OFF;
-    BEGIN;
-    CREATE TABLE IF NOT EXISTS entries (name TEXT PRIMARY KEY, size, used) WITHOUT ROWID;
-    CREATE INDEX IF NOT EXISTS by_use ON entries (used);
-    CREATE TABLE IF NOT EXISTS total AS SELECT 0 AS size;
-"""
-
-# SQLite must not be in the middle of a call when the process forks.
-_in_ledger = threading.Lock()
-os.register_at_fork(
-    before=_in_ledger.acquire, after_in_parent=_in_ledger.release, after_in_child=_in_ledger.release
-)
+_LEDGER_BYTES = 8192
+_EVICTED_AT_ONCE = 1 / 32  # of a budget, so that the files are seldom counted
+_ENTRY = re.compile(r"([0-9a-f]{32})/([0-9a-f]{32}\.entry)(\w+\.part)?$")  # nothing else is deleted
 
 
-class _MiscountedError(Exception):
-    """The ledger's total is above its entries', as a crash of the machine can leave it."""
+def digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:32]
 
 
 def cache_folder() -> Path:
-    if chosen := os.environ.get("FILMSTRIP_CACHE"):
-        return Path(chosen).expanduser().absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "filmstrip")
+    """This user's part of `$FILMSTRIP_CACHE`. Make folders in it with `make_private`."""
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "filmstrip")
+    root = Path(os.environ.get("FILMSTRIP_CACHE") or usual).expanduser().absolute()
+    return root / f"user-{os.getuid()}"
+
+
+def make_private(folder: Path) -> None:
+    """Makes a folder, and any that are missing above it, for this user alone."""
+    if not folder.is_dir():
+        make_private(folder.parent)
+        folder.mkdir(0o700, exist_ok=True)
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Holds a lock file. A long wait for it gets a warning."""
+    make_private(path.parent)
+    lock = filelock.FileLock(path, mode=0o600)
+    try:
+        held = lock.acquire(_QUIET_WAIT, _POLL_SECONDS)
+    except filelock.Timeout:
+        warn(
+            f"waiting for another process, which is fetching into {path.parent}. "
+            "If it is a suspended job, resume or end it"
+        )
+        held = lock.acquire()
+    with held:
+        yield
+
+
+@cache
+def _thread_lock(process: int) -> threading.Lock:
+    """Spares a process's threads the polling of a lock file. A forked one gets its own."""
+    return threading.Lock()
+
+
+class _File(NamedTuple):
+    used: int  # when
+    path: str
+    size: int
+    owner: str  # its folder's name
 
 
 class Cache:
-    def __init__(self, budget: int) -> None:
-        self.folder, self.budget = cache_folder() / "stream", budget
+    """One dataset's entries.
 
-    def get(self, name: str, make: Callable[[], Any]) -> pa.Buffer:
-        """An entry's bytes. If it has none, `make` gives them, and they are kept if they fit."""
+    Attributes:
+        evictions: how often any process had deleted entries, when this one last wrote.
+    """
+
+    def __init__(self, name: str, budget: int) -> None:
+        self.folder, self.budget = cache_folder() / "streams" / name, budget
+        self.evictions: int | None = None
+
+    def path(self, key: object) -> Path:
+        return self.folder / f"{digest(key)}.entry"
+
+    def get(self, path: Path, make: Callable[[], Any], check: Callable[[pa.Buffer], bool]) -> Any:
+        """An entry's bytes. If they are missing or fail `check`, one process makes them."""
         try:
-            while True:
-                with self._locked(name) as file:
-                    if not (size := os.fstat(file.fileno()).st_size):
-                        return self._fill(file, name, make)
-                    if _is_whole(file):
-                        self._record(name, size)
-                        return _mapped(file)[:-_CRC_BYTES]
-                    self.drop(name)
+            try:
+                return self._get(path, make, check)
+            except OSError as error:
+                if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                    raise
+            with locked(self.folder.with_name("lock")):  # larger budgets may have filled the disk
+                _trim(self._files(), self.budget)
+            return self._get(path, make, check)
         except Error:
             raise
-        except (OSError, sqlite3.Error) as error:
+        except OSError as error:
             raise ArchiveError(
                 f"cannot use the cache in {self.folder}: {error}. Lower stream=, or set "
                 "FILMSTRIP_CACHE to a folder on another disk"
             ) from error
 
-    def drop(self, name: str) -> None:
-        (self.folder / name).unlink(missing_ok=True)
+    def _get(self, path: Path, make: Callable[[], Any], check: Callable[[pa.Buffer], bool]) -> Any:
+        if self.evictions is None:  # the budget may be lower than in the last run
+            with self._room_for(0):
+                pass
+        if (data := _mapped(path)) is not None and check(data):
+            return data
+        with locked(lock := path.with_suffix(".lock")):
+            try:
+                if (data := _mapped(path)) is not None and check(data):
+                    return data
+                data = pa.py_buffer(make())
+                if _on_disk(len(data)) <= self.budget - _LEDGER_BYTES:
+                    self._write(path, data)
+                    return _mapped(path) or data
+                return data
+            finally:
+                lock.unlink(missing_ok=True)  # at worst, two processes then fetch the same bytes
 
-    def _fill(self, file: FileIO, name: str, make: Callable[[], Any]) -> pa.Buffer:
+    def _write(self, path: Path, data: pa.Buffer) -> None:
+        with self._room_for(_on_disk(len(data))):
+            make_private(self.folder)
+            descriptor, part = tempfile.mkstemp(".part", path.name, self.folder)
+            os.ftruncate(descriptor, len(data))  # so that an eviction counts all of it
         try:
-            data = pa.py_buffer(make())
-            if self._record(name, len(data) + _CRC_BYTES):
-                with open(file.fileno(), "wb", closefd=False) as writer:
-                    writer.write(data)
-                    writer.write(crc32c(data).to_bytes(_CRC_BYTES, "little"))
-                return _mapped(file)[:-_CRC_BYTES]
+            with open(descriptor, "wb") as file:
+                file.write(data)
+            with suppress(FileNotFoundError):  # it may be evicted already
+                os.replace(part, path)
         except BaseException:
-            self.drop(name)
+            Path(part).unlink(missing_ok=True)
             raise
-        self.drop(name)
-        return data
 
     @contextmanager
-    def _locked(self, name: str) -> Iterator[FileIO]:
-        """The file of that name, which is made empty if there is none."""
-        while True:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            with open(self.folder / name, "a+b", buffering=0) as file:
-                try:
-                    fcntl.flock(file, fcntl.LOCK_EX)
-                    if os.fstat(file.fileno()).st_nlink:  # else it was deleted during the wait
-                        yield file
-                        return
-                finally:
-                    fcntl.flock(file, fcntl.LOCK_UN)  # a forked worker may have the file open too
-
-    def _record(self, name: str, size: int) -> bool:
-        """Notes an entry's use, and deletes the oldest until it fits. Gives whether it does."""
-        size += -size % _DISK_BLOCK
-        with _in_ledger, self._locked("lock"):
-            if not (self.folder / _LEDGER).exists():
-                self._start_afresh(name)
+    def _room_for(self, size: int) -> Iterator[None]:
+        """Counts these bytes in the ledger, and holds it while their file is made."""
+        path, name = self.folder.with_name("ledger"), self.folder.name
+        with (
+            _thread_lock(os.getpid()),
+            locked(self.folder.with_name("lock")),
+            open(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b") as file,
+        ):
             try:
-                return self._update(name, size)
-            except sqlite3.DatabaseError as error:
-                if not error.sqlite_errorname.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-                    raise
-            except _MiscountedError:
-                pass
-            self._start_afresh(name)
-            return self._update(name, size)
+                evictions, budgets, sizes = json.load(file)
+            except ValueError:
+                evictions, budgets, sizes = time.time_ns(), {}, None
+            budgets[name] = self.budget
+            limits = sorted({each for each in budgets.values() if each >= self.budget})
+            if sizes is None or any(
+                sum(n for owner, n in sizes.items() if budgets[owner] <= limit) + size
+                > limit - _LEDGER_BYTES
+                for limit in limits
+            ):
+                evictions, sizes = evictions + 1, self._evict(budgets, limits, size)
+            sizes[name] = sizes.get(name, 0) + size
+            budgets = {owner: budgets.get(owner, self.budget) for owner in sizes}
+            file.seek(0)
+            file.write(json.dumps([evictions, budgets, sizes]).encode())
+            file.truncate()
+            self.evictions = evictions
+            yield
 
-    def _start_afresh(self, kept: str) -> None:
-        """Deletes the entries that no ledger counts. Empty files are being filled, or locks."""
-        for path in self.folder.iterdir():
-            with suppress(FileNotFoundError):
-                if path.name != kept and path.stat().st_size:
-                    path.unlink()
+    def _evict(self, budgets: dict[str, int], limits: list[int], size: int) -> dict[str, int]:
+        """Makes room under each of these budgets. Gives the bytes that are left in each folder."""
+        files, kept = self._files(), list[_File]()
+        for limit in limits:
+            covered = [each for each in files if budgets.get(each.owner, 0) <= limit]
+            files = [each for each in files if budgets.get(each.owner, 0) > limit]
+            kept = _trim(kept + covered, limit - size)
+        sizes = dict.fromkeys((each.owner for each in kept), 0)
+        for each in kept:
+            sizes[each.owner] += each.size
+        for owner in budgets.keys() - sizes.keys() - {self.folder.name}:
+            with suppress(OSError):
+                self.folder.with_name(owner).rmdir()
+        return sizes
 
-    def _update(self, name: str, size: int) -> bool:
-        path = self.folder / _LEDGER
-        with closing(sqlite3.connect(f"{path.as_uri()}?nolock=1", uri=True)) as ledger, ledger:
-            ledger.executescript(_TABLES)
-            room = self.budget - path.stat().st_size - _JOURNAL_BYTES - size
-            if room < 0:
-                return False
-            (others,) = ledger.execute("SELECT size FROM total").fetchone()
-            for (earlier,) in ledger.execute("SELECT size FROM entries WHERE name = ?", [name]):
-                others -= earlier
-            ledger.execute("REPLACE INTO entries VALUES (?, ?, ?)", [name, size, time.time()])
-            while others > room:
-                oldest = "SELECT name, size FROM entries WHERE name != ? ORDER BY used LIMIT 1"
-                if not (entry := ledger.execute(oldest, [name]).fetchone()):
-                    raise _MiscountedError
-                victim, freed = entry
-                self.drop(victim)
-                ledger.execute("DELETE FROM entries WHERE name = ?", [victim])
-                others -= freed
-            ledger.execute("UPDATE total SET size = ?", [others + size])
-        return True
+    def _files(self) -> list[_File]:
+        """The entries of all datasets. Arrow lists them in one call, without the GIL."""
+        from pyarrow import fs
+
+        disk, files = fs.LocalFileSystem(), []
+        for each in disk.get_file_info(fs.FileSelector(str(self.folder.parent), True, True)):
+            if match := _ENTRY.search(each.path):
+                if not each.is_file:  # it was renamed meanwhile
+                    each = disk.get_file_info(each.path[: match.end(2)])
+                if each.is_file:
+                    files.append(_File(each.mtime_ns, each.path, _on_disk(each.size), match[1]))
+        return files
 
 
-def _mapped(file: FileIO) -> pa.Buffer:
-    """It holds no descriptor, as one of Python's own would."""
-    with pa.memory_map(f"/proc/self/fd/{file.fileno()}") as mapping:
+def touch(path: Path) -> None:
+    """Notes an entry's use. The kernel's own dates are too coarse to give an order."""
+    with suppress(FileNotFoundError):
+        os.utime(path, ns=(time.time_ns(),) * 2)
+
+
+def _mapped(path: Path) -> pa.Buffer | None:
+    """An entry's bytes, if it exists. Unlike Python's own, the mapping holds no descriptor."""
+    with suppress(FileNotFoundError), pa.memory_map(str(path)) as mapping:
+        touch(path)
         return mapping.read_buffer()
+    return None
 
 
-def _is_whole(file: FileIO) -> bool:
-    data = _mapped(file)
-    stored = int.from_bytes(data[-_CRC_BYTES:], "little")
-    return len(data) > _CRC_BYTES and crc32c(data[:-_CRC_BYTES]) == stored
+def _trim(files: list[_File], budget: int) -> list[_File]:
+    """Deletes those used longest ago, until the rest fit. Gives the rest."""
+    files = sorted(files, reverse=True)
+    excess = sum(each.size for each in files) + _LEDGER_BYTES - budget * (1 - _EVICTED_AT_ONCE)
+    while files and excess > 0:
+        excess -= files[-1].size
+        Path(files.pop().path).unlink(missing_ok=True)
+    return files
+
+
+def _on_disk(size: int) -> int:
+    return size + -size % _DISK_BLOCK

@@ -1,31 +1,40 @@
-"""Finds the files that a URL names, and reads each at the version that it was found at."""
+"""Finds the files that a URL names and reads them, with retries where a failure may pass.
+
+Pickled datasets name `Server` and `Object`.
+"""
 
 from __future__ import annotations
 
-import hashlib
+import errno
 import os
+import random
 import re
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
-from functools import cache, partial
+from email.utils import parsedate_to_datetime
+from functools import cache
+from itertools import count
 from typing import Any, TypeVar
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from filmstrip._archive.names import WILDCARD, natural_order
-from filmstrip._archive.remote.failures import UnreachableError, retrying, without_secrets
-from filmstrip._archive.remote.protocols import HTTP, S3, NoRangesError, protocol_of
+from filmstrip import _shutdown
+from filmstrip._archive.locate import WILDCARD, Url, expand_braces, natural_order
 from filmstrip._background import in_parallel
-from filmstrip._errors import ArchiveError, ArchiveNotFoundError
+from filmstrip._errors import ArchiveError, ArchiveNotFoundError, Error, warn
 
+_Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
-# What file systems call a file's version, the surest first.
-_TAGS = ("generation", "ETag", "etag")
-_VERSIONS = (*_TAGS, "Last-Modified", "LastModified", "last_modified", "mtime", "created")
+DELAYS = (0.1, 0.25, 0.6, 1.5, 3, 5)  # seconds, before each retry
+_RETRIES_FOR_RANGES = 3  # a cache in front of a server may send whole files until it has them
+_QUIET_WAIT, _LONGEST_WAIT = 30, 600  # seconds that a server may ask for
+_REQUESTS_AT_ONCE = 48
+
 # The parameters of a signed URL, for S3, Google Cloud, CloudFront and Azure.
 _SIGNED = re.compile(r"(^|&)((x-amz-|x-goog-)?signature|sig)=", re.IGNORECASE)
 _SIGNING = re.compile(
@@ -35,8 +44,12 @@ _SIGNING = re.compile(
 )
 
 
-def digest(value: object) -> str:
-    return hashlib.sha256(repr(value).encode()).hexdigest()[:32]
+class UnreachableError(ArchiveError):
+    """The server did not answer, or answered that it cannot serve now."""
+
+
+class NoRangesError(ArchiveError):
+    """The server sends only whole files."""
 
 
 def unsigned(url: str) -> str:
@@ -48,132 +61,246 @@ def unsigned(url: str) -> str:
     return f"{address}?{kept}" if kept else address
 
 
+def for_each(request: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
+    """`map`, many at a time. The first goes alone, as the others may use what it has listed."""
+    return [*map(request, items[:1]), *in_parallel(request, items[1:], _REQUESTS_AT_ONCE)]
+
+
 class Server:
     """The file system behind a URL, which may be a glob. Each process makes its own."""
 
-    def __init__(self, url: str) -> None:
-        self.url, self.protocol = url, protocol_of(url)
-        self._systems: dict[int, tuple[Any, str, Any]] = {}
+    def __init__(self, url: str, options: Mapping[str, Any] | None = None) -> None:
+        self.url, self.retries = Url(url, options or {}), len(DELAYS)
+        self.protocol = url.partition("://")[0]
+        self._systems: dict[int, tuple[Any, str]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Server, (self.url,)
+        return Server, (self.url.secret_text, self.url.options)
 
-    def connect(self, delays: Sequence[float] = ()) -> tuple[Any, str, Any]:
-        """The file system, the URL's path in it, and a context to hold during a request."""
+    def connect(self) -> tuple[Any, str]:
+        """The file system, and the URL's path in it."""
         if os.getpid() not in self._systems:
-            system, path = retrying(
-                lambda: fsspec.core.url_to_fs(self.url, **self.protocol.options()), self.url, delays
-            )
-            if self.protocol is S3:
-                system.retries = 1
-            self._systems[os.getpid()] = system, path, _turn(system, os.getpid())
+            self._systems[os.getpid()] = _retry(self._open, self.url, self.retries)
         return self._systems[os.getpid()]
 
-    def ask(
-        self, request: Callable[[Any], _Result], url: str, delays: Sequence[float] = ()
-    ) -> _Result:
-        system, _, turn = self.connect()
+    def ask(self, request: Callable[[Any], _Result], url: Url) -> _Result:
+        """Calls `request` with the file system. Errors are filmstrip's, and name `url`."""
+        system = self.connect()[0]
 
         def once() -> _Result:
-            with turn:
+            with _connection_lock(system, os.getpid()):
                 return request(system)
 
-        return retrying(once, url, delays)
+        return _retry(once, url, self.retries)
 
-    def find(self, delays: Sequence[float] = ()) -> list[Object]:
-        """The URL's file, or its glob's matches in natural order."""
+    def forget_listings(self) -> None:
+        self.connect()[0].invalidate_cache()
+
+    def find(self) -> list[Object]:
+        """The files that the URL names, in the order of its braces and then in natural order."""
         path = self.connect()[1]
-        pattern = path.partition("?")[0] if self.protocol is HTTP else path
-        if not WILDCARD.search(pattern):
-            return [self.look_up(path, delays)]
-        if "*" not in pattern:
-            with suppress(ArchiveNotFoundError):
-                return [self.look_up(path, delays)]
+        pattern = path.partition("?")[0] if self.protocol in ("http", "https") else path
+        query = path.removeprefix(pattern)
 
-        def glob(system: Any) -> Mapping[str, Any]:
-            system.invalidate_cache()
-            return self.protocol.glob(system, path)
+        def match(name: str) -> list[Object]:
+            if not WILDCARD.search(name):
+                return [self.look_up(name + query)]
+            if "*" not in name:
+                with suppress(ArchiveNotFoundError):  # a file's own name may have brackets
+                    return [self.look_up(name + query)]
+            found = self.ask(lambda system: system.glob(name, detail=True), self.url)
+            if not found:
+                raise ArchiveNotFoundError(f"no archive matches {self._url_of(name)}")
+            names = sorted(found, key=natural_order)
+            return for_each(lambda each: self.look_up(each + query, found[each]), names)
 
-        if not (matches := self.ask(glob, self.url, delays)):
-            raise ArchiveNotFoundError(f"no archive matches {without_secrets(self.url)}")
-        return in_parallel(
-            lambda name: self.look_up(name, delays, matches[name]),
-            sorted(matches, key=natural_order),
-        )
+        try:
+            return [each for found in for_each(match, expand_braces(pattern)) for each in found]
+        except ArchiveNotFoundError:
+            if "{" in pattern:
+                with suppress(ArchiveNotFoundError):  # a file's own name may have braces
+                    return match(pattern)
+            raise
 
-    def look_up(
-        self, path: str, delays: Sequence[float] = (), listed: Mapping[str, Any] | None = None
-    ) -> Object:
-        url = self.connect()[0].unstrip_protocol(path) if "::" not in self.url else self.url
-        if not listed or not any(map(listed.get, _TAGS)):  # a listing may round times otherwise
-            listed = self.ask(partial(_info, path), url, delays)
+    def look_up(self, path: str, listed: Mapping[str, Any] | None = None) -> Object:
+        url = self._url_of(path)
+        if listed is None or listed.get("size") is None or listed["type"] != "file":
+            listed = self.ask(lambda system: system.info(path), url)
         if listed["type"] == "directory":
-            url = without_secrets(url)
             raise ArchiveError(f"{url} is a folder: name an archive, or several as {url}/*.arrow")
-        return Object(self, path, url, listed.get("size"), _version(listed))
+        return Object(self, path, url.secret_text, listed.get("size"))
+
+    def _url_of(self, path: str) -> Url:
+        system, pattern = self.connect()
+        before, found, after = self.url.secret_text.partition(pattern)
+        return Url(before + path + after if found else system.unstrip_protocol(path))
+
+    def _open(self) -> tuple[Any, str]:
+        url, options = self.url.secret_text, dict(self.url.options)
+        if self.protocol in ("http", "https"):
+            from filmstrip._archive.remote.web import WebFileSystem  # aiohttp is optional
+
+            return WebFileSystem(**options.pop(self.protocol, {}), **options), url
+        if self.protocol not in ("s3", "s3a"):
+            return fsspec.core.url_to_fs(url, **options)  # type: ignore[no-any-return]
+        # The retries of botocore and s3fs would multiply ours. The user's settings come first.
+        ours = {"max_pool_connections": 64, "retries": {"total_max_attempts": 1}}
+        theirs = (fsspec.config.conf.get("s3", {}) | options).get("config_kwargs") or {}
+        system, path = fsspec.core.url_to_fs(url, **options | {"config_kwargs": ours | theirs})
+        system.retries = 1
+        return system, path
 
 
-@dataclass(frozen=True)
+@cache
+def _connection_lock(system: Any, process: int) -> AbstractContextManager[Any]:
+    """A file system that is not asynchronous may have one connection, which its URLs share."""
+    is_free = system.async_impl or system.protocol in ("hf", LocalFileSystem.protocol)
+    return nullcontext() if is_free else threading.RLock()
+
+
+@dataclass(frozen=True, repr=False)
 class Object:
-    """One version of a remote file."""
+    """A remote file. It prints as its URL, without the secrets."""
 
     server: Server
     path: str
     url: str
     size: int | None
-    version: str | None
 
-    @property
-    def key(self) -> str:
-        return digest((unsigned(self.url), unsigned(self.path), self.size, self.version))
-
-    def __str__(self) -> str:
-        return without_secrets(self.url)
+    def __repr__(self) -> str:
+        return str(Url(self.url))
 
     def read(self, span: range) -> bytes:
         def request(system: Any) -> bytes:
-            data, details = self.server.protocol.read(system, self.path, span)
-            self._compare(details.get("size"), _version(details))
-            if len(data) != len(span):
+            # The hub's files would read 5 MB ahead.
+            options = {"cache_type": "none"} if self.server.protocol == "hf" else {}
+            data: bytes = system.cat_file(self.path, start=span.start, end=span.stop, **options)
+            if len(data) != len(span) and self.size is not None:
+                self.check_size()
                 raise ConnectionError(f"{len(data):,} of {len(span):,} bytes arrived")
             return data
 
         try:
-            return self.server.ask(request, self.url) if span else b""
+            return self.server.ask(request, Url(self.url)) if span else b""
         except (NoRangesError, UnreachableError):
             raise
         except ArchiveError:  # such as for a range past the end of a shorter file
-            self.check_unchanged()
+            self.check_size()
             raise
 
-    def check_unchanged(self) -> None:
+    def download(self, to: os.PathLike[str]) -> None:
+        def request(system: Any) -> None:
+            system.get_file(self.path, os.fspath(to))
+            if self.size not in (None, size := os.path.getsize(to)):
+                self.check_size()
+                raise ConnectionError(f"{size:,} of its {self.size:,} bytes arrived")
+
+        self.server.ask(request, Url(self.url))
+
+    def refreshed(self) -> Object:
+        """The file that is at its URL now."""
+        self.server.forget_listings()
+        return self.server.look_up(self.path)
+
+    def check_size(self) -> None:
         try:
-            now = self.server.look_up(self.path)
+            size = self.refreshed().size
         except ArchiveNotFoundError:
             raise ArchiveError(f"{self} was deleted after it was opened") from None
-        self._compare(now.size, now.version)
-
-    def _compare(self, size: int | None, version: str | None) -> None:
-        for name, then, now in (("version", self.version, version), ("size", self.size, size)):
-            if None not in (then, now) and then != now:
-                raise ArchiveError(
-                    f"{self} changed after it was opened: its {name} was {then}, and is {now}"
-                )
+        if size not in (None, self.size):
+            raise ArchiveError(
+                f"{self} changed after it was opened: it had {self.size:,} bytes, and has {size:,}"
+            )
 
 
-def _info(path: str, system: Any) -> Any:
-    system.invalidate_cache(path)
-    return system.info(path)
+# Failures
 
 
-@cache
-def _turn(system: Any, process: int) -> AbstractContextManager[Any]:
-    """A file system that is not asynchronous may have one connection, which its URLs share."""
-    is_free = system.async_impl or isinstance(system, LocalFileSystem)
-    return nullcontext() if is_free else threading.Lock()
+# Python's, aiohttp's, botocore's and httpx's, by name because they may not be installed.
+_PASSING = {
+    *("ConnectionError", "TimeoutError", "gaierror"),
+    *("ClientConnectionError", "ClientPayloadError"),
+    *("HTTPClientError", "IncompleteReadError", "TransportError"),
+}
+# What network disks give while they recover, and a network that is down.
+_PASSING_NUMBERS = {
+    errno.ESTALE,
+    errno.ENOTCONN,
+    errno.EHOSTDOWN,
+    errno.EHOSTUNREACH,
+    errno.ENETUNREACH,
+}
+_jitter = random.SystemRandom()  # the global generator is the user's
 
 
-def _version(details: Mapping[str, Any]) -> str | None:
-    """A server that compresses some replies marks their ETags as weak."""
-    found = (str(details[key]) for key in _VERSIONS if details.get(key))
-    return next((each.removeprefix("W/").strip('"') for each in found), None)
+def _retry(request: Callable[[], _Result], url: Url, retries: int) -> _Result:
+    for attempt in count():
+        try:
+            return request()
+        except NoRangesError:
+            if attempt >= min(retries, _RETRIES_FOR_RANGES):
+                raise NoRangesError(
+                    f"cannot stream {url}, because its server sends only whole files: "
+                    "without stream=, it is copied"
+                ) from None
+            asked = 0.0
+        except Error:
+            raise
+        except Exception as error:  # each file system has its own kinds
+            failure, asked = _explain(error, url), _retry_after(error)
+            may_pass = isinstance(failure, UnreachableError) and asked <= _LONGEST_WAIT
+            if not may_pass or attempt >= retries or _shutdown.exiting:
+                raise failure from None
+            if asked > _QUIET_WAIT:
+                warn(f"the server of {url} is busy, and has asked for a wait of {asked:.0f} s")
+        time.sleep(max(asked, 0) + DELAYS[attempt] * _jitter.uniform(0.75, 1.25))
+    raise AssertionError
+
+
+def _explain(error: Exception, url: Url) -> ArchiveError:
+    if isinstance(error, ImportError):
+        extras = "for S3: pip install 'filmstrip[s3]'; for HTTP: pip install 'filmstrip[http]'"
+        return ArchiveError(f"cannot open {url}: {error} ({extras})")
+    status, cause = _reply(error)[0], error.__cause__
+    if _may_pass(error) or (isinstance(error, FileNotFoundError) and cause and _may_pass(cause)):
+        status = 503
+    if status in (404, 410) or (status is None and isinstance(error, FileNotFoundError)):
+        return ArchiveNotFoundError(f"there is no archive at {url}")
+    # A library's message may name the URL, or the one that it was redirected to.
+    words = str(cause if cause and status else error).replace(url.secret_text, str(url)).split()
+    text = " ".join(str(Url(word)) for word in words) or type(error).__name__
+    if status in (408, 429) or (status or 0) >= 500:
+        return UnreachableError(f"cannot reach {url}: {text}")
+    if str(url).startswith("s3") and (status == 403 or "Credentials" in type(error).__name__):
+        text += ". If the bucket is public, pass storage_options={'anon': True}"
+    return ArchiveError(f"cannot read {url}: {text}")
+
+
+def _reply(error: Exception) -> tuple[int | None, Mapping[str, str]]:
+    """HTTP's status and headers, from where botocore, aiohttp, httpx and gcsfs keep them."""
+    for each in (error, error.__cause__):
+        reply = getattr(each, "response", each)
+        if isinstance(reply, dict):
+            facts = reply.get("ResponseMetadata", {})
+            return facts.get("HTTPStatusCode"), facts.get("HTTPHeaders", {})
+        for name in ("status", "status_code", "code"):
+            if isinstance(status := getattr(reply, name, None), int):
+                return status, getattr(reply, "headers", None) or {}
+    return None, {}
+
+
+def _retry_after(error: Exception) -> float:
+    """The seconds that the server asks to be left alone for."""
+    value = _reply(error)[1].get("retry-after", "0")
+    with suppress(ValueError):
+        return int(value)
+    with suppress(ValueError):
+        return parsedate_to_datetime(value).timestamp() - time.time()
+    return 0
+
+
+def _may_pass(error: BaseException) -> bool:
+    number = getattr(error, "errno", None)
+    if number in _PASSING_NUMBERS or (number == errno.EIO and not error.__cause__):
+        return True  # with a cause, EIO is s3fs's word for any reply that it has no name for
+    return any(kind.__name__ in _PASSING for kind in type(error).__mro__)
