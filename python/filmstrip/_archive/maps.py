@@ -29,6 +29,14 @@ def encode_png(ids: NDArray[Any]) -> bytes:
     return bytes(png_encode(narrow, filter=PNG.FILTER.NONE))
 
 
+def png_size(data: bytes) -> Size:
+    """The size that a mask claims. Nothing is decoded."""
+    image = PngImageFile(io.BytesIO(data))
+    if len(image.getbands()) > 1:
+        raise ValueError(f"it holds {image.mode} colours, not ids")
+    return image.size
+
+
 def decode_png(data: bytes, size: Size) -> NDArray[Any]:
     # The plugin is named because `Image.open` refuses large images as bombs.
     return np.asarray(PngImageFile(io.BytesIO(data)))
@@ -89,8 +97,13 @@ def encode_masks(packed: PackedMasks) -> bytes:
     return packed.masks.to_bytes(_COUNT_BYTES, "little") + _compress(packed.planes)
 
 
+def mask_count(data: bytes) -> int:
+    """The number of instance masks that a blob claims."""
+    return int.from_bytes(data[:_COUNT_BYTES], "little")
+
+
 def decode_masks(data: bytes, size: Size) -> PackedMasks:
-    count = int.from_bytes(data[:_COUNT_BYTES], "little")
+    count = mask_count(data)
     return PackedMasks(count, _decompress(memoryview(data)[_COUNT_BYTES:], -(-count // 8), size))
 
 

@@ -1,15 +1,21 @@
-"""One row's value in a column of some kind, as arrays."""
+"""The values in columns of a kind, as arrays, and what makes those of several archives agree."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from filmstrip._archive.kinds import Motion
-from filmstrip._archive.maps import PackedMasks
+from filmstrip._archive import maps
+from filmstrip._archive.classes import NO_LABEL, ClassError, Classes, renumbered, united
+from filmstrip._archive.kinds import INSTANCE_MASKS, MASK, Motion
 from filmstrip._archive.reader import Archive
+from filmstrip._errors import ArchiveError
 
 IS_CROWD = "iscrowd"
 """A column that is computed from `crowds`."""
@@ -17,25 +23,99 @@ IS_CROWD = "iscrowd"
 _CROWD_FIELDS = {"boxes": "box", "box_classes": "class", "area": "area"}
 
 
+class Alignment:
+    """What several archives have in common, when they are read as one set.
+
+    Their classes are matched by name, as `merge` matches them: the first archive's ids stay.
+
+    Attributes:
+        classes: the names of the labels' ids.
+        box_classes: the names of the boxes' ids, where the archives have them.
+        keypoint_order: the keypoints' order after a flip, if the archives agree on one.
+        changes: a few examples of ids that differ from the stored ones, to tell the user.
+    """
+
+    def __init__(self, archives: Sequence[Archive]) -> None:
+        self._archives = archives
+        self._ids: dict[tuple[str, str], NDArray[np.int64] | None] = {}
+        self.changes: list[str] = []
+        self.classes = self._unite("label", [each.header.classes for each in archives])
+        settings = [each.header.settings for each in archives]
+        names = [tuple(each.get("box_classes", ())) for each in settings]
+        self.box_classes = self._unite("box_classes", names)
+        orders = [each.get("keypoint_order") for each in settings]
+        self.keypoint_order: list[int] | None = (
+            orders[0] if orders == orders[:1] * len(orders) else None
+        )
+
+    def labels(self, archive: Archive, stored: NDArray[Any]) -> NDArray[Any]:
+        """Some rows of an archive's column `label`, under the common classes."""
+        return renumbered(stored, self._ids.get((archive.fingerprint, "label")), len(self.classes))
+
+    def read(self, archive: Archive, name: str, row: int, with_crowds: bool = False) -> Any:
+        """As `read_value`, with the common box classes and the common number of keypoints."""
+        values = read_value(archive, name, row, with_crowds)
+        if name == "box_classes":
+            return renumbered(values, self._ids.get((archive.fingerprint, name)), 0)
+        if name == "keypoints" and values.shape[1] < self._points:
+            return np.pad(values, ((0, 0), (0, self._points - values.shape[1]), (0, 0)))
+        return values
+
+    @cached_property
+    def _points(self) -> int:
+        return max(_point_count(each) for each in self._archives if "keypoints" in each.columns)
+
+    def _unite(self, column: str, names: list[tuple[str, ...]]) -> tuple[str, ...]:
+        if all(each is names[0] or each == names[0] for each in names):
+            return names[0]
+        own = [Classes(each, str(a.path)) for a, each in zip(self._archives, names, strict=True)]
+        try:
+            union = united(own)
+            for archive, classes in zip(self._archives, own, strict=True):
+                check_named(archive, column, classes, union)
+                self._ids[archive.fingerprint, column] = union.new_ids(classes)
+            self.changes += union.changes(own)[:3]
+        except ClassError as error:
+            raise ArchiveError(str(error)) from None
+        return union.names
+
+
+def check_named(archive: Archive, column: str, own: Classes, union: Classes) -> None:
+    """Refuses to match an archive's classes with others if its ids have no names."""
+    if union.names and not own.names and column in archive.schema.names:
+        cells = archive.column(column).combine_chunks()
+        values = cells.flatten() if hasattr(cells, "flatten") else cells
+        if (values.to_numpy(zero_copy_only=False) != NO_LABEL).any():
+            raise ClassError(
+                f"the column {column!r} of {archive.path} has no class names to match with {union}"
+            )
+
+
+def _point_count(archive: Archive) -> int:
+    """The most keypoints that any object has. The header spares a streamed shard the reading."""
+    count: int = archive.header.settings.get("keypoints") or archive.longest_inner_list("keypoints")
+    return count
+
+
 def read_value(archive: Archive, name: str, row: int, with_crowds: bool = False) -> Any:
-    """`with_crowds` adds the crowd regions after the other objects."""
+    """One row's value. `with_crowds` adds the crowd regions after the other objects."""
     crowds = archive.cell("crowds", row) if with_crowds else []
     if name == IS_CROWD:
         return np.repeat([0, 1], [len(archive.cell("box_classes", row)), len(crowds)])
     kind = archive.columns[name].kind
     if kind.decode is not None:
-        values = _decoded(archive, name, row)
-        if not isinstance(values, PackedMasks):
+        data = archive.blob(name, row)
+        check_claims(archive, name, row, data)
+        with _decoding(archive, name, row):
+            values = kind.decode(data, tuple(archive.sizes[row].tolist()))
+        if not isinstance(values, maps.PackedMasks):
             return values
         count = len(archive.cell("box_classes", row)) + len(crowds)
-        if values.masks < count:
-            raise archive.damaged_image(row, f"it has {count} boxes and {values.masks} {name}")
-        return PackedMasks(count, values.planes[: -(-count // 8)])
+        return maps.PackedMasks(count, values.planes[: -(-count // 8)])
     cell = archive.cell(name, row)
     if kind.motion is Motion.POINTS:
-        points = np.zeros(
-            (len(cell) + len(crowds), archive.longest_inner_list(name), 3), np.float32
-        )
+        longest = archive.longest_inner_list(name)
+        points = np.zeros((len(cell) + len(crowds), longest, 3), np.float32)
         for padded, own in zip(points, cell, strict=False):
             padded[: len(own)] = np.reshape(own, (-1, 3))
         return points
@@ -44,10 +124,24 @@ def read_value(archive: Archive, name: str, row: int, with_crowds: bool = False)
     return values.reshape(-1, 4) if kind.motion is Motion.CORNERS else values
 
 
-def _decoded(archive: Archive, name: str, row: int) -> Any:
-    decode, data = archive.columns[name].kind.decode, archive.blob(name, row)
-    assert decode is not None
+def check_claims(archive: Archive, name: str, row: int, data: bytes) -> None:
+    """Holds the sizes that a blob claims to those of its row, before memory is taken for them."""
+    kind = archive.columns[name].kind
+    with _decoding(archive, name, row):
+        if kind is MASK:
+            size, claimed = tuple(archive.sizes[row].tolist()), maps.png_size(data)
+            if claimed != size:
+                raise ValueError("it has {}x{} pixels, and the image {}x{}".format(*claimed, *size))
+        elif kind is INSTANCE_MASKS:
+            columns = (each for each in ("box_classes", "crowds") if each in archive.columns)
+            objects = sum(len(archive.cell(each, row)) for each in columns)
+            if (masks := maps.mask_count(data)) != objects:
+                raise ValueError(f"there are {masks:,} of them, and {objects:,} boxes")
+
+
+@contextmanager
+def _decoding(archive: Archive, name: str, row: int) -> Iterator[None]:
     try:
-        return decode(data, tuple(archive.sizes[row].tolist()))
+        yield
     except (OSError, SyntaxError, ValueError, pa.ArrowException) as error:
         raise archive.damaged_image(row, f"its {name} cannot be decoded: {error}") from error

@@ -9,10 +9,19 @@ import numpy as np
 import pyarrow as pa
 
 from filmstrip._archive.checksums import seal_holds
-from filmstrip._archive.kinds import IMAGE, TILES, Column, blob_names, further_images
+from filmstrip._archive.kinds import (
+    IMAGE,
+    INSTANCE_MASKS,
+    MASK,
+    TILES,
+    Column,
+    blob_names,
+    further_images,
+)
 from filmstrip._archive.reader import Archive
+from filmstrip._archive.values import check_claims
 from filmstrip._core import crc32c_of_pieces
-from filmstrip._errors import ArchiveError
+from filmstrip._errors import ArchiveError, DamagedImageError
 
 
 def damaged_images(archive: Archive, batch: pa.RecordBatch, rows: Any) -> Iterator[ArchiveError]:
@@ -53,7 +62,8 @@ def find_damage(
 ) -> list[ArchiveError]:
     """All that is wrong with an archive. `advance` is told of the bytes read.
 
-    An intact file is read once, for its seal. A damaged one is read again, to name the images.
+    An intact file is read for its seal, and for its masks' sizes.
+    A damaged one is read again, to name the images.
     """
     found = []
     for name in archive.contents.checksums:
@@ -71,6 +81,8 @@ def find_damage(
             archive.tiles_of(name)
         if not sealed:
             found += _all_damaged_images(archive)
+        if not found:
+            found += _false_claims(archive)
     except ArchiveError as error:
         found.append(error)
     if found or sealed:
@@ -81,6 +93,19 @@ def find_damage(
             "intact: another tool saved it again, or bytes that no reader needs are damaged"
         )
     ]
+
+
+def _false_claims(archive: Archive) -> Iterator[ArchiveError]:
+    """Checksums hold for a file that was made wrongly, or changed and sealed again."""
+    for name in (
+        n for n, column in archive.columns.items() if column.kind in (MASK, INSTANCE_MASKS)
+    ):
+        cells = (cell for batch in archive.scan([name]) for cell in batch[0])
+        for row, cell in enumerate(cells):
+            try:
+                check_claims(archive, name, row, cell.as_py() or b"")
+            except DamagedImageError as error:
+                yield error
 
 
 def _all_damaged_images(archive: Archive) -> Iterator[ArchiveError]:
