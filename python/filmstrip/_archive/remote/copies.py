@@ -15,6 +15,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from filmstrip._archive.checksums import seal_holds
 from filmstrip._archive.files import LocalFile, checked_marker
 from filmstrip._archive.ipc import MAGIC
 from filmstrip._archive.locate import Url, expand
@@ -29,7 +30,6 @@ from filmstrip._archive.remote.objects import (
     for_each,
     unsigned,
 )
-from filmstrip._archive.seal import seal_holds
 from filmstrip._background import in_parallel
 from filmstrip._errors import ArchiveError, Error, warn
 
