@@ -77,7 +77,7 @@ def test_the_whole_set_decides_whether_it_is_too_dark(build):
 def test_a_large_dark_set_is_refused_early(build):
     frames = iter([np.full((8, 8), 1000, np.uint16)] * 1000)
     with pytest.raises(filmstrip.BuildError, match="nearly black"):
-        build(frames, effort="fast", size=32, tile_height=32)
+        build(frames, effort="fast", size=32)
     assert len(list(frames)) > 700
 
 
@@ -105,7 +105,7 @@ TIFFS = {
     "white is zero": (tiff(65_535 - deep(GREY), photometric="miniswhite"), GREY),
     "white is zero, 8-bit": (tiff(255 - GREY, photometric="miniswhite", bigtiff=True), GREY),
     "three greys": (tiff(deep(RGB), photometric="minisblack", planarconfig="contig"), RGB),
-    "premultiplied": (tiff(HALF_CLEAR, photometric="rgb", extrasamples=[1]), RGB / 2 + 127.5),
+    "premultiplied": (tiff(HALF_CLEAR, photometric="rgb", extrasamples=[1]), RGB),
 }
 
 

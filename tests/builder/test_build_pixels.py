@@ -1,29 +1,35 @@
 """Image files as they come: formats, depths, orientation, sizes and colour."""
 
+import io
 import struct
 import zlib
 
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import Image, ImageCms, ImageOps, PngImagePlugin
 
 import filmstrip
-from filmstrip._builder.tiling import cut_tiles
-from support.building import encoded, picture
+from filmstrip._archive.kinds import Codec
+from support.archives import scene
+from support.building import Built, encoded, picture
+
+pillow_heif.register_heif_opener()
+
+H265, LOSSLESS = Codec
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF"])
 def test_the_content_decides_the_format(build, tmp_path, kind):
-    pytest.importorskip("pillow_heif").register_heif_opener()
     path = tmp_path / "named.JPEG"
     path.write_bytes(encoded(picture(1, (64, 48)), kind))
-    assert build(path).distance(0, Image.open(path).convert("RGB")) < 4
+    assert build(path).distance(0, Image.open(path).convert("RGB")) == 0
 
 
 @pytest.mark.parametrize("mode", ["CMYK", "L", "P", "YCbCr"])
 def test_colour_modes_are_converted_as_pil_does(build, mode):
     image = picture(2, (64, 48)).convert(mode, palette=Image.Palette.ADAPTIVE)
-    assert build([image]).distance(0, image.convert("RGB")) < 4
+    assert build([image]).distance(0, image.convert("RGB")) == 0
 
 
 @pytest.mark.parametrize(("kind", "dtype"), [("PNG", "<u2"), ("TIFF", ">u2"), ("TIFF", "<i4")])
@@ -34,9 +40,89 @@ def test_a_16_bit_ramp_stays_a_ramp(build, kind, dtype):
 
 
 def test_a_cameras_hif_is_listed(build, tmp_path):
-    pytest.importorskip("pillow_heif").register_heif_opener()
     (tmp_path / "1.HIF").write_bytes(encoded(picture(1, (64, 48)), "HEIF"))
     assert build(tmp_path).distance(0, picture(1, (64, 48))) < 4
+
+
+@pytest.mark.parametrize("brand", [b"mif1", b"mif2", b"mif3", b"miaf"])
+@pytest.mark.parametrize("kind", ["HEIF", "AVIF"])
+def test_any_brand_that_the_decoders_read(build, kind, brand):
+    data = encoded(picture(1, (64, 48)), kind)
+    expected = Image.open(io.BytesIO(data)).convert("RGB")
+    assert build([data[:8] + brand + data[12:]]).distance(0, expected) == 0
+
+
+CODINGS = {
+    "JPEG": ("JPEG", {}, H265),
+    "WebP": ("WEBP", {}, H265),
+    "AVIF": ("AVIF", {"speed": 10}, H265),
+    "HEIF": ("HEIF", {}, H265),
+    "lossless WebP": ("WEBP", {"lossless": True}, LOSSLESS),
+    "AVIF in full colour": (
+        "AVIF",
+        {"speed": 10, "quality": 100, "subsampling": "4:4:4"},
+        LOSSLESS,
+    ),
+    "lossless HEIF": ("HEIF", {"quality": -1, "chroma": 444, "matrix_coefficients": 0}, LOSSLESS),
+    **{kind: (kind, {}, LOSSLESS) for kind in ("PNG", "TIFF", "BMP", "GIF")},
+}
+
+
+@pytest.mark.parametrize("name", CODINGS)
+def test_each_image_is_coded_by_its_own_source(build, tmp_path, name):
+    kind, options, codec = CODINGS[name]
+    (path := tmp_path / "image").write_bytes(data := encoded(scene(129, 128), kind, **options))
+    (loaded := Image.open(path)).load()
+    built = build([data, Image.open(io.BytesIO(data)), loaded, np.asarray(loaded.convert("RGB"))])
+    assert built["tiles.codec"] == [codec] * 3 + [LOSSLESS]
+    assert (built.distance(0, loaded.convert("RGB")) == 0) == (codec == LOSSLESS)
+    assert built.distance(3, loaded.convert("RGB")) == 0
+    lossy = 3 * (codec == H265)
+    assert f"{lossy} as H.265, {4 - lossy} lossless" in str(built.summary)
+
+
+def test_small_images_are_exact_and_the_options_decide_for_all(build):
+    files = [encoded(scene(*size), "JPEG") for size in [(128, 128), (200, 150)]] + [scene(200, 150)]
+    assert build(files)["tiles.codec"] == [LOSSLESS, H265, LOSSLESS]
+    assert build(files, qp=20)["tiles.codec"] == [H265] * 3
+    assert build(files, qp=20)["tiles"][1] == build(files)["tiles"][1]
+    exact = build(files, lossless=True)
+    assert exact.distance(1, Image.open(io.BytesIO(files[1]))) == 0
+    assert exact.summary.psnr == np.inf
+    with pytest.raises(filmstrip.ArgumentError, match="lossless and qp"):
+        build(files, lossless=True, qp=20)
+
+
+@pytest.mark.parametrize("options", [{"qp": 20}, {"lossless": True}], ids=["H.265", "lossless"])
+def test_levels_are_stored_while_the_short_side_stays_at_256(build, options):
+    sizes = [(900, 510), (511, 600), (1023, 1021)]
+    built = build([picture(0, size) for size in sizes], **options)
+    assert built["tiles.levels"] == [1, 2, 3]
+    assert all(built.distance(row, picture(0, size)) < 1 for row, size in enumerate(sizes))
+
+
+def test_a_build_of_large_photos_says_early_what_a_size_would_save(build, capsys):
+    def photos(size):
+        yield from [encoded(Image.new("RGB", size), "JPEG")] * 8
+
+    build(photos((2048, 1024)))
+    assert "--size 512 (size=512) makes the archive about 4 times" in capsys.readouterr().err
+    build(photos((2048, 1024)), size=600)
+    build(photos((500, 375)))
+    assert not capsys.readouterr().err
+
+
+def test_only_python_samples_that_are_all_grey_make_a_grey_archive(build, tmp_path):
+    grey = picture(0).convert("L")
+    built = build([grey, np.asarray(grey), np.asarray(grey)[..., None] / 255])
+    assert built.archive.header.mode == "L"
+    assert all(built.distance(row, grey.convert("RGB")) == 0 for row in range(3))
+    mixed, files = build([grey, picture(0)]), build([encoded(grey)])
+    assert mixed.archive.header.mode == files.archive.header.mode == "RGB"
+    assert "grey" not in str(mixed.summary).replace(str(mixed.path), "")
+    for other, mode in ((build([grey]), "L"), (files, "RGB")):
+        filmstrip.merge([built.path, other.path], tmp_path / "both.arrow", force=True)
+        assert Built(tmp_path / "both.arrow").archive.header.mode == mode
 
 
 def test_a_png_may_have_much_metadata(build):
@@ -67,10 +153,41 @@ def test_further_pages_are_counted(build, kind):
     assert "2 further pages" in str(built.summary)
 
 
-def test_transparency_is_laid_over_white(build):
+def test_transparency_is_dropped_as_by_image_folder(build):
+    bands = np.dstack([picture(0), np.asarray(picture(1))[..., 0]])
+    images = [Image.fromarray(bands), Image.fromarray(bands).convert("LA"), picture(2).quantize()]
+    files = [
+        *map(encoded, images[:2]),
+        encoded(images[2], transparency=0),
+        encoded(images[0], "TIFF"),
+    ]
+    built = build([*files, bands])
+    for row, image in enumerate([*images, images[0], images[0]]):
+        assert built.distance(row, image.convert("RGB")) == 0
+    assert "5 with transparency, which is dropped" in str(built.summary)
+
+
+@pytest.mark.parametrize("background", ["#fffFFF", "white", (255, 255, 255)])
+def test_transparency_is_laid_over_a_background(build, background):
     clear, half = Image.new("RGBA", (32, 32)), Image.new("LA", (32, 32), (0, 128))
-    built = build([clear, half, encoded(Image.new("P", (32, 32)), transparency=0)])
-    assert [built.pixels(row).mean() for row in range(3)] == pytest.approx([255, 127, 255], abs=1)
+    palette = encoded(Image.new("P", (32, 32)), transparency=0)
+    built = build([clear, half, palette], background=background)
+    assert [built.pixels(row).mean() for row in range(3)] == [255, 127, 255]
+
+
+@pytest.mark.parametrize("background", ["plaid", 255, (0, 0), (0, 0, 256), "#0008"])
+def test_a_background_is_an_opaque_colour(build, background):
+    with pytest.raises(filmstrip.ArgumentError, match="background"):
+        build([picture(0)], background=background)
+
+
+@pytest.mark.parametrize(("ink", "background"), [(0, None), (255, "white")])
+def test_a_warning_counts_the_images_that_are_left_blank(tmp_path, ink, background):
+    drawing = np.full((32, 32, 4), ink, np.uint8)
+    drawing[..., 3] = np.eye(32) * 255
+    images = [drawing, drawing, Image.new("RGBA", (8, 8)), picture(0)]
+    with pytest.warns(filmstrip.FilmstripWarning, match="2 left blank.*--background"):
+        filmstrip.build(images, tmp_path / "a.arrow", background=background)
 
 
 def test_a_colour_profile_changes_nothing(build):
@@ -100,34 +217,18 @@ def test_sizes_are_torchvisions_and_never_enlarged(build):
     assert all(built.distance(row, image) < 4 for row, image in enumerate(expected))
 
 
-@pytest.mark.parametrize("tile_height", [64, 160])
-def test_any_shape_survives_at_full_resolution(build, tile_height):
+@pytest.mark.parametrize("tile", [(256, 32), (512, 160)])
+def test_any_shape_survives(build, tile):
     sizes = [(1, 1), (33, 31), (16, 4000), (700, 70), (513, 161)]
     images = [picture(seed, size) for seed, size in enumerate(sizes)]
-    built = build(images, size=0, tile_height=tile_height)
-    assert all(built.distance(row, image) < 4 for row, image in enumerate(images))
-    for (width, height), lengths in zip(sizes, built["tile_lengths"], strict=True):
-        grids = [-(-a // 512) * -(-b // tile_height) for a, b in [(width, height), (height, width)]]
-        assert len(lengths) == min(grids)
-    assert not built["transposed"][0]
-
-
-def test_colour_conversion_rounds_to_nearest():
-    rgb = np.random.default_rng(0).integers(0, 256, (200, 3), np.uint8)
-    for red, green, blue in rgb.tolist():
-        (tile,) = cut_tiles(Image.new("RGB", (3, 3), (red, green, blue)), 32, 32)
-        luma = 0.299 * red + 0.587 * green + 0.114 * blue
-        exact = luma, 128 + (blue - luma) / 1.772, 128 + (red - luma) / 1.402
-        for plane, value in zip(np.split(tile, [32, 40]), exact, strict=True):
-            assert np.abs(plane - value).max() <= 0.501
-
-
-def test_chroma_is_centred_even_at_an_odd_size():
-    blue = np.tile(np.arange(31) * 8, (31, 1))
-    image = Image.fromarray(np.dstack([0 * blue, 0 * blue, blue]).astype(np.uint8))
-    (tile,) = cut_tiles(image, 32, 32)
-    centres = 2 * np.arange(16) + 0.5
-    assert tile[32, 3:13] == pytest.approx(128 + 4 * centres[3:13], abs=0.51)
+    options = {"tile_width": tile[0], "tile_height": tile[1]}
+    lossy, exact = build(images, qp=20, **options), build(images, **options)
+    for row, (width, height) in enumerate(sizes):
+        assert lossy.distance(row, images[row]) < 4
+        assert exact.distance(row, images[row]) == 0
+        grids = [-(-a // tile[0]) * -(-b // tile[1]) for a, b in [(width, height), (height, width)]]
+        assert len(lossy["tile_lengths"][row]) == min(grids)
+    assert not lossy["transposed"][0]
 
 
 def png_header(width, height):
@@ -147,7 +248,7 @@ def test_limits_refuse_from_the_header_alone(build):
 
 
 def test_a_200_megapixel_photo_is_within_the_limits(build):
-    built = build([encoded(Image.new("L", (16_320, 12_240), 90), "JPEG")])
+    built = build([encoded(Image.new("L", (16_320, 12_240), 90), "JPEG")], size=256)
     assert (built["width"], built["height"], built["source_width"]) == ([341], [256], [16_320])
     assert built.pixels().mean() == pytest.approx(90, abs=1)
 

@@ -8,11 +8,12 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import pyarrow as pa
 
+from filmstrip import _core
 from filmstrip._archive.kinds import IMAGE, KINDS, STANDARD, TILES, Codec, Column
 
 FORMAT_VERSION = 3
@@ -44,6 +45,11 @@ class TileFormat:
     height: int
     parameter_sets: bytes  # the VPS, SPS and PPS of a tile alone, in Annex B
     filler: bytes  # a flat tile, which fills a strip up
+
+    @cache  # noqa: B019  (there are few formats)
+    def native(self) -> _core.TileFormat:
+        """Archives of equal formats get one object, so they can share strips and decoders."""
+        return _core.TileFormat(self.parameter_sets, self.filler)
 
 
 @dataclass(frozen=True)

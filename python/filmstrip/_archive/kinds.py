@@ -100,7 +100,7 @@ TILES = "tiles"
 """The column of the first image."""
 
 # An index column is stored as "column.field", except for these.
-_SHORT_NAMES = {
+_SHORT_NAMES: dict[str, str] = {
     **{f"{TILES}.{field.name}": field.name for field in _TILES[:5]},
     **{f"mask.{field.name}": f"mask_{field.name}" for field in _WHOLE},
 }

@@ -7,7 +7,7 @@ import os
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache, lru_cache, wraps
+from functools import lru_cache, wraps
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
@@ -20,7 +20,7 @@ from filmstrip import _core
 from filmstrip._archive import indexes, ipc
 from filmstrip._archive.checksums import ColumnChecksum
 from filmstrip._archive.files import File, LocalFile
-from filmstrip._archive.format import IMAGE_FIELDS, TileFormat, assumed_columns, decode_metadata
+from filmstrip._archive.format import IMAGE_FIELDS, assumed_columns, decode_metadata
 from filmstrip._archive.kinds import IMAGE, TILES, blob_names
 from filmstrip._errors import ArchiveError, DamagedImageError, Error
 
@@ -205,7 +205,7 @@ class Archive:
     @property
     def native_format(self) -> _core.TileFormat:
         with self.reading():
-            return _native_format(self.header.tile_format)
+            return self.header.tile_format.native()
 
     @_kept
     def tiles_of(self, name: str) -> _core.TileSource:
@@ -333,9 +333,3 @@ def _shared(serialized: bytes) -> tuple[pa.Schema, dict[str, ipc.Place]]:
     """The shards of a set hold one schema."""
     schema = pa.ipc.read_schema(pa.py_buffer(serialized))
     return schema, ipc.place_columns(schema)
-
-
-@cache
-def _native_format(tile_format: TileFormat) -> _core.TileFormat:
-    """Archives of equal formats get one object, so they can share strips and decoders."""
-    return _core.TileFormat(tile_format.parameter_sets, tile_format.filler)

@@ -7,22 +7,22 @@ import textwrap
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import fields, replace
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec
 
 import numpy as np
 
 from filmstrip._archive import Archive, Header
-from filmstrip._archive.kinds import MAP, MASK, Column
+from filmstrip._archive.kinds import MAP, MASK, Codec, Column
 from filmstrip._builder.columns import further_columns, recorded_mask_ids
-from filmstrip._builder.encoding import encoder_for
 from filmstrip._builder.items import Colors, Item
 from filmstrip._builder.jobs import JobSettings, count_if_few, make_jobs
 from filmstrip._builder.labels import read_classes
 from filmstrip._builder.notes import Note, Notes, sentences
 from filmstrip._builder.options import Options, PathLike
 from filmstrip._builder.parts import Share
+from filmstrip._builder.pixels.tiles import VERSION, Tiler
 from filmstrip._builder.progress import metered
 from filmstrip._builder.running import Collector, open_runner
 from filmstrip._builder.sources.masks import read_colors
@@ -31,8 +31,6 @@ from filmstrip._builder.staging import Staging
 from filmstrip._builder.summary import Summary
 from filmstrip._builder.survey import Survey
 from filmstrip._errors import ArgumentError, BuildError
-
-_DEFAULT_SIZE = 256
 
 _Keywords = ParamSpec("_Keywords")
 
@@ -100,7 +98,10 @@ def build(source: Any, archive: PathLike, **keywords: Any) -> Summary:
         if collector.mask_ids:
             recorded["mask_ids"] = recorded_mask_ids(collector.mask_ids)
         names, ids = survey.labels.resolve()
-        header = Header(settings.tile_format, names, recorded, collector.declared_columns)
+        if notes[Note.GREY] < collector.images:
+            del notes[Note.GREY]
+        tile_format, mode = Tiler(options).tile_format, "L" if notes[Note.GREY] else "RGB"
+        header = Header(tile_format, names, recorded, collector.declared_columns, mode)
         with metered("Writing", None, options.progress):
             staging.finish(header, collector.schema, lambda columns: collector.rows(columns, ids))
     return _summarise(staging.archive, settings.options, collector, started)
@@ -112,11 +113,8 @@ def _job_settings(
     columns = [*survey.columns, *further]
     if colors is not None and not any(column.kind in (MASK, MAP) for column in columns):
         raise ArgumentError(f"mask_colors needs masks, and {title} has none: see --masks")
-    for_pixels = Options(**options.recorded())
-    if options.size is None:
-        for_pixels = replace(for_pixels, size=0 if columns else _DEFAULT_SIZE)
-    tile_format, distinct = encoder_for(for_pixels).tile_format, tuple(dict.fromkeys(columns))
-    return JobSettings(for_pixels, tile_format, distinct, survey.column_types, colors)
+    for_pixels, distinct = Options(**options.recorded()), tuple(dict.fromkeys(columns))
+    return JobSettings(for_pixels, VERSION, distinct, survey.column_types, colors)
 
 
 def _encode(
@@ -153,6 +151,7 @@ def _summarise(path: Path, options: Options, collector: Collector, started: floa
         images=collector.images,
         classes=len(classes),
         size=options.size or 0,
+        lossless=int((archive.array("tiles.codec") == Codec.LOSSLESS).sum()),
         archive_bytes=archive.size,
         source_bytes=collector.source_bytes,
         psnr=collector.spot_check.psnr(archive, options),

@@ -5,8 +5,6 @@
 
 from __future__ import annotations
 
-import os
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
@@ -24,40 +22,25 @@ from filmstrip._builder.geometry import Geometry
 from filmstrip._builder.items import Item, UnreadableError, byte_count, fetched, printable
 from filmstrip._builder.jobs import Chunk, Job, JobSettings, Report
 from filmstrip._builder.notes import Note, Notes
-from filmstrip._builder.options import Options
 from filmstrip._builder.pixels.pictures import Picture, load_picture
-from filmstrip._builder.tiling import cut_tiles, should_transpose
-from filmstrip._builder.x265 import TileEncoder
+from filmstrip._builder.pixels.tiles import VERSION, Tiler
 from filmstrip._core import crc32c
 from filmstrip._errors import BuildError
 
 _LARGEST_DENOMINATOR = 16
 
-# By process and thread. A forked child would free other threads' `threading.local` values, and hang
-# there, waiting for x265's threads.
-_encoders: dict[tuple[int, int], tuple[Options, TileEncoder]] = {}
-
-
-def encoder_for(options: Options) -> TileEncoder:
-    """This thread's encoder, which lives for as long as the options stay the same."""
-    owner = os.getpid(), threading.get_ident()
-    if owner not in _encoders or _encoders[owner][0] != options:
-        size = options.tile_width, options.tile_height
-        _encoders[owner] = options, TileEncoder(*size, options.qp, options.effort)
-    return _encoders[owner][1]
-
 
 def encode_job(job: Job) -> bytes:
     """The job's packed chunk. An unreadable image is left out of the rows, and reported."""
-    settings, encoder = job.settings, encoder_for(job.settings.options)
-    if encoder.tile_format != settings.tile_format:
-        raise BuildError("a worker's x265 differs from this one: give all the same PyAV version")
+    settings, tiler = job.settings, Tiler(job.settings.options)
+    if settings.version != VERSION:
+        raise BuildError(f"a worker has {VERSION}, and needs {settings.version}")
     rows, plain_rows, report = [], [], Report()
     for position, item in enumerate(job.items):
         try:
             notes = Notes()
             picture = load_picture(fetched(item.content), settings.options, notes)
-            sample = _Sample(item, picture, settings, encoder, notes)
+            sample = _Sample(item, picture, settings, tiler, notes)
             rows.append(_row(sample))
         except UnreadableError as error:
             report.failures.append((position, printable(str(error))))
@@ -71,6 +54,7 @@ def encode_job(job: Job) -> bytes:
         report.mask_ids = sorted({*report.mask_ids, *sample.mask_ids})
         for name, form in sample.forms.items():
             report.forms.setdefault(name, {}).setdefault(form, printable(item.name))
+    tiler.flush()
     return Chunk(_to_batch(settings, rows, plain_rows), report).pack()
 
 
@@ -81,7 +65,7 @@ class _Sample:
     item: Item
     picture: Picture  # the first image
     settings: JobSettings
-    encoder: TileEncoder
+    tiler: Tiler
     notes: Notes
     forms: dict[str, str] = field(default_factory=dict)  # see `Report`
     mask_ids: set[int] = field(default_factory=set)
@@ -95,12 +79,13 @@ def _row(sample: _Sample) -> dict[str, Any]:
     """All of an item's fields but its label and its plain columns."""
     item, picture = sample.item, sample.picture
     sample.notes[Note.SHRUNK] += picture.image.size != picture.source_size
+    sample.notes[Note.GREY] += picture.given_as_grey
     sample.notes[Note.NO_LABEL] += item.label is None
     row: dict[str, Any] = {"name": printable(item.name)}
     row["source_width"], row["source_height"] = picture.source_size
     for column in sample.settings.columns:
         row |= _named(column, ENCODERS[column.kind](sample, column.name))
-    return row | _named(STANDARD[TILES], _tiles(picture.image, sample.encoder))
+    return row | _named(STANDARD[TILES], sample.tiler.add(picture.image, picture.codec))
 
 
 def _named(column: Column, values: list[Any]) -> dict[str, Any]:
@@ -114,22 +99,6 @@ def _to_batch(settings: JobSettings, rows: list[Any], plain_rows: list[Any]) -> 
         if arrays.setdefault(stored_name(name), array) is not array:
             raise BuildError(f"two columns would be stored as {stored_name(name)!r}: rename one")
     return pa.record_batch(arrays)
-
-
-def _tiles(image: Image.Image, encoder: TileEncoder) -> list[Any]:
-    tile_size = encoder.tile_format.width, encoder.tile_format.height
-    transposed = should_transpose(image.size, tile_size)
-    coded = image.transpose(Image.Transpose.TRANSPOSE) if transposed else image
-    tiles = [encoder.encode(tile) for tile in cut_tiles(coded, *tile_size)]
-    return [
-        b"".join(tiles),
-        list(map(len, tiles)),
-        list(map(crc32c, tiles)),
-        *image.size,
-        transposed,
-        kinds.Codec.H265,
-        1,
-    ]
 
 
 def _scale(size: tuple[int, int], first: tuple[int, int]) -> Fraction:
@@ -161,7 +130,7 @@ def _image(sample: _Sample, name: str) -> list[Any]:
         width, height = (max(round(scale * side), 1) for side in first.image.size)
         image = image.resize((width, height), Image.Resampling.LANCZOS)
     sample.forms[name] = str(scale)
-    return _tiles(image, sample.encoder)
+    return sample.tiler.add(image, own.codec)
 
 
 def _whole(data: bytes) -> list[Any]:

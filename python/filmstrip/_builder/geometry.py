@@ -30,10 +30,9 @@ from filmstrip._builder.items import (
 )
 from filmstrip._builder.jobs import JobSettings
 from filmstrip._builder.notes import Notes
-from filmstrip._builder.pixels.files import decode
+from filmstrip._builder.pixels.files import copy_pixels, decode
 from filmstrip._builder.pixels.guards import decoding
 from filmstrip._builder.pixels.pictures import Picture
-from filmstrip._builder.pixels.rasters import copy_pixels
 
 _OPTION = "--mask-colors (mask_colors=)"
 # pycocotools takes memory by a polygon's length, so points must lie within this many image sides.

@@ -15,7 +15,6 @@ from types import SimpleNamespace
 
 import pyarrow as pa
 
-from filmstrip._archive import TileFormat
 from filmstrip._archive.kinds import Column
 from filmstrip._builder.items import BenzinaSample, Colors, Item, Label, Span, byte_count, fetched
 from filmstrip._builder.notes import Note, Notes, entries
@@ -24,7 +23,7 @@ from filmstrip._core import crc32c
 from filmstrip._errors import BuildError
 
 # Jobs start small, so that a short build keeps every worker busy, and grow to these.
-_MAX_JOB_ITEMS = 64
+_FIRST_JOB_ITEMS, _MAX_JOB_ITEMS = 4, 64
 _MAX_JOB_BYTES = 8 << 20
 _FEW_JOBS = 8
 
@@ -37,7 +36,7 @@ class JobSettings:
     """What all of a build's jobs have in common."""
 
     options: Options  # only those that decide pixels; the others have their defaults
-    tile_format: TileFormat
+    version: str  # of the code that makes tiles
     columns: tuple[Column, ...]  # those of a kind, beside the first image
     column_types: Mapping[str, pa.DataType]
     mask_colors: Colors | None
@@ -125,7 +124,10 @@ def make_jobs(settings: JobSettings, items: Iterable[Item]) -> Iterator[Job]:
     for item in items:
         group.append(item.with_contents(fetched))
         size += sum(map(byte_count, group[-1].contents))
-        if len(group) >= min(2 + number // 8, _MAX_JOB_ITEMS) or size >= _MAX_JOB_BYTES:
+        if (
+            len(group) >= min(_FIRST_JOB_ITEMS + number // 2, _MAX_JOB_ITEMS)
+            or size >= _MAX_JOB_BYTES
+        ):
             yield Job(settings, tuple(group))
             group, size, number = [], 0, number + 1
     if group:

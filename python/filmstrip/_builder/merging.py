@@ -18,7 +18,9 @@ from filmstrip._builder.columns import conform, recorded_mask_ids, unify
 from filmstrip._builder.items import NO_LABEL
 from filmstrip._builder.labels import read_classes, repeated_name
 from filmstrip._builder.notes import Notes
+from filmstrip._builder.options import Options
 from filmstrip._builder.parts import PART_SETTINGS, Part, Share, check_parts
+from filmstrip._builder.pixels.tiles import Tiler
 from filmstrip._builder.progress import Meter, metered
 from filmstrip._builder.staging import Staging
 from filmstrip._errors import BuildError, warn
@@ -58,7 +60,10 @@ def merge(
         fingerprints.append(other.fingerprint)
         schema, total = unify([schema, other.schema]), total + len(other)
     header = replace(
-        first.header, classes=_classes(headers, classes_from), settings=_settings(headers)
+        first.header,
+        classes=_classes(headers, classes_from),
+        settings=_settings(headers),
+        mode="L" if all(each.mode == "L" for each in headers) else "RGB",
     )
     parts = [
         Part(path, fingerprint, Share.parse(each.settings["part"]), *origin.split("-"))
@@ -84,15 +89,9 @@ def _check_compatible(first: Archive, other: Archive) -> None:
         return BuildError(f"cannot merge {first.path} and {other.path}: {cause}")
 
     ours, theirs = first.header.settings, other.header.settings
-    if first.header.tile_format.parameter_sets != other.header.tile_format.parameter_sets:
-        differences = [
-            f"{name} {ours.get(name)} and {theirs.get(name)}"
-            for name in ("size", "tile_height", "effort", "qp")
-            if ours.get(name) != theirs.get(name)
-        ]
+    if first.native_format.meaning != other.native_format.meaning:
         raise refuse(
-            f"their H.265 parameter sets differ ({'; '.join(differences) or 'another x265'}). "
-            "Build them alike, or open them together as Dataset([first, second])"
+            f"{_unlike_tiles(first, other)}. Or open them together, as Dataset([first, second])"
         )
     if odd := set(first.schema.names) ^ set(other.schema.names):
         raise refuse(f"only one of them has the columns {', '.join(sorted(odd))}")
@@ -106,6 +105,24 @@ def _check_compatible(first: Archive, other: Archive) -> None:
         unmatched = named.header.classes and not unnamed.header.classes
         if unmatched and (unnamed.array("label") != NO_LABEL).any():
             raise refuse(f"the labels of {unnamed.path} have no class names to match")
+
+
+def _unlike_tiles(first: Archive, other: Archive) -> str:
+    """Why two archives' parameter sets differ, and how to build one so that they match."""
+    odd, kept = (first, other) if _has_retired_sets(first) else (other, first)
+    theirs, wanted = odd.header.tile_format, kept.header.tile_format
+    cause = f"tiles of {theirs.width}x{theirs.height}, not {wanted.width}x{wanted.height}"
+    if _has_retired_sets(odd):
+        cause = "the H.265 parameter sets of an earlier release's --effort fast"
+    options = f"--tile-width {wanted.width} --tile-height {wanted.height}"
+    return f"{odd.path} has {cause}. Build it again with {options}"
+
+
+def _has_retired_sets(archive: Archive) -> bool:
+    """Whether no build gives its parameter sets, whatever the options."""
+    tile = archive.header.tile_format
+    today = Tiler(Options(tile_width=tile.width, tile_height=tile.height)).tile_format
+    return archive.native_format.meaning != today.native().meaning
 
 
 def _classes(headers: Sequence[Header], classes_from: object) -> tuple[str, ...]:

@@ -53,7 +53,10 @@ class Note(Enum):
     # Pixels
     SHRUNK = "shrunk"
     TURNED = "turned upright by their EXIF orientation, which ImageFolder ignores"
-    TRANSPARENT = "with transparency, laid over white"
+    GREY = "grey, which load with one channel: see Dataset's mode="
+    DROPPED_ALPHA = "with transparency, which is dropped as by ImageFolder: see --background"
+    LAID_OVER = "with transparency, laid over the background"
+    BLANK = "left blank, as only their transparency held a picture: see --background (background=)"
     DROPPED_PAGES = "further pages or frames of a file, left out"
     SHALLOW = f"of 8 bits, which {_VALUE_RANGE} leaves as they are"
     DEEP = "of more than 8 bits, scaled to 8"

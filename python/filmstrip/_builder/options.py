@@ -21,9 +21,10 @@ from filmstrip._errors import ArgumentError, check_choice, check_integer
 PathLike = str | os.PathLike[str]
 
 MAX_SIDE = 65_535
-BLOCK = 32
-"""The side of a coding tree block. Tile sides are multiples of it."""
+DEFAULT_QP = 20
 
+_BLOCK = 32  # the side of a coding tree block
+_FULL_SIZE_TILE, _SHRUNK_TILE_HEIGHT = (256, 32), 64
 _MIN_QP, _MAX_QP = 10, 51  # below 10, noise exceeds H.265's limit on the bits in a block
 _MIN_TILE_WIDTH = 160  # NVDEC takes no narrower picture
 _MAX_TILE_SIDE = 512
@@ -59,6 +60,36 @@ def check_encoding(name: str, value: Any) -> Any:
 
 def _integer(minimum: int, maximum: int | None = None) -> Callable[[str, object], int]:
     return partial(check_integer, minimum=minimum, maximum=maximum)
+
+
+def _size(name: str, value: object) -> int:
+    return 0 if value is None else check_integer(name, value, 0, MAX_SIDE)
+
+
+def _tile_side(minimum: int) -> Callable[[str, object], int]:
+    def check(name: str, value: object) -> int:
+        if (side := check_integer(name, value, minimum, _MAX_TILE_SIDE)) % _BLOCK:
+            raise ArgumentError(f"{name} must be a multiple of {_BLOCK}, not {side}")
+        return side
+
+    return check
+
+
+def _flag(name: str, value: object) -> bool:
+    check_choice(name, value, (True, False))
+    return bool(value)
+
+
+def _colour(name: str, value: Any) -> tuple[int, ...]:
+    from PIL import ImageColor
+
+    try:
+        red, green, blue = ImageColor.getrgb(value) if isinstance(value, str) else value
+    except (TypeError, ValueError):
+        raise ArgumentError(
+            f"{name} must be a colour, such as 'white', '#808080' or (0, 0, 0), not {value!r:.60}"
+        ) from None
+    return tuple(check_integer(f"each part of {name}", part, 0, 255) for part in (red, green, blue))
 
 
 def _text(name: str, value: object) -> str:
@@ -108,26 +139,46 @@ class Options:
     """What a build was asked for, checked."""
 
     size: int | None = _option(
+        0,
+        PIXELS,
+        "The short side that larger images are shrunk to. With 0, images keep their size.",
+        _size,
+    )
+    qp: int | None = _option(
         None,
         PIXELS,
-        "The short side that larger images are shrunk to; 0 keeps the full resolution. The "
-        "default is 256, or 0 with masks, boxes or further images.",
-        _integer(0, MAX_SIDE),
-    )
-    qp: int = _option(
-        22,
-        PIXELS,
-        "H.265's quantiser, from 10 to 51. Lower is larger and more faithful.",
+        "Store every image as H.265 with this quantiser, from 10 to 51. Lower is larger and more "
+        f"faithful. By default, large images from lossy files get {DEFAULT_QP}, and the others are "
+        "stored exactly.",
         _integer(_MIN_QP, _MAX_QP),
     )
+    lossless: bool = _option(False, PIXELS, "Store every image exactly, as 8-bit RGB.", _flag)
     effort: Literal["normal", "fast"] = _option(
-        "normal", PIXELS, "'fast' builds quicker, for a larger archive."
+        "normal", PIXELS, "'fast' encodes H.265 quicker, for a larger archive."
+    )
+    background: str | tuple[int, int, int] | None = _option(
+        None,
+        PIXELS,
+        "A colour to lay transparent images over, such as 'white' or '#808080'. By default, "
+        "transparency is dropped, as ImageFolder drops it.",
+        _colour,
+        str,
+        "COLOUR",
     )
     exif: Literal["apply", "ignore"] = _option(
         "apply", PIXELS, "Whether to turn images upright by their EXIF orientation."
     )
-    tile_height: int = _option(
-        64, PIXELS, "Rows in a tile, a multiple of 32.", _integer(BLOCK, _MAX_TILE_SIDE)
+    tile_width: int | None = _option(
+        None,
+        PIXELS,
+        "Columns in a tile, a multiple of 32. The default is 256, or follows from the size.",
+        _tile_side(_MIN_TILE_WIDTH),
+    )
+    tile_height: int | None = _option(
+        None,
+        PIXELS,
+        "Rows in a tile, a multiple of 32. The default is 32, or 64 if a size is given.",
+        _tile_side(_BLOCK),
     )
     value_range: tuple[float, float] | None = _option(
         None,
@@ -244,10 +295,8 @@ class Options:
                 check_choice(name, value, choices)
             elif check := option.metadata["check"]:
                 object.__setattr__(self, name, check(name, value))
-        if self.tile_height % BLOCK:
-            raise ArgumentError(
-                f"tile_height must be a multiple of {BLOCK}, not {self.tile_height}"
-            )
+        if self.lossless and self.qp is not None:
+            raise ArgumentError("lossless and qp exclude each other: qp asks for H.265")
         if self.workers is not None and self.scheduler is not None:
             raise ArgumentError(
                 "workers and scheduler exclude each other: the cluster has its workers"
@@ -278,12 +327,17 @@ class Options:
     def recorded(self) -> dict[str, Any]:
         """The options that decide an archive's pixels, for its header."""
         names = (option.name for option in fields(self) if option.metadata["group"] == PIXELS)
-        return {name: value for name in names if (value := getattr(self, name)) is not None}
+        given = {name: value for name in names if (value := getattr(self, name)) is not None}
+        return given | dict(zip(("tile_width", "tile_height"), self.tile_size, strict=True))
 
     @property
-    def tile_width(self) -> int:
-        width = -(-(self.size or 0) // BLOCK) * BLOCK or _MAX_TILE_SIDE
-        return min(max(width, _MIN_TILE_WIDTH), _MAX_TILE_SIDE)
+    def tile_size(self) -> tuple[int, int]:
+        """Shrunk images share a short side, which a tile's width then fits without waste."""
+        width, height = _FULL_SIZE_TILE
+        if self.size:
+            width = min(max(-(-self.size // _BLOCK) * _BLOCK, _MIN_TILE_WIDTH), _MAX_TILE_SIDE)
+            height = _SHRUNK_TILE_HEIGHT
+        return self.tile_width or width, self.tile_height or height
 
     def stored_size(self, width: int, height: int) -> tuple[int, int]:
         """Shrinks the short side to `size`, and rounds the long one as torchvision does."""

@@ -22,6 +22,10 @@ class Meter:
         self._bytes, self._logged = 0, time.monotonic()
         bar.advance(self._task.id, 0)  # the rate is measured from here
 
+    def say(self, text: str) -> None:
+        if self._logs or self._bar.live.is_started:
+            self._bar.console.out(text, highlight=False)
+
     def advance(self, images: int, size: int = 0, *, resumed: bool = False) -> None:
         task, self._bytes = self._task, self._bytes + size
         if resumed:  # these took no time, and stay out of the rate

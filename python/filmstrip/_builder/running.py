@@ -26,10 +26,11 @@ from filmstrip._builder.notes import Notes
 from filmstrip._builder.pixels.rasters import check_brightness
 from filmstrip._builder.progress import Meter
 from filmstrip._builder.staging import Staging
-from filmstrip._builder.summary import SpotCheck
+from filmstrip._builder.summary import SpotCheck, size_advice
 from filmstrip._errors import BuildError
 
 _IMAGES_WORTH_A_PROCESS = 8
+_IMAGES_TO_JUDGE_SIZE = 3
 _JOBS_IN_FLIGHT_PER_WORKER = 4
 
 Result = Callable[[], bytes]
@@ -56,6 +57,7 @@ class Collector:
         self._encoded: set[str] = set()  # in this run: repeated rows can make equal jobs
         self._schema, self._lengths = pa.schema([]), ListLengths()
         self._forms: dict[str, tuple[str, str]] = {}  # each column's, and its first image
+        self._first_sizes: list[tuple[int, int]] | None = None if settings.options.size else []
         self.images = self.resumed = self.source_bytes = 0
         self.notes = notes
         self.skipped: list[tuple[str, str]] = []
@@ -101,6 +103,7 @@ class Collector:
             self._check_forms(chunk.report.forms)
             self._schema = unify([self._schema, chunk.rows.schema])
             self._lengths.see(chunk.rows)
+        self._advise_on_size(chunk.rows, meter)
         self.images += len(stored)
         self.resumed += len(stored) * resumed
         self.source_bytes += chunk.report.source_bytes
@@ -108,6 +111,16 @@ class Collector:
         self.notes.update(chunk.report.notes)
         meter.advance(len(job.items), chunk.rows.nbytes, resumed=resumed)
         check_brightness(self.notes, self.images, self._title, finished=False)
+
+    def _advise_on_size(self, rows: pa.RecordBatch, meter: Meter) -> None:
+        """Says once, after the first few images, what shrinking large photos would save."""
+        if self._first_sizes is None:
+            return
+        self._first_sizes += zip(rows["width"].to_pylist(), rows["height"].to_pylist(), strict=True)
+        if len(self._first_sizes) >= _IMAGES_TO_JUDGE_SIZE:
+            if advice := size_advice(self._first_sizes):
+                meter.say(advice)
+            self._first_sizes = None
 
     def _check_forms(self, forms: Mapping[str, Mapping[str, str]]) -> None:
         for name, met in forms.items():

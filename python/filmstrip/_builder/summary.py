@@ -1,9 +1,10 @@
-"""What a finished build reports."""
+"""What a build reports: advice at its start, and a summary at its end."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+import statistics
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from rich.filesize import decimal
 from filmstrip._archive import Archive
 from filmstrip._archive.decode import decode_image
 from filmstrip._builder.items import Item, UnreadableError, fetched
-from filmstrip._builder.notes import Note, Notes, sentences
+from filmstrip._builder.notes import Notes, sentences
 from filmstrip._builder.options import Options
 from filmstrip._builder.pixels.pictures import load_picture
 from filmstrip._errors import counted, escaped
@@ -22,11 +23,7 @@ _CLASSES_SHOWN = 5
 _CLASS_NAME_SHOWN = 40
 _SAMPLE_IMAGES = 16
 _SAMPLE_PIXELS = 50_000_000
-_ROUNDING_ERROR = 1 / 12  # the mean squared error of 8 bits themselves; it keeps the PSNR finite
-_DEFAULT_SIZE_ADVICE = (
-    "Size 256 suits evaluation at 224, but training's random crops lose detail: most are enlarged.",
-    "--size 384 keeps more of it, for about twice the bytes and decoding.",
-)
+_ADVISED_SIZE, _SAVING_WORTH_ADVICE = 512, 4
 
 
 @dataclass(frozen=True)
@@ -37,9 +34,10 @@ class Summary:
     images: int
     classes: int
     size: int
+    lossless: int  # images that are stored exactly; the others are H.265
     archive_bytes: int
     source_bytes: int
-    psnr: float | None  # in dB, the mean over a sample, against the source at the stored size
+    psnr: float | None  # in dB, on a sample, against the source at the stored size; inf if exact
     seconds: float
     resumed: int  # images that an earlier run had encoded
     remarks: Notes
@@ -64,17 +62,30 @@ class Summary:
             first = self.class_counts[:_CLASSES_SHOWN]
             shown = [f"{name[:_CLASS_NAME_SHOWN]} ({count:,})" for name, count in first]
             lines.insert(1, f"  {', '.join(shown + ['...'] * (self.classes > len(first)))}")
-        if self.psnr is not None:
-            lines.append(f"  PSNR {self.psnr:.1f} dB, on a sample")
+        lines.append(f"  {self.images - self.lossless:,} as H.265, {self.lossless:,} lossless")
+        if self.psnr is not None and self.psnr < math.inf:
+            lines.append(f"  PSNR {self.psnr:.1f} dB, on a sample of those in H.265")
         if self.resumed:
             lines.append(f"  {self.resumed:,} resumed from an earlier run")
         lines += [f"  {count:,} {note}" for note, count in self.notes.items()]
-        if self.size == 256 and self.remarks[Note.SHRUNK]:
-            lines += _DEFAULT_SIZE_ADVICE
         if self.skipped:
             lines.append(f"Skipped {len(self.skipped):,} unreadable:")
             lines += [f"  {name}: {reason}" for name, reason in self.skipped]
         return "\n".join(map(escaped, lines))
+
+
+def size_advice(sizes: Sequence[tuple[int, int]]) -> str | None:
+    """What `--size` would save on images like these, if that is much."""
+    shrink = Options(size=_ADVISED_SIZE).stored_size
+    pixels = statistics.mean(map(math.prod, sizes))
+    saving = pixels / statistics.mean(math.prod(shrink(*size)) for size in sizes)
+    if saving < _SAVING_WORTH_ADVICE:
+        return None
+    return (
+        f"These images have about {pixels / 1e6:.1f} megapixels, and keep them all. If you need no "
+        f"more than {_ADVISED_SIZE} on the short side, --size {_ADVISED_SIZE} "
+        f"(size={_ADVISED_SIZE}) makes the archive about {saving:.0f} times smaller."
+    )
 
 
 class SpotCheck:
@@ -92,8 +103,8 @@ class SpotCheck:
         self._offered += 1
 
     def psnr(self, archive: Archive, options: Options) -> float | None:
-        """Reads the sample back as the loader would."""
-        values, pixels = [], 0
+        """Reads the sample back as the loader would. Exact images stay out of the mean."""
+        errors, pixels = [], 0
         for row, item in self._kept:
             try:
                 picture = load_picture(fetched(item.content), options, Notes())
@@ -102,8 +113,9 @@ class SpotCheck:
             decoded, original = decode_image(archive, row), np.asarray(picture.image)
             if decoded.shape == original.shape:
                 difference = np.subtract(decoded, original, dtype=np.int16)
-                error = np.einsum("ijk,ijk", difference, difference, dtype=float) / decoded.size
-                values.append(10 * math.log10(255**2 / max(error, _ROUNDING_ERROR)))
+                squares = np.einsum("ijk,ijk", difference, difference, dtype=float)
+                errors.append(squares / decoded.size)
             if (pixels := pixels + math.prod(picture.source_size)) > _SAMPLE_PIXELS:
                 break
-        return sum(values) / len(values) if values else None
+        values = [10 * math.log10(255**2 / error) for error in errors if error]
+        return statistics.mean(values or [math.inf]) if errors else None

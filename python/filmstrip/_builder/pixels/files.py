@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import io
+import os
+import re
 from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from functools import cache
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
@@ -22,18 +24,19 @@ from filmstrip._builder.items import (
     byte_count,
 )
 from filmstrip._builder.notes import Note, Notes
-from filmstrip._builder.pixels.benzina import decode_sample
 from filmstrip._builder.pixels.guards import (
     HEAD_BYTES,
     LARGE_FILE_BYTES,
     check_file_size,
     check_pixels,
+    decoding,
 )
-from filmstrip._builder.pixels.mp4 import clean_aperture
-from filmstrip._builder.pixels.rasters import TIFF_STARTS, read_tiff
+from filmstrip._builder.pixels.mp4 import clean_aperture, halves_chroma
+from filmstrip._builder.pixels.rasters import TIFF_STARTS, copy_array, read_tiff
 
 # PIL knows more formats, and hands some of them to other programs.
-_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF", "PPM", "JPEG2000")
+_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "JPEG2000")
+_LOSSY = "filmstrip.lossy"  # a key of a PIL image's `info`
 _ANIMATED = ("PNG", "WEBP", "GIF", "AVIF", "HEIF")  # a JPEG's further pictures are previews
 _PNG_DEPTH_OFFSET = 24
 _JPEG_2000_START, _JPEG_2000_DEPTH_OFFSET = b"\xff\x4f\xff\x51", 42
@@ -41,7 +44,10 @@ _JPEG_2000_START, _JPEG_2000_DEPTH_OFFSET = b"\xff\x4f\xff\x51", 42
 
 @dataclass(frozen=True)
 class Decoded:
+    """An image as its file or its Python object holds it."""
+
     pixels: Image.Image | Raster
+    lossy: bool = False  # its file has lost detail already
     orientation: int = 1  # EXIF's, unless the format's own rules have applied it
     # A JPEG that was decoded smaller: its true size, and the region of `pixels` that shows it.
     size: tuple[int, int] | None = None
@@ -55,9 +61,11 @@ def decode(content: Content, notes: Notes, enough: int = 0) -> Decoded:
     if isinstance(content, Raster):
         return Decoded(content)
     if isinstance(content, BenzinaSample):
-        return Decoded(decode_sample(content.span.read()))
+        from filmstrip._builder.pixels.benzina import decode_sample  # it needs PyAV
+
+        return Decoded(decode_sample(content.span.read()), lossy=True)
     if isinstance(content, Image.Image):
-        return Decoded(_plain(content), _orientation(content))
+        return Decoded(_plain(content), content.info.get(_LOSSY, False), _orientation(content))
     with _as_file(content) as file:
         if not (head := file.read(HEAD_BYTES)):
             raise UnreadableError("it is empty")
@@ -67,13 +75,30 @@ def decode(content: Content, notes: Notes, enough: int = 0) -> Decoded:
             notes[Note.DROPPED_PAGES] += pages - 1
             if raster is not None:
                 return Decoded(raster)
-        try:
-            image = Image.open(file, formats=_formats())
-        except UnidentifiedImageError:
-            raise UnreadableError(
-                f"it is damaged, or none of {', '.join(_FORMATS)}: it starts with {head[:8]!r}"
-            ) from None
-        return _load(image, file, notes, enough)
+        return _load(_open(file, head), file, notes, enough)
+
+
+def copy_pixels(image: Any, *, as_ids: bool = False) -> Content:
+    """A copy of a PIL image, an array or a tensor: a generator may fill the same buffer again."""
+    try:
+        with decoding():
+            is_pil = isinstance(image, Image.Image)
+            return _copy_image(image) if is_pil else copy_array(image, as_ids)
+    except UnreadableError as error:
+        return Missing(str(error))
+
+
+def _copy_image(image: Image.Image) -> Image.Image:
+    """A plain copy, or a pickle, would forget what kind of file it came from."""
+    check_pixels(*image.size)
+    with ExitStack() as stack:
+        file = getattr(image, "fp", None)
+        if (file is None or file.closed) and os.path.isfile(path := getattr(image, "filename", "")):
+            file = stack.enter_context(open(path, "rb"))
+        lossy = _is_lossy(image, None if file is None or file.closed else file)
+    copy = image.copy()
+    copy.info[_LOSSY] = lossy
+    return copy
 
 
 def _as_file(content: Span | bytes) -> BinaryIO:
@@ -82,13 +107,40 @@ def _as_file(content: Span | bytes) -> BinaryIO:
     return content.open() if content.length > LARGE_FILE_BYTES else io.BytesIO(content.read())
 
 
-@cache
-def _formats() -> tuple[str, ...]:
-    from pillow_heif import register_heif_opener
+def _open(file: BinaryIO, head: bytes) -> ImageFile.ImageFile:
+    try:
+        return _open_heif(file) if head[4:8] == b"ftyp" else Image.open(file, formats=_FORMATS)
+    except (SyntaxError, UnidentifiedImageError):
+        raise UnreadableError(
+            f"it is damaged, or none of {', '.join(_FORMATS)}, AVIF and HEIF: it starts with "
+            f"{head[:8]!r}"
+        ) from None
 
-    register_heif_opener()
-    Image.init()
-    return tuple(name for name in _FORMATS if name in Image.OPEN)
+
+def _open_heif(file: BinaryIO) -> ImageFile.ImageFile:
+    """Or AVIF. `Image.open` would refuse brands that the decoders read, such as mif2 and miaf."""
+    from PIL.AvifImagePlugin import AvifImageFile
+
+    with suppress(SyntaxError):
+        file.seek(0)
+        return AvifImageFile(file)
+    from pillow_heif import HeifImageFile
+
+    file.seek(0)
+    return HeifImageFile(file)
+
+
+def _is_lossy(image: Image.Image, file: BinaryIO | None) -> bool:
+    """HEIF and AVIF do not say. They count as lossy where they keep less colour than luma."""
+    match image.format:
+        case "WEBP" if file:
+            first_picture = re.search(rb"VP8[ L]", _bytes_at(file, 0))
+            return first_picture is not None and first_picture[0] != b"VP8L"
+        case "AVIF" if file:
+            return halves_chroma(file)
+        case "HEIF":
+            return image.info.get("chroma") in (420, 422)
+    return image.format in ("JPEG", "MPO", "WEBP", "AVIF")
 
 
 def _load(image: ImageFile.ImageFile, file: BinaryIO, notes: Notes, enough: int) -> Decoded:
@@ -96,7 +148,8 @@ def _load(image: ImageFile.ImageFile, file: BinaryIO, notes: Notes, enough: int)
     check_pixels(*size)
     if enough and isinstance(image, JpegImageFile) and (draft := image.draft(None, (enough,) * 2)):
         image.load()
-        return Decoded(image, _orientation(image), size, draft[1])
+        return Decoded(image, True, _orientation(image), size, draft[1])
+    lossy = _is_lossy(image, file)
     read_deep = _DEEP_READERS.get(image.format or "")
     pixels = (read_deep and read_deep(image, file)) or _plain(image)
     if image.format == "AVIF" and (crop := clean_aperture(file, size)):
@@ -104,7 +157,7 @@ def _load(image: ImageFile.ImageFile, file: BinaryIO, notes: Notes, enough: int)
     orientation = _orientation(image)
     if image.format in _ANIMATED and (frames := _frame_count(image)) > 1:
         notes[Note.DROPPED_PAGES] += frames - 1
-    return Decoded(pixels, orientation)
+    return Decoded(pixels, lossy, orientation)
 
 
 def _plain(image: Image.Image) -> Image.Image | Raster:

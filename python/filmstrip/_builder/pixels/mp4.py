@@ -24,6 +24,7 @@ _VISUAL_ENTRY_BYTES = 78
 _HEVC_ENTRIES = (b"hvc1", b"hev1")
 
 _VERSION_AND_FLAGS = 4
+_AV1_MONOCHROME, _AV1_SUBSAMPLED = 0x10, 0x08
 
 
 class Mp4Error(ValueError):
@@ -132,10 +133,8 @@ def _configuration(tables: Box) -> bytes | None:
 
 
 def clean_aperture(file: BinaryIO, size: tuple[int, int]) -> tuple[int, int, int, int] | None:
-    """Left, top, right and bottom. The crop comes before any rotation."""
-    meta = Box(file, b"file", 0, file.seek(0, io.SEEK_END)).find(b"meta")
-    primary = meta and meta.find(b"pitm", skip=_VERSION_AND_FLAGS)
-    groups = meta and meta.find(b"iprp", skip=_VERSION_AND_FLAGS)
+    """The crop that an AVIF file asks for before any rotation, which PIL does not apply."""
+    primary, groups = _in_meta(file, b"pitm"), _in_meta(file, b"iprp")
     if not primary or not groups:
         return None
     properties = dict(enumerate(groups.child(b"ipco").children(), 1))
@@ -144,6 +143,19 @@ def clean_aperture(file: BinaryIO, size: tuple[int, int]) -> tuple[int, int, int
         if number in properties and properties[number].kind == b"clap":
             return _corners(properties[number].read(0, 32), size)
     return None
+
+
+def halves_chroma(file: BinaryIO) -> bool:
+    """Whether an AVIF file has a picture in colour whose chroma is subsampled."""
+    groups = _in_meta(file, b"iprp")
+    boxes = groups.child(b"ipco").children() if groups else ()
+    flags = (box.read(2, 1)[0] for box in boxes if box.kind == b"av1C")
+    return any(each & (_AV1_MONOCHROME | _AV1_SUBSAMPLED) == _AV1_SUBSAMPLED for each in flags)
+
+
+def _in_meta(file: BinaryIO, kind: bytes) -> Box | None:
+    meta = Box(file, b"file", 0, file.seek(0, io.SEEK_END)).find(b"meta")
+    return meta and meta.find(kind, skip=_VERSION_AND_FLAGS)
 
 
 def _properties_of(item: int, associations: Box) -> list[int]:

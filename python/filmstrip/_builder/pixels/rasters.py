@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from PIL import Image
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
 
-from filmstrip._builder.items import Content, Missing, Raster, UnreadableError
+from filmstrip._builder.items import Raster, UnreadableError
 from filmstrip._builder.notes import Note, Notes
-from filmstrip._builder.pixels.guards import MAX_PIXELS, check_pixels, decoding
+from filmstrip._builder.pixels.guards import MAX_PIXELS, check_pixels
 from filmstrip._errors import BuildError
 
 _CHANNELS = (1, 3, 4)
@@ -30,28 +30,18 @@ _HOT_PIXELS = 0.001  # this share of an image may be bright, and it still counts
 _ENOUGH_TO_JUDGE = 200
 
 
-def copy_pixels(image: Any, *, as_ids: bool = False) -> Content:
-    """A copy, since a generator may fill the same buffer again."""
-    try:
-        with decoding():
-            if isinstance(image, Image.Image):
-                check_pixels(*image.size)
-                return image.copy()
-            array = _channels_last(image)
-            check_pixels(*array.shape[1::-1])
-            if array.dtype.kind == "b":
-                return Raster(np.where(array, np.uint8(1 if as_ids else 255), np.uint8(0)))
-            if array.dtype.kind not in "uif":
-                raise UnreadableError(f"its values are {array.dtype}, not numbers")
-            white = (
-                1 if array.dtype.kind == "f" else 65_535 if array.dtype.name == "uint16" else 255
-            )
-            return Raster(array.copy(), white)
-    except UnreadableError as error:
-        return Missing(str(error))
+def copy_array(image: Any, as_ids: bool) -> Raster:
+    array = _channels_last(image)
+    check_pixels(*array.shape[1::-1])
+    if array.dtype.kind == "b":
+        return Raster(np.where(array, np.uint8(1 if as_ids else 255), np.uint8(0)))
+    if array.dtype.kind not in "uif":
+        raise UnreadableError(f"its values are {array.dtype}, not numbers")
+    white = 1 if array.dtype.kind == "f" else 65_535 if array.dtype.name == "uint16" else 255
+    return Raster(array.copy(), white)
 
 
-def _channels_last(image: Any) -> np.typing.NDArray[Any]:
+def _channels_last(image: Any) -> NDArray[Any]:
     """Tensors have their channels first and arrays last, unless the shape allows only the other."""
     is_tensor = hasattr(image, "detach")
     array = np.asarray(image.detach().cpu() if is_tensor else image)
@@ -110,8 +100,8 @@ def _check_bands(page: TiffPage) -> None:
     has_alpha = extras[-1] in _ALPHA if extras else page.photometric == PHOTOMETRIC.RGB
     if bands not in (1, 3) and not (bands in (2, 4) and has_alpha):
         raise UnreadableError(
-            f"it has {bands} bands, and an archive holds grey or RGB, laid over white if there is "
-            "alpha. Choose three bands in Python, and give build the arrays"
+            f"it has {bands} bands, and an archive holds grey or RGB. Choose three bands in "
+            "Python, and give build the arrays"
         )
 
 

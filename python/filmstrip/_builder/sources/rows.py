@@ -28,7 +28,7 @@ from filmstrip._builder.items import (
 )
 from filmstrip._builder.notes import Notes
 from filmstrip._builder.options import Options
-from filmstrip._builder.pixels.rasters import copy_pixels
+from filmstrip._builder.pixels.files import copy_pixels
 from filmstrip._builder.sources.names import is_image_name
 from filmstrip._builder.sources.objects import take_boxes
 from filmstrip._builder.sources.trees import Folder
