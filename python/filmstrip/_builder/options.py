@@ -24,7 +24,8 @@ MAX_SIDE = 65_535
 DEFAULT_QP = 20
 
 _BLOCK = 32  # the side of a coding tree block
-_FULL_SIZE_TILE, _SHRUNK_TILE_HEIGHT = (256, 32), 64
+_SHRUNK_TILE_HEIGHT = 64
+_TILE_ASPECT = 8  # at full size
 _MIN_QP, _MAX_QP = 10, 51  # below 10, noise exceeds H.265's limit on the bits in a block
 _MIN_TILE_WIDTH = 160  # NVDEC takes no narrower picture
 _MAX_TILE_SIDE = 512
@@ -171,7 +172,8 @@ class Options:
     tile_width: int | None = _option(
         None,
         PIXELS,
-        "Columns in a tile, a multiple of 32. The default is 256, or follows from the size.",
+        "Columns in a tile, a multiple of 32. The default follows from the size, or else is eight "
+        "times the rows, up to 512.",
         _tile_side(_MIN_TILE_WIDTH),
     )
     tile_height: int | None = _option(
@@ -333,11 +335,9 @@ class Options:
     @property
     def tile_size(self) -> tuple[int, int]:
         """Shrunk images share a short side, which a tile's width then fits without waste."""
-        width, height = _FULL_SIZE_TILE
-        if self.size:
-            width = min(max(-(-self.size // _BLOCK) * _BLOCK, _MIN_TILE_WIDTH), _MAX_TILE_SIDE)
-            height = _SHRUNK_TILE_HEIGHT
-        return self.tile_width or width, self.tile_height or height
+        height = self.tile_height or (_SHRUNK_TILE_HEIGHT if self.size else _BLOCK)
+        width = -(-self.size // _BLOCK) * _BLOCK if self.size else _TILE_ASPECT * height
+        return self.tile_width or min(max(width, _MIN_TILE_WIDTH), _MAX_TILE_SIDE), height
 
     def stored_size(self, width: int, height: int) -> tuple[int, int]:
         """Shrinks the short side to `size`, and rounds the long one as torchvision does."""
