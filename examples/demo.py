@@ -37,7 +37,9 @@ def draw(images: torch.Tensor, path: Path, rows: int = 3, columns: int = 6) -> N
 
 def main(folder: Path) -> None:
     gather_photos(folder / "photos")
-    filmstrip.build(folder / "photos", folder / "photos.arrow", force=True)
+    # Most of these are PNG files, which would be stored exactly. `qp` asks for H.265.
+    summary = filmstrip.build(folder / "photos", folder / "photos.arrow", qp=20, force=True)
+    assert summary.lossless == 0
 
     steps = [
         T.RandomResizedCrop(224),

@@ -29,7 +29,7 @@ def photos_archive(real_data, tmp_path_factory):
     path = (folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder) / "photos.arrow"
     with FileLock(path.with_suffix(".turn")):
         if not path.exists():
-            build(real_data / "photos", path, effort="normal", workers=2)
+            build(real_data / "photos", path, qp=None, workers=2)
     return path
 
 
@@ -41,5 +41,5 @@ def class_folder(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def archive(class_folder, tmp_path_factory):
-    """The archive of `class_folder`, at full size. Tests must not change it."""
+    """The archive of `class_folder`, in H.265. Tests must not change it."""
     return build(class_folder, tmp_path_factory.mktemp("archive") / "classes.arrow")

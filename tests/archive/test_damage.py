@@ -5,16 +5,20 @@ import shutil
 import warnings
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import torch
+from PIL import Image
+from pyarrow.feather import read_table
 from typer.testing import CliRunner
 
 import filmstrip
 from filmstrip import transforms as T
-from filmstrip._archive import Archive
+from filmstrip._archive import Archive, write_archive
 from filmstrip._archive.verify import find_damage
 from filmstrip._cli import app
 from support.archives import build, labels_of, write_annotations, write_class_folder
+from support.building import picture
 from support.decoders import tiles_of
 
 CROP = T.CenterCrop(64)
@@ -22,10 +26,17 @@ CROP = T.CenterCrop(64)
 
 @pytest.fixture(scope="module")
 def small(tmp_path_factory):
-    """So small that most of its bytes are offsets, labels, metadata and footer."""
+    """So small that much of it is offsets, labels, metadata and footer. It has both codecs."""
     folder = tmp_path_factory.mktemp("small")
     images = write_class_folder(folder / "images", 4)
-    return build(images, folder / "small.arrow", qp=36, **write_annotations(images, folder))
+    for path in sorted(images.glob("*/*"))[:2]:
+        picture(0, Image.open(path).size).quantize(4).save(path)
+    annotations = write_annotations(images, folder)
+    for name, rows, coding in (("a", [0, 1], {"lossless": True}), ("b", [2, 3], {"qp": 36})):
+        whole = build(images, folder / f"whole-{name}.arrow", **coding, **annotations)
+        filmstrip.edit(whole, folder / f"{name}.arrow", keep=rows)
+    filmstrip.merge([folder / "a.arrow", folder / "b.arrow"], folder / "small.arrow")
+    return folder / "small.arrow"
 
 
 def everything(path):
@@ -73,6 +84,32 @@ def test_any_flipped_byte_is_harmless_or_named_and_verify_finds_it(small, tmp_pa
                 assert str(path) in message, f"byte {at}"
                 assert owners.get(at, "") in message, f"byte {at}"
     assert 0 < harmless < flips / 2
+
+
+@pytest.mark.parametrize("coding", [{"qp": 22}, {"lossless": True}], ids=["H.265", "lossless"])
+@pytest.mark.parametrize(("tile", "harmed", "spared"), [(0, 1024, 64), (-1, 64, 1024)])
+def test_damage_to_one_level_is_found_and_spares_the_others(tmp_path, coding, tile, harmed, spared):
+    path = build([picture(0, (1024, 1024))], tmp_path / "levels.arrow", **coding)
+    data, archive = bytearray(path.read_bytes()), Archive(path)
+    offset, length = archive.extent("tiles", 0)
+    data[offset + tile % length] ^= 1
+    path.write_bytes(data)
+    assert "image 0" in str(*verdict(path))
+    assert filmstrip.Dataset(path, T.Resize(spared))[0][0].size == (spared, spared)
+    with pytest.raises(filmstrip.ArchiveError, match=r"image 0.*checksum"):
+        filmstrip.Dataset(path, T.Resize(harmed))[0]
+
+
+@pytest.mark.parametrize(("column", "value"), [("codec", 2), ("levels", 0), ("levels", 2)])
+def test_an_impossible_codec_or_count_of_levels_is_refused(archive, tmp_path, column, value):
+    table, name = read_table(archive), f"tiles.{column}"
+    wrong = pa.repeat(pa.scalar(value, pa.uint8()), len(table))
+    table = table.set_column(table.schema.get_field_index(name), name, wrong)
+    path = tmp_path / "wrong.arrow"
+    write_archive(path, Archive(archive).header, table.schema, lambda _: table.to_batches())
+    assert verdict(path)
+    with pytest.raises(filmstrip.ArchiveError, match="is damaged"):
+        filmstrip.Dataset(path)[0]
 
 
 def test_any_truncation_is_named(small, tmp_path):

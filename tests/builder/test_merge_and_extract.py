@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -89,24 +88,17 @@ def test_lists_of_different_lengths_merge(build, tmp_path):
     assert pair["at"] == [row["at"] for row in data[:4]]
 
 
-def test_a_new_archive_has_the_tile_format_of_a_released_one(build):
-    released = Built(Path(__file__).parents[1] / "released/37a741b/normal.arrow").archive.header
-    options = {name: released.settings[name] for name in ("size", "qp", "tile_height")}
-    new = build([picture(0)], **options).archive.header
-    assert new.tile_format.parameter_sets == released.tile_format.parameter_sets
-
-
-def test_extracting_and_merging_need_no_encoder():
+def test_extracting_and_merging_import_no_large_library():
     code = "import sys, filmstrip; filmstrip.extract, filmstrip.merge; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "filmstrip._builder.extracting" in modules
-    assert not {"filmstrip._builder.x265", "imagecodecs", "torch"} & set(modules)
+    assert not {"av", "imagecodecs", "torch"} & set(modules)
 
 
 def test_unlike_archives_are_refused(build, tmp_path):
     plain = build([picture(0)])
-    with pytest.raises(filmstrip.BuildError, match=r"parameter sets differ.*normal and fast"):
-        merged(tmp_path, plain, build([picture(0)], effort="fast"))
+    with pytest.raises(filmstrip.BuildError, match=r"160x64, not 256x32.*width 256.*height 32"):
+        merged(tmp_path, plain, build([picture(0)], size=64))
     with pytest.raises(filmstrip.BuildError, match="only one of them has the columns age"):
         merged(tmp_path, plain, build([{"image": picture(0), "age": 3}]))
     with pytest.raises(filmstrip.BuildError, match="both a source and"):

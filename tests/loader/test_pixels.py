@@ -1,5 +1,7 @@
 """From file to tensor, the pixels are the source's."""
 
+from os.path import getsize
+
 import numpy as np
 import pytest
 import torch
@@ -22,8 +24,8 @@ def test_photos_are_small_and_faithful(real_data, photos_archive, device):
     data = filmstrip.Dataset(photos_archive, transform)
     ((images, labels),) = filmstrip.DataLoader(data, batch_size=len(data), device=device)
     assert labels.tolist() == source.targets
-    assert photos_archive.stat().st_size / len(data) <= 22_000
-    assert psnr(images.cpu(), torch.stack([image for image, _ in source])).mean() >= 34
+    assert photos_archive.stat().st_size <= sum(getsize(path) for path, _ in source.samples) / 2
+    assert psnr(images.cpu(), torch.stack([image for image, _ in source])).mean() >= 40
 
 
 @pytest.mark.slow
@@ -49,7 +51,9 @@ def test_colour_bars_and_a_ramp_survive_in_place(tmp_path, device, transposed):
     pixels[384:] = 128
     pixels[405:422, 101:118] = (168, 100, 168)  # as bright as the grey, so it is chroma alone
     image = Image.fromarray(pixels.swapaxes(0, 1) if transposed else pixels)
-    data = filmstrip.Dataset(build([image], tmp_path / "bars.arrow", qp=10), columns=())
+    data = filmstrip.Dataset(
+        build([image], tmp_path / "bars.arrow", qp=10, tile_height=64, size=256), columns=()
+    )
     assert data._archives[0].array("transposed").tolist() == [transposed]
     ((batch,),) = filmstrip.DataLoader(data, device=device)
     ours = batch[0].permute(*((2, 1, 0) if transposed else (1, 2, 0))).cpu().numpy().astype(int)

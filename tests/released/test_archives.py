@@ -2,11 +2,14 @@
 
 import numpy as np
 import pytest
+from pyarrow.feather import read_table
 
 import filmstrip
-from filmstrip._archive import Archive
+from filmstrip._archive import FORMAT_VERSION, Archive
+from filmstrip._archive.decode import decode_image
 from filmstrip._archive.verify import find_damage
 from released import FIRST, SECOND
+from support.archives import build, scene
 from support.rich import OBJECTS, objects, rich_sample
 
 
@@ -66,3 +69,62 @@ def test_format_2_opens_to_the_same_images_maps_and_objects():
             expected = rich_sample(number, (20, 12)) | objects(number)
             for name, value in zip(names, values, strict=True):
                 assert np.array_equal(value, expected[name]), name
+
+
+def pixels_of(path):
+    archive = Archive(path)
+    return [decode_image(archive, row).tobytes() for row in range(len(archive))]
+
+
+@pytest.mark.parametrize(
+    "path", [FIRST / "format-1.arrow", FIRST / "fast.arrow", SECOND / "format-2.arrow"]
+)
+def test_an_edited_or_merged_copy_is_whole_and_of_the_newest_format(path, tmp_path):
+    filmstrip.edit(path, edited := tmp_path / "edited.arrow", keep=[1, 0], progress=False)
+    filmstrip.merge([path, edited], merged := tmp_path / "merged.arrow", progress=False)
+    old, new = read_table(path), read_table(merged)
+    rows = [*range(len(old)), 1, 0]
+    assert new.select(old.column_names).to_pylist() == old.take(rows).to_pylist()
+    assert pixels_of(merged) == [pixels_of(path)[row] for row in rows]
+    assert Archive(merged).columns == Archive(path).columns
+    assert new.schema.metadata[b"filmstrip.version"] == b"%d" % FORMAT_VERSION
+    assert find_damage(Archive(merged)) == []
+
+
+@pytest.fixture
+def bare(tmp_path):
+    """A released archive without its annotations, so that a plain one can join it."""
+
+    def make(name):
+        drop = ["mask", "boxes", "box_classes", "weight", "count", "kept", "note"]
+        filmstrip.edit(FIRST / name, tmp_path / name, drop=drop, progress=False)
+        return tmp_path / name
+
+    return make
+
+
+@pytest.mark.parametrize("coding", [{"qp": 30}, {"effort": "fast"}, {"lossless": True}])
+@pytest.mark.parametrize("order", [1, -1], ids=["old first", "new first"])
+def test_a_new_archive_merges_with_a_released_one(bare, tmp_path, coding, order, device):
+    new = build([(scene(600, 520), "cat")], tmp_path / "new.arrow", tile_height=64, **coding)
+    paths = [bare("normal.arrow"), new][::order]
+    filmstrip.merge(paths, merged := tmp_path / "merged.arrow", progress=False)
+    (samples,) = filmstrip.DataLoader(
+        filmstrip.Dataset(merged), batch_size=5, collate_fn=list, device=device
+    )
+    apart = [image for path in paths for image, _ in filmstrip.Dataset(path)]
+    for (image, _), expected in zip(samples, apart, strict=True):
+        assert np.abs(image.permute(1, 2, 0).cpu().int().numpy() - expected).max() <= 1
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [
+        ("normal.arrow", r"new.arrow has tiles of 256x32.*--tile-width 512 --tile-height 64"),
+        ("fast.arrow", r"fast.arrow has .*--effort fast\. Build it again"),
+    ],
+)
+def test_archives_that_cannot_merge_get_the_options_to_use(bare, tmp_path, name, advice):
+    new = build([(scene(60, 50), "cat")], tmp_path / "new.arrow")
+    with pytest.raises(filmstrip.BuildError, match=advice):
+        filmstrip.merge([bare(name), new], tmp_path / "merged.arrow")

@@ -64,6 +64,7 @@ def write_annotations(photos, folder):
 
 
 def build(source, path, **options):
-    """A quick, quiet build."""
-    filmstrip.build(source, path, **{"workers": 1, "effort": "fast", "progress": False, **options})
+    """A quiet build, in H.265 unless it is given `lossless=True` or `qp=None`."""
+    coding = {} if options.get("lossless") else {"qp": 22}
+    filmstrip.build(source, path, **{"workers": 1, "progress": False, **coding, **options})
     return path

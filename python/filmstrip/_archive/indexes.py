@@ -29,6 +29,7 @@ def index_tiles(archive: Archive, name: str) -> Table:
     offsets, sizes = np.empty(images, np.uint64), np.empty((images, 2), np.int32)
     transposed, bounds = np.empty(images, np.uint8), np.full(images + 1, tiles, np.uint32)
     lengths, crcs = np.empty(tiles, np.uint32), np.empty(tiles, np.uint32)
+    codecs, levels = np.empty((2, images), np.uint8)
     rows = cells = slice(0, 0)
     for batch, blob in zip(archive.scan(list(parts)), archive.data_spans(name), strict=True):
         batch = batch.rename_columns(parts)
@@ -42,9 +43,10 @@ def index_tiles(archive: Archive, name: str) -> Table:
         offsets[rows] = _starts(blob, _row_lengths(batch["tile_lengths"]))
         sizes[rows, 0], sizes[rows, 1] = batch["width"], batch["height"]
         transposed[rows] = batch["transposed"].to_numpy(zero_copy_only=False)
+        codecs[rows], levels[rows] = batch["codec"], batch["levels"]
     if (rows.stop, cells.stop) != (images, tiles):
         raise ValueError("its header miscounts its images or tiles")
-    return [offsets, sizes.ravel(), transposed, bounds, lengths, crcs]
+    return [offsets, sizes.ravel(), transposed, bounds, lengths, crcs, codecs, levels]
 
 
 def index_blobs(archive: Archive, name: str) -> Table:

@@ -16,6 +16,7 @@ from filmstrip._archive.format import SEAL_KEY, Contents, Header, encode_metadat
 from filmstrip._archive.kinds import blob_names
 from filmstrip._core import crc32c
 from filmstrip._errors import BuildError
+from filmstrip._system import release_page_cache
 
 # Opening costs a few reads for each record batch, and writing holds one in memory.
 _BATCH_BYTES = 64 << 20
@@ -133,5 +134,5 @@ class _ChecksumSink:
         self.crc = crc32c(data, self.crc)
         written = self._file.write(data)
         if written > _BATCH_BYTES // 2:  # it starts the disk's work now, and not at the final sync
-            os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            release_page_cache(self._file.fileno())
         return written

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from importlib.util import find_spec
 from pathlib import Path
 
 from filmstrip._builder.items import BenzinaSample, Item, Source, required_file
@@ -18,6 +19,10 @@ _IMAGENET_EDITIONS = ((1_281_167, 50_000, 100_000), (1_281_094, 49_999, 99_993))
 
 def open_benzina(path: Path, split: str | None) -> Source:
     span = required_file(path)
+    if not find_spec("av"):
+        raise BuildError(
+            f"reading {path}, a Benzina archive, needs PyAV: pip install 'filmstrip[benzina]'"
+        )
     try:
         with open(path, "rb") as file:
             tracks = read_tracks(file, (INPUT_TRACK, _TARGET, _NAME))
