@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,8 @@ VERSION = f"filmstrip {__version__} with encoder {_core.Encoder.VERSION}"
 
 _SHORTEST_LEVEL = 256  # of its short side
 _PIXELS_AT_ONCE = 4 << 20  # enough tiles that the encoder's lanes are seldom empty
+
+_encoder = lru_cache(maxsize=4)(_core.Encoder)  # making one takes as long as coding an image
 
 
 @dataclass
@@ -45,7 +48,7 @@ class Tiler:
     def __init__(self, options: Options) -> None:
         width, height = self._tile_size = options.tile_size
         qp = options.qp or DEFAULT_QP
-        self._encoder = _core.Encoder(width, height, qp, options.effort, cpu_kernel())
+        self._encoder = _encoder(width, height, qp, options.effort, cpu_kernel())
         self._waiting: list[tuple[Pixels, bool, _Tiles]] = []
 
     @property
