@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import filmstrip
-from filmstrip._archive.remote import objects
+from filmstrip._archive.remote import retries
 from support.archives import build
 from support.servers import Proxy, Website, s3_client, s3_environment, s3_server
 
@@ -16,7 +16,7 @@ def cache(tmp_path, monkeypatch):
     """It also shortens the waits between retries, but not their number."""
     monkeypatch.setenv("FILMSTRIP_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(objects, "DELAYS", tuple(each / 100 for each in objects.DELAYS))
+    monkeypatch.setattr(retries, "DELAYS", tuple(each / 100 for each in retries.DELAYS))
     return tmp_path / "cache"
 
 

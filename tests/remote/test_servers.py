@@ -12,7 +12,7 @@ import pytest
 import filmstrip
 from filmstrip._archive import Archive
 from filmstrip._archive.locate import Url, locate
-from filmstrip._archive.remote import objects
+from filmstrip._archive.remote import retries
 from filmstrip._archive.remote.streaming import fetch_rows, open_streamed
 from support.servers import KEY, Hub, Website
 
@@ -86,7 +86,7 @@ def test_http_proxy_is_honoured(website, open_all, monkeypatch):
 @pytest.mark.parametrize("as_date", [False, True])
 def test_retry_after_is_honoured(server, as_date, monkeypatch):
     waits = []
-    monkeypatch.setattr(objects, "time", SimpleNamespace(sleep=waits.append, time=time.time))
+    monkeypatch.setattr(retries, "time", SimpleNamespace(sleep=waits.append, time=time.time))
     when = formatdate(time.time() + 25, usegmt=True) if as_date else 25
     server.faults = iter([(429, {"Retry-After": when})])
     assert streamed(f"{server.url}/0.arrow")

@@ -21,15 +21,8 @@ from filmstrip._archive.ipc import MAGIC
 from filmstrip._archive.locate import Url, expand
 from filmstrip._archive.reader import Archive
 from filmstrip._archive.remote.cache import cache_folder, digest, locked, make_private
-from filmstrip._archive.remote.objects import (
-    DELAYS,
-    NoRangesError,
-    Object,
-    Server,
-    UnreachableError,
-    for_each,
-    unsigned,
-)
+from filmstrip._archive.remote.objects import Object, Server, for_each, unsigned
+from filmstrip._archive.remote.retries import DELAYS, NoRangesError, UnreachableError
 from filmstrip._background import in_parallel
 from filmstrip._errors import ArchiveError, Error, warn
 

@@ -28,14 +28,8 @@ from filmstrip._archive.files import Make
 from filmstrip._archive.locate import Locations, Url, listed
 from filmstrip._archive.reader import Archive
 from filmstrip._archive.remote.cache import Cache, digest, touch
-from filmstrip._archive.remote.objects import (
-    NoRangesError,
-    Object,
-    Server,
-    UnreachableError,
-    for_each,
-    unsigned,
-)
+from filmstrip._archive.remote.objects import Object, Server, for_each, unsigned
+from filmstrip._archive.remote.retries import NoRangesError, UnreachableError
 from filmstrip._archive.rows import Places
 from filmstrip._background import in_parallel
 from filmstrip._errors import ArchiveError

@@ -18,7 +18,7 @@ from fsspec.utils import glob_translate
 from yarl import URL
 
 from filmstrip._archive.locate import WILDCARD
-from filmstrip._archive.remote.objects import NoRangesError
+from filmstrip._archive.remote.retries import NoRangesError
 
 _CONNECT_SECONDS, _SILENT_SECONDS = 5, 15  # as in s3fs
 _ENCODED = re.compile(r"(?:[\w.~:/?#\[\]@!$&'()*+,;=-]|%[0-9a-fA-F]{2})+", re.ASCII)
