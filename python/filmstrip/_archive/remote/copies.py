@@ -18,7 +18,7 @@ from typing import Any
 from filmstrip._archive.checksums import seal_holds
 from filmstrip._archive.files import LocalFile, checked_marker
 from filmstrip._archive.ipc import MAGIC
-from filmstrip._archive.locate import Url, expand
+from filmstrip._archive.names import Url, expand
 from filmstrip._archive.reader import Archive
 from filmstrip._archive.remote.cache import cache_folder, digest, locked, make_private
 from filmstrip._archive.remote.objects import Object, Server, for_each, unsigned

@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from filmstrip._archive.locate import WILDCARD, Url, expand_braces, natural_order
+from filmstrip._archive.names import WILDCARD, Url, expand_braces, natural_order
 from filmstrip._archive.remote.retries import DELAYS, NoRangesError, UnreachableError, retry
 from filmstrip._background import in_parallel
 from filmstrip._errors import ArchiveError, ArchiveNotFoundError

@@ -11,7 +11,7 @@ from email.utils import parsedate_to_datetime
 from typing import TypeVar
 
 from filmstrip import _shutdown
-from filmstrip._archive.locate import Url
+from filmstrip._archive.names import Url
 from filmstrip._errors import ArchiveError, ArchiveNotFoundError, Error, warn
 
 _Result = TypeVar("_Result")

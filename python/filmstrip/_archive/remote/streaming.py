@@ -25,7 +25,7 @@ import pyarrow as pa
 from filmstrip import _core
 from filmstrip._archive import ipc
 from filmstrip._archive.files import Make
-from filmstrip._archive.locate import Locations, Url, listed
+from filmstrip._archive.names import Locations, Url, listed
 from filmstrip._archive.reader import Archive
 from filmstrip._archive.remote.cache import Cache, digest, touch
 from filmstrip._archive.remote.objects import Object, Server, for_each, unsigned

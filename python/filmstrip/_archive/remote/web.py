@@ -17,7 +17,7 @@ from fsspec.implementations.http import HTTPFileSystem
 from fsspec.utils import glob_translate
 from yarl import URL
 
-from filmstrip._archive.locate import WILDCARD
+from filmstrip._archive.names import WILDCARD
 from filmstrip._archive.remote.retries import NoRangesError
 
 _CONNECT_SECONDS, _SILENT_SECONDS = 5, 15  # as in s3fs
