@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import filmstrip._loader
-from filmstrip._loader.concurrency import threads
+from filmstrip._loader import threads
 
 FOLDER = Path(filmstrip._loader.__file__).parent
 LAYERS = re.findall(r"^    (\w+) ", filmstrip._loader.__doc__, re.MULTILINE)
@@ -39,7 +39,7 @@ GRAPH = {
 
 def test_each_layer_imports_only_from_those_below_it_in_the_map():
     assert {module[0] for module in GRAPH} == set(LAYERS)
-    assert ("batches", "feed") in GRAPH["iterator",]
+    assert ("order", "schedule") in GRAPH["iterator",]
     upward = [
         (module, other)
         for module, others in GRAPH.items()

@@ -138,6 +138,6 @@ def test_a_thread_of_the_users_never_rewinds_the_loops_generators(archive):
 
 def test_a_thread_that_trains_in_the_main_ones_place_is_seeded(archive, monkeypatch):
     expected = list(loader_on("per sample", archive))
-    monkeypatch.setattr("filmstrip._loader.concurrency.generators.makers", set())
+    monkeypatch.setattr("filmstrip._loader.threads.creators", set())
     with ThreadPoolExecutor(1) as pool:
         assert_equal(pool.submit(lambda: list(loader_on("per sample", archive))).result(), expected)
