@@ -22,6 +22,8 @@ _Result = TypeVar("_Result")
 
 
 class Task(Generic[_Result]):
+    """A call that a background thread makes, and its result."""
+
     def __init__(self, function: Callable[[], _Result]) -> None:
         self._function: Callable[[], _Result] | None = function
         self._outcome: tuple[Any, BaseException | None] | None = None
@@ -40,7 +42,7 @@ class Task(Generic[_Result]):
         return result
 
     def wait(self, timeout: float) -> bool:
-        """Gives whether it is done."""
+        """Waits for at most `timeout`, and gives whether the task is done."""
         if self._outcome is None:
             self._running.acquire(timeout=min(timeout, threading.TIMEOUT_MAX))
         return self.done
@@ -65,7 +67,7 @@ class Task(Generic[_Result]):
 
 
 class Background:
-    """Its threads start as tasks come, and end when it is dropped."""
+    """A pool of threads. They start as tasks come, and end when it is dropped."""
 
     def __init__(self, threads: int, name: str, prepare: Callable[[], None] | None = None) -> None:
         self._tasks: SimpleQueue[Task[Any] | None] = SimpleQueue()

@@ -59,6 +59,8 @@ def _numbers(name: str, value: Any, counts: tuple[int, ...]) -> _Floats:
 
 
 class _Operation(ABC):
+    """The base of all operations."""
+
     @abstractmethod
     def __call__(
         self, index: int, in_shape: _Size, out_shape: _Size, rng: np.random.RandomState
@@ -107,6 +109,8 @@ class OOBTransform(_Operation):
 
 
 class _Constant(_Operation):
+    """An operation whose result is one attribute, under the name that Benzina gave it."""
+
     _attribute: ClassVar[str]
 
     def _set(self, value: Any) -> None:
@@ -124,6 +128,8 @@ class _Constant(_Operation):
 
 
 class ConstantWarpTransform(_Constant, WarpTransform):
+    """The same homography for every sample: 9 numbers, by default the identity."""
+
     _attribute = "warp"
 
     def __init__(self, warp: ArrayLike | None = None) -> None:
@@ -131,6 +137,8 @@ class ConstantWarpTransform(_Constant, WarpTransform):
 
 
 class ConstantColorTransform(_Constant, ColorTransform):
+    """The same colour matrix for every sample: an id, or 12 numbers. See `ColorTransform`."""
+
     _attribute = "index"
     index: Any
 
@@ -142,6 +150,8 @@ class ConstantColorTransform(_Constant, ColorTransform):
 
 
 class ConstantBiasTransform(_Constant, BiasTransform):
+    """The same bias for every sample: one number, or one for each of R, G and B."""
+
     _attribute = "bias"
 
     def __init__(self, bias: ArrayLike = 0) -> None:
@@ -149,6 +159,8 @@ class ConstantBiasTransform(_Constant, BiasTransform):
 
 
 class ConstantNormTransform(_Constant, NormTransform):
+    """The same factor for every sample: one number, or one for each of R, G and B."""
+
     _attribute = "norm"
 
     def __init__(self, norm: ArrayLike = 1) -> None:
@@ -156,6 +168,8 @@ class ConstantNormTransform(_Constant, NormTransform):
 
 
 class ConstantOOBTransform(_Constant, OOBTransform):
+    """The same colour outside every image: one number, or one for each of R, G and B."""
+
     _attribute = "oob"
 
     def __init__(self, oob: ArrayLike = 0) -> None:

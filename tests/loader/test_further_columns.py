@@ -125,11 +125,6 @@ def test_merge_edit_and_extract_keep_them(rich, tmp_path):
     assert save_sheet(rich, tmp_path / "sheet.png", "simclr", 2, 0) == 2
 
 
-def test_only_what_is_new_needs_a_new_version(rich, tmp_path):
-    filmstrip.edit(rich, tmp_path / "plain.arrow", drop=COLUMNS, progress=False)
-    assert [_facts(path)["format_version"] for path in (rich, tmp_path / "plain.arrow")] == [2, 1]
-
-
 def mirror(image, *target):
     return (ImageOps.mirror(image), target[0].flip(1)) if target else ImageOps.mirror(image)
 

@@ -163,8 +163,12 @@ def _with_targets(batch: Batch, values: Values) -> Values:
 
 def stack(samples: Sequence[Any]) -> Any:
     """As torch's `default_collate`, for PIL images too, with an error that says what to do."""
-    ours = {Tensor: _stack_images, Image.Image: _stack_images, str: lambda texts, **_: list(texts)}
-    return collate.collate(samples, collate_fn_map=collate.default_collate_fn_map | ours)
+    by_type: dict[Any, Any] = {Tensor: _stack_images, Image.Image: _stack_images, str: _list_texts}
+    return collate.collate(samples, collate_fn_map=collate.default_collate_fn_map | by_type)
+
+
+def _list_texts(texts: Sequence[str], **options: Any) -> list[str]:
+    return list(texts)
 
 
 def _stack_images(images: Sequence[Any], **options: Any) -> Any:
@@ -239,11 +243,10 @@ def _likely_images(nest: Any, first: Any, form: Callable[[Tensor], object]) -> l
 def cast_images(
     cast: Cast,
     find: Callable[[Any], list[Tensor]],
-    order: Order,
-    value: Any,
-    *,
     cast_early: bool,
     check_range: bool,
+    order: Order,
+    value: Any,
 ) -> Any:
     """Applies `dtype` and `memory_format`. With `cast_early`, the samples have had them."""
     found = find(value)

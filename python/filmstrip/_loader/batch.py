@@ -153,7 +153,8 @@ class Request:
                 self.pictures[column.name] = _Picture(outputs, *images.tiles(column.name))
         dtypes = {output.dtype for each in self.pictures.values() for output in each.outputs}
         fused = planned.final and all(map(cast.fuses_with, dtypes))
-        self.cast, early = (None, cast) if fused else (cast, Cast())
+        self.cast = None if fused else cast
+        early = cast if fused else Cast()
         channels_last = early.memory_format == torch.channels_last
         for picture in self.pictures.values():
             picture.specs = [

@@ -173,7 +173,8 @@ def _held_by(wrapper: object) -> Iterator[tuple[Any, bool]]:
 
 
 def _has_same_length(held: Any, wrapper: object) -> bool:
-    return isinstance(held, _KNOWN) and isinstance(wrapper, Sized) and len(held) == len(wrapper)  # type: ignore[arg-type]
+    known = isinstance(held, _KNOWN) and isinstance(held, Sized)
+    return known and isinstance(wrapper, Sized) and len(held) == len(wrapper)
 
 
 def _take(rows: _Rows, indices: ArrayLike) -> Integers:

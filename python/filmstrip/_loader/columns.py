@@ -209,8 +209,7 @@ class Images:
             return True
         if name not in self.numeric:
             self.numeric[name] = all(
-                _is_numeric(each, name)
-                and (each.file.source is None or not each.has_nulls(name))
+                _is_numeric(each, name) and (each.file.source is None or not each.has_nulls(name))
                 for each in self.archives
             )
         return self.numeric[name] and not any(each.has_nulls(name) for each, _ in self._groups)

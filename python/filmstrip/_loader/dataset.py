@@ -167,7 +167,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
         super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Leaves out the lists, which are large and can be made again, unless a subclass uses them."""
+        """Leaves out the lists, which are large, unless a subclass may have changed them."""
         dropped = [name for name in _LISTS if not _subclass_reads(type(self), name)]
         state = {name: value for name, value in vars(self).items() if name not in dropped}
         return state | {"_compiled": None}
@@ -189,7 +189,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
         return Images(self._archives, sources, indices - self._starts[sources], indices)
 
     def _group(self) -> Group:
-        """How the samples are made. The transform is compiled again if it was replaced or edited."""
+        """How the samples are made. The transform is compiled again if it has changed."""
         columns = self._columns()
         self._compiled = compile_transform(
             self.transform,

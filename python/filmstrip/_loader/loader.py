@@ -41,7 +41,7 @@ _CORE_COUNTERS = (
     "decode_seconds",
     "warp_seconds",
 )
-_LOST_IN_ACCELERATE = ("shape", "batch_transform", "dtype", "worker_init_args", "worker_init_kwargs")
+_LOST_OPTIONS = ("shape", "batch_transform", "dtype", "worker_init_args", "worker_init_kwargs")
 
 
 class _WatchedAttribute:
@@ -67,7 +67,7 @@ class _WatchedAttribute:
 
 def _object_to_accelerate(loader: Any) -> None:
     """Warns that Accelerate builds a slow loader, or stops it if that one would be wrong."""
-    lost = [name for name in _LOST_IN_ACCELERATE if getattr(loader, name) is not None]
+    lost = [name for name in _LOST_OPTIONS if getattr(loader, name) is not None]
     harms = [f"ignore {', '.join(lost)}"] if lost else []
     if loader._schedule.samplers.ranks()[1] > 1:
         harms.append("shard the sampler's share a second time")

@@ -195,6 +195,7 @@ def _in_background(
         room.put(True)
         answers.put(False)
 
+    this_thread = threading.current_thread  # at exit, this module's names may be gone
     thread = _shutdown.start_thread(fetch, "filmstrip-prefetch", stop)
     try:
         while not isinstance(item := ready.get(), StopIteration):
@@ -207,5 +208,5 @@ def _in_background(
                 yield item
     finally:
         stop()
-        if thread is not threading.current_thread():
+        if thread is not this_thread():
             thread.join(_JOIN_SECONDS)

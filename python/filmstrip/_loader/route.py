@@ -134,8 +134,8 @@ class Route:
 
     def explain(self) -> Iterator[str]:
         """The lines that `DataLoader.explain` prints."""
-        if self.catalog.wrapper:
-            yield f"per sample, in Python: {self.catalog.wrapper}.__getitem__, with all that it calls"
+        if wrapper := self.catalog.wrapper:
+            yield f"per sample, in Python: {wrapper}.__getitem__, with all that it calls"
         for number, group in enumerate(self.groups):
             if len(self.groups) > 1:
                 yield f"transform {number}"
@@ -208,8 +208,8 @@ class Route:
             named = False
         if cast.dtype or cast.memory_format:
             find = partial(assemble.images_by_name if named else assemble.images_by_shape, columns)
-            checks = {"cast_early": bool(self._early_cast), "check_range": not self.finishes_ahead}
-            self.steps.append(partial(assemble.cast_images, cast, find, **checks))
+            cast_early, check_range = self._early_cast is not None, not self.finishes_ahead
+            self.steps.append(partial(assemble.cast_images, cast, find, cast_early, check_range))
         self.deliver: Callable[[Any], Any] = _unchanged
         self._take_rows: Callable[[Any, slice, int], Any] = assemble.rows_by_shape
         if named:

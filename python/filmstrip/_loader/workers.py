@@ -45,8 +45,9 @@ class _Work(Dataset[Batch | Error]):
         self._engine: Engine | None = None
 
     def __getitem__(self, order: Order) -> Batch | Error:
+        make = self._targets if self.route.workers is WorkerJob.TARGETS else self._whole
         try:
-            return self._targets(order) if self.route.workers is WorkerJob.TARGETS else self._whole(order)
+            return make(order)
         except Error as error:  # torch would bury the message in a traceback
             return error
 
@@ -196,4 +197,11 @@ def signature(route: Route) -> object:
     settings = options.skip_damaged, options.dtype, options.memory_format, catalog.columns
     images = None if catalog.wrapper else catalog.digest
     programs = [group.program for group in route.groups]
-    return images, counts, settings, not options.batch_transform, programs, repr((code, options.collate_fn))
+    return (
+        images,
+        counts,
+        settings,
+        not options.batch_transform,
+        programs,
+        repr((code, options.collate_fn)),
+    )

@@ -15,8 +15,8 @@ from filmstrip._errors import ArgumentError, check_integer
 from filmstrip._loader.iterator import Stats
 from filmstrip._loader.loader import DataLoader
 from filmstrip._loader.order.chain import SamplerChain
-from filmstrip._loader.order.schedule import Schedule
 from filmstrip._loader.order.samplers import Sampler, Share, Shuffle
+from filmstrip._loader.order.schedule import Schedule
 
 __all__ = ["prepare", "skip_first_batches"]
 

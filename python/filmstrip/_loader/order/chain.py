@@ -1,4 +1,4 @@
-"""`SamplerChain` drives whatever samplers a loader was given: filmstrip's, torch's or the user's."""
+"""`SamplerChain` drives a loader's samplers: filmstrip's, torch's or the user's."""
 
 from __future__ import annotations
 
