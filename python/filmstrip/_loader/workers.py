@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import hashlib
 import io
 import itertools
 import math
@@ -11,20 +12,27 @@ import pickle
 import signal
 import sys
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from types import BuiltinFunctionType, CellType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
+import numpy as np
 import torch
+from torch._utils import ExceptionWrapper
 from torch.utils.data import Dataset, dataloader, get_worker_info
 
+from filmstrip._archive import Archive
 from filmstrip._errors import Error
 from filmstrip._loader.batch import Batch, BatchTimeoutError, Order
 from filmstrip._loader.dataset import in_own_worker
 from filmstrip._loader.device.engine import Engine, start_on_cpu
 from filmstrip._loader.route import Route, WorkerJob
 from filmstrip._loader.threads import Seeder, with_seeder
+
+_Result = tuple[int, Batch | Error | ExceptionWrapper]  # with the number of its order
+_LARGE_ARRAY_BYTES = 2**26
 
 
 class _ByValue(pickle.Pickler):
@@ -37,19 +45,21 @@ class _ByValue(pickle.Pickler):
         return NotImplemented
 
 
-class _Work(Dataset[Batch | Error]):
+class _Work(Dataset[_Result]):
     """A dataset whose indices are orders. Its items are batches, whole or of pickled targets."""
 
     def __init__(self, route: Route) -> None:
         self.route = route.for_workers()
         self._engine: Engine | None = None
 
-    def __getitem__(self, order: Order) -> Batch | Error:
+    def __getitem__(self, order: Order) -> _Result:
         make = self._targets if self.route.workers is WorkerJob.TARGETS else self._whole
         try:
-            return make(order)
+            return order.number, make(order)
         except Error as error:  # torch would bury the message in a traceback
-            return error
+            return order.number, error
+        except Exception:  # sent as a result, so that whatever torch raises is the workers' failure
+            return order.number, ExceptionWrapper(where="in a worker process")
 
     def _targets(self, order: Order) -> Batch:
         batch, pickled = Batch(order), io.BytesIO()
@@ -121,7 +131,7 @@ class _Sampler:
 class Workers:
     """The worker processes of one pass, or with `persistent_workers` of one after another."""
 
-    position: int | None = None  # of the next result; None if Ctrl-C has left that in doubt
+    position: int | None = None  # of the next result; None once Ctrl-C or a failure leaves a doubt
 
     def __init__(self, route: Route, count: int) -> None:
         self.signature, options = signature(route), route.options
@@ -157,7 +167,7 @@ class Workers:
 
     def start(self, order_at: Callable[[int], Order | None], position: int, seed: int) -> None:
         """torch seeds `random`, NumPy and itself in each new worker from `seed` and its id."""
-        self.position = None
+        self.position, self._order_at = None, order_at
         self._sampler.orders = map(order_at, itertools.count(position))
         self._generator.manual_seed(seed)
         first, self._results = self._results is None, iter(self._loader)
@@ -172,36 +182,74 @@ class Workers:
         position, self.position = self.position, None
         assert position is not None
         try:
-            batch: Batch | Error = next(self._results)
-        except Exception as error:
-            if isinstance(error, RuntimeError) and str(error).startswith("DataLoader timed out"):
+            number, result = next(self._results)
+        except RuntimeError as error:
+            if str(error).startswith("DataLoader timed out"):
                 self.position = position
                 raise BatchTimeoutError(self._loader.timeout) from None
-            self.position = position + 1
-            raise
+            raise  # a worker has died, and torch would go on without its batches
+        if (order := self._order_at(position)) is None or order.number != number:
+            raise Error(f"the workers sent batch {number} out of turn, and will be restarted")
         self.position = position + 1
-        if isinstance(batch, Error):
-            raise batch
+        if isinstance(result, ExceptionWrapper):
+            result.reraise()  # type: ignore[no-untyped-call]
+        if isinstance(result, Error):
+            raise result
+        batch: Batch = result
         if self._job is WorkerJob.TARGETS:
             batch.value = pickle.loads(batch.value)
         return batch
 
 
 def signature(route: Route) -> object:
-    """Changes when persistent workers would be left with old code, indices or options."""
-    options, catalog = route.options, route.catalog
+    """A hash of all that persistent workers keep a copy of: the dataset, its code and options."""
+    options = route.options
     if not options.for_torch["persistent_workers"]:
         return None
-    code = [(each.transform, each.target_transform) for each in catalog.datasets]
-    counts = options.num_workers, options.timeout, options.for_torch
-    settings = options.skip_damaged, options.dtype, options.memory_format, catalog.columns
-    images = None if catalog.wrapper else catalog.digest
-    programs = [group.program for group in route.groups]
-    return (
-        images,
-        counts,
-        settings,
-        not options.batch_transform,
-        programs,
-        repr((code, options.collate_fn)),
-    )
+    # The seed reaches the workers with each order, and the device and `batch_transform` never do.
+    kept = replace(options, seed=0, device=None, batch_transform=None, operations={})
+    if route.workers is WorkerJob.TARGETS:
+        kept = replace(kept, collate_fn=options.collate_fn and list)
+    digest = hashlib.sha1(usedforsecurity=False)
+    try:
+        _StateHasher(SimpleNamespace(write=digest.update)).dump((route.catalog.dataset, kept))
+    except (RecursionError, pickle.PicklingError):
+        return object()  # which equals no other
+    return digest.digest(), options.batch_transform is None
+
+
+class _StateHasher(pickle.Pickler):
+    """Writes out all that an object's behaviour may depend on. It is hashed, and never loaded.
+
+    Unlike a pickle it takes in what functions and classes hold, and it cannot fail: what cannot be
+    pickled, or is too large to read in every epoch, counts by its identity.
+    """
+
+    def reducer_override(self, value: Any) -> Any:
+        if value is object:
+            return NotImplemented
+        if isinstance(value, Archive):
+            state: Any = value.fingerprint
+        elif isinstance(value, type):
+            state = id(value), _plain_values(vars(value), vars(value))
+        elif isinstance(value, FunctionType):
+            held = value.__closure__, value.__defaults__, value.__kwdefaults__, vars(value)
+            read = _plain_values(value.__globals__, value.__code__.co_names)
+            state = id(value.__code__), held, read
+        elif isinstance(value, CellType):
+            state = gc.get_referents(value)  # its contents, unless it is still empty
+        elif isinstance(value, np.ndarray | torch.Tensor) and value.nbytes > _LARGE_ARRAY_BYTES:
+            state = value.ctypes.data if isinstance(value, np.ndarray) else value.data_ptr()
+        else:
+            state = id(value)
+            if not isinstance(value, ModuleType | BuiltinFunctionType | dataloader.DataLoader):
+                with suppress(Exception):
+                    if isinstance(reduced := value.__reduce_ex__(4), tuple):
+                        return reduced
+        return object, (), [state]
+
+
+def _plain_values(namespace: Mapping[str, Any], names: Iterable[str]) -> list[Any]:
+    """Such as the epoch that a script keeps in a global or in a class."""
+    found = (namespace.get(name) for name in names)
+    return [each for each in found if isinstance(each, int | float | str)]
