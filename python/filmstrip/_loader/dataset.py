@@ -210,7 +210,8 @@ def _subclass_reads(kind: type[Dataset], name: str) -> bool:
         if key != "__init__" and isinstance(method, FunctionType | property)
     )
     names = {name, "imgs"} if name == "samples" else {name}
-    used = any(names & set(method.__code__.co_names) for method in methods)
+    functions = (each for each in methods if isinstance(each, FunctionType))
+    used = any(names & set(each.__code__.co_names) for each in functions)
     return used and kind.__getitem__ is not Dataset.__getitem__
 
 

@@ -14,8 +14,9 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
@@ -366,7 +367,8 @@ class Resources:
         self.catalog: Catalog | None = None  # of the latest pass
         self.planning = Background(1, "filmstrip-plan")
         self._transfers: dict[DeviceLike, DeviceTransfer] = {}
-        self._engines: dict[object, Engine] = {}
+        self._engine: tuple[object, Engine] | None = None  # with what it was started for
+        self._earlier_counts = Counter[str]()  # of the engines that it has replaced
         self._idle_workers: Workers | None = None
 
     def transfer(self, device: DeviceLike) -> DeviceTransfer:
@@ -375,21 +377,30 @@ class Resources:
         return self._transfers[device]
 
     def engine(self, route: Route) -> Engine:
+        """The running engine if it suits the route, or else one that takes its place."""
         archives, options = route.catalog.archives, route.options.engine
         transfer = self.transfer(route.options.device)
         # Per-sample Python needs its pixels on the host, whatever the device.
         on_host = route.pixels is Pixels.PER_SAMPLE and transfer.stream is not None
-        key = (on_host, transfer, options, *(archive.fingerprint for archive in archives))
-        if key not in self._engines:
-            self._engines[key] = (
-                start_on_cpu(archives, options, route.why_per_sample)
-                if on_host
-                else start(archives, options, transfer)
-            )
-        return self._engines[key]
+        # The batch size only tunes an engine, which is not worth the loss of its cache.
+        settings = replace(options, batch_size=0) if options.cache_bytes else options
+        key = (on_host, transfer, settings, *(archive.fingerprint for archive in archives))
+        if self._engine is None or self._engine[0] != key:
+            # The old one goes first, as its memory may be needed.
+            self._earlier_counts, self._engine = self.counts(), None
+            self._earlier_counts["cache_bytes"] = 0
+            if on_host:
+                self._engine = key, start_on_cpu(archives, options, route.why_per_sample)
+            else:
+                self._engine = key, start(archives, options, transfer)
+        return self._engine[1]
 
-    def counters(self) -> Iterator[dict[str, float]]:
-        return (engine.pipeline.stats() for engine in list(self._engines.values()))
+    def counts(self) -> Counter[str]:
+        """The core's counters, over all the engines so far."""
+        totals = self._earlier_counts.copy()
+        if running := self._engine:
+            totals.update(running[1].pipeline.stats())  # type: ignore[arg-type]
+        return totals
 
     def workers(self, route: Route) -> Workers:
         idle, self._idle_workers = self._idle_workers, None

@@ -283,8 +283,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         share, loading is the bottleneck; the other times, summed over threads, show which stage.
         """
         totals = Counter(asdict(self._stats) | dict.fromkeys(_CORE_COUNTERS, 0))
-        for counters in self._resources().counters():
-            totals.update(counters)
+        totals.update(self._resources().counts())
         return dict(totals)
 
     def check_worker_number_rationality(self) -> None:

@@ -196,8 +196,9 @@ def _in_background(
         answers.put(False)
 
     this_thread = threading.current_thread  # at exit, this module's names may be gone
-    thread = _shutdown.start_thread(fetch, "filmstrip-prefetch", stop)
-    try:
+    thread = None
+    try:  # Ctrl-C can come while the thread starts
+        thread = _shutdown.start_thread(fetch, "filmstrip-prefetch", stop)
         while not isinstance(item := ready.get(), StopIteration):
             if isinstance(item, BaseException):
                 raise item
@@ -208,5 +209,5 @@ def _in_background(
                 yield item
     finally:
         stop()
-        if thread is not this_thread():
+        if thread is not None and thread is not this_thread():
             thread.join(_JOIN_SECONDS)

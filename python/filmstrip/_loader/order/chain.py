@@ -43,6 +43,8 @@ class SamplerChain:
         # A loader that is given a batch sampler has a dummy `sampler`.
         self._chain = [batch_sampler if self._batched else sampler]
         while (inner := getattr(self._chain[-1], "sampler", None)) is not None:
+            if any(inner is each for each in self._chain):  # as in `self.sampler = self`
+                break
             self._chain.append(inner)
 
     def __len__(self) -> int:
