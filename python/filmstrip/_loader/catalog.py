@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import gc
 import hashlib
 from collections.abc import Callable, Iterator, Sized
 from functools import cached_property, partial
 from itertools import pairwise
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from torch.utils.data import ConcatDataset, Subset
+from torch.utils.data import ConcatDataset, DataLoader, Subset
 from torch.utils.data import Dataset as TorchDataset
 
 from filmstrip._archive import Archive
@@ -24,6 +26,8 @@ _Rows = range | Integers
 
 _KNOWN = (Dataset, Subset, ConcatDataset)
 _WRAPPER_DEPTH = 4
+_FEW = 32  # a longer list is a table of samples, unless it starts with a dataset
+_NOT_SEARCHED = (str, int, float, type, ModuleType, DataLoader)
 _CHUNK = 2**18
 
 
@@ -36,7 +40,7 @@ class Catalog:
     Attributes:
         datasets: the filmstrip datasets in it, as far as a look at a wrapper's attributes finds.
         archives: theirs, each once. If `copy` is given, it is read in place of its original.
-        listed: those of the archives that were found only in a wrapper's lists and dicts.
+        direct: the fingerprints of those that no wrapper keeps deeper than in an attribute.
         wrapper: the name of the first wrapper's class, if there is one.
         foreign: the same, among the wrappers that are no subclass of `Dataset`.
     """
@@ -45,7 +49,7 @@ class Catalog:
         self.dataset, self._copy = dataset, copy
         self.datasets: list[Dataset] = []
         self.archives: list[Archive] = []
-        self.listed: set[Archive] = set()
+        self.direct: dict[str, None] = {}
         self.wrapper: str | None = None
         self.foreign: str | None = None
         self._sources: dict[str, int] = {}  # by fingerprint, an archive's place in `archives`
@@ -53,7 +57,7 @@ class Catalog:
         # For each archive of each dataset: its first row and its place, then the dataset's.
         self._spans: list[tuple[int, int, int, int]] = []
         self._end = 0
-        self._find_rows = self._walk(dataset, _WRAPPER_DEPTH, listed=False)
+        self._find_rows = self._walk(dataset, _WRAPPER_DEPTH, direct=True)
         self._table = np.array(self._spans, np.int64).reshape(-1, 4).T.copy()
 
     def __len__(self) -> int:
@@ -113,28 +117,28 @@ class Catalog:
     def _columns_agree(self) -> bool:
         return all(a == b for a, b in pairwise(each._columns() for each in self.datasets))
 
-    def _walk(self, dataset: Any, depth: int, listed: bool) -> Callable[[], _Rows] | None:
+    def _walk(self, dataset: Any, depth: int, direct: bool) -> Callable[[], _Rows] | None:
         """Notes what a dataset holds. Gives a function for its rows, if they can be told."""
         kind = _acts_as(dataset)
         if kind is Subset:
-            inner = self._walk(dataset.dataset, depth, listed)
+            inner = self._walk(dataset.dataset, depth, direct)
             return inner and partial(_subset_rows, inner, dataset)
         if kind is ConcatDataset:
-            parts = [self._walk(part, depth, listed) for part in dataset.datasets]
+            parts = [self._walk(part, depth, direct) for part in dataset.datasets]
             return partial(_joined_rows, parts, dataset) if all(parts) else None
         if kind is None:
             self.wrapper = self.wrapper or type(dataset).__name__
         if isinstance(dataset, Dataset):
-            return partial(_own_rows, self._add(dataset, listed), dataset._chosen)
+            return partial(_own_rows, self._add(dataset, direct), dataset._chosen)
         self.foreign = self.foreign or type(dataset).__name__
         guess = None
-        for held, in_list in _held_by(dataset) if depth else ():
-            rows = self._walk(held, depth - 1, listed or in_list)
-            if not guess and not in_list and _has_same_length(held, dataset):
+        for held, is_attribute in _held_by(dataset) if depth else ():
+            rows = self._walk(held, depth - 1, direct and is_attribute)
+            if not guess and is_attribute and _has_same_length(held, dataset):
                 guess = rows
         return guess
 
-    def _add(self, dataset: Dataset, listed: bool) -> range:
+    def _add(self, dataset: Dataset, direct: bool) -> range:
         """Gives the rows that the dataset's archives get."""
         first = self._end
         for archive in dataset._archives:
@@ -142,9 +146,8 @@ class Catalog:
             if source == len(self.archives):
                 copied = self._copy is not None and self._copy.fingerprint == archive.fingerprint
                 self.archives.append(self._copy if self._copy and copied else archive)
-                self.listed.add(self.archives[source])
-            if not listed:
-                self.listed.discard(self.archives[source])
+            if direct:
+                self.direct[archive.fingerprint] = None
             self._spans.append((self._end, source, first, len(self.datasets)))
             self._end += len(archive)
         self.datasets.append(dataset)
@@ -161,15 +164,20 @@ def _acts_as(dataset: object) -> type | None:
     return None
 
 
-def _held_by(wrapper: object) -> Iterator[tuple[Any, bool]]:
-    """What may be a dataset among a wrapper's attributes, and whether it is in a list or dict."""
-    for value in getattr(wrapper, "__dict__", {}).values():
-        if isinstance(value, list | tuple | dict):
-            entries = value.values() if isinstance(value, dict) else value
-            if isinstance(next(iter(entries), None), TorchDataset):  # the first stands for all
-                yield from ((each, True) for each in entries)
-        elif hasattr(value, "__getitem__") and hasattr(value, "__dict__"):
-            yield value, False
+def _held_by(holder: object) -> Iterator[tuple[Any, bool]]:
+    """What an object holds that may hold a dataset, and whether that is an indexable attribute."""
+    if isinstance(holder, list | tuple | dict):
+        entries = holder.values() if isinstance(holder, dict) else holder
+        if len(entries) <= _FEW or isinstance(next(iter(entries)), TorchDataset):
+            yield from ((each, False) for each in entries if not isinstance(each, _NOT_SEARCHED))
+    for value in getattr(holder, "__dict__", {}).values():
+        if not isinstance(value, _NOT_SEARCHED):
+            yield value, hasattr(value, "__getitem__") and hasattr(value, "__dict__")
+    if isinstance(holder, FunctionType):
+        yield from ((each, False) for each in gc.get_referents(*holder.__closure__ or ()))
+    elif getattr(type(holder), "__slots__", None):
+        held = gc.get_referents(holder)
+        yield from ((each, False) for each in held if not isinstance(each, _NOT_SEARCHED))
 
 
 def _has_same_length(held: Any, wrapper: object) -> bool:

@@ -29,13 +29,15 @@ class Cursor:
     finished: bool = False
     generator: str | None = None  # the state of the sampler's own, for the pass to resume with
     windows: Windows | None = None
+    repeats: int = 0  # the passes just before this one that had the same epoch
 
 
 class Schedule:
     """Turns a loader's samplers into passes, and keeps count across them.
 
     The epoch is the sampler's, since scripts and frameworks set it there. For samplers that keep
-    none, the schedule counts it.
+    none, the schedule counts it. If the epoch has not moved since the last pass, the order is the
+    same but the draws are new, as under torch's loader, unless `set_epoch` asked for that pass.
     """
 
     def __init__(self, samplers: SamplerChain, start_iteration: int) -> None:
@@ -67,9 +69,10 @@ class Schedule:
 
     def resume(self, cursor: Cursor, iteration: int) -> None:
         """Makes the next pass go on from a cursor."""
-        self.set_epoch(cursor.epoch + cursor.finished)
+        stays = cursor.finished and cursor.repeats > 0  # this script does not move the epoch
+        self.set_epoch(cursor.epoch + (cursor.finished and not stays))
         self.samplers.set_generator_state(cursor.generator)
-        self._cursor, self._resuming, self._jump, self.iteration = cursor, True, 0, iteration
+        self._cursor, self._resuming, self._jump, self.iteration = cursor, not stays, 0, iteration
 
     def skip(self, batches: int) -> None:
         """Makes the next pass start after so many batches of its epoch."""
@@ -91,8 +94,10 @@ class Schedule:
         if last is not None and last.epoch == epoch:
             if self._resuming:
                 cursor = replace(last, generator=cursor.generator)
-            elif last.finished and epoch == 0:
-                self._warn_of_repeat()
+            elif not isinstance(self._keeper, EpochCounter):  # ours moves unless it is told to stay
+                cursor.repeats = last.repeats + 1
+                if last.finished and epoch == 0:
+                    self._warn_of_repeat()
         cursor.windows = samplers.windows(epoch)
         self._cursor, self._resuming = cursor, False
         if cursor.finished:  # its epoch was chosen again after a resume, and has nothing left
@@ -135,10 +140,10 @@ class Schedule:
 
     def _warn_of_repeat(self) -> None:
         keeper = self._keeper
-        if not isinstance(keeper, EpochCounter) and getattr(keeper, "shuffle", False):
+        if getattr(keeper, "shuffle", False):
             self._warn(
                 f"the {type(keeper).__name__} is still at epoch 0, so this pass repeats the last "
-                "one, augmentations included: call set_epoch, or use filmstrip.Sampler"
+                "one's order: call set_epoch, or use filmstrip.Sampler"
             )
 
 
@@ -157,8 +162,11 @@ class Pass:
         self.cursor, self.length = cursor, samplers.length
         self.sampling = samplers.sampling(cursor.windows)
         (rank, ranks), process = samplers.ranks(), process_group()[0]
-        self.worker_seed = hash_integers(seed, cursor.epoch, process, rank)
-        key = hash_integers(seed, cursor.epoch, process if samplers.ranks_unrelated else 0)
+        repeats = [cursor.repeats] if cursor.repeats else []
+        self.worker_seed = hash_integers(seed, cursor.epoch, process, rank, *repeats)
+        key = hash_integers(
+            seed, cursor.epoch, process if samplers.ranks_unrelated else 0, *repeats
+        )
         batches, self._repeatable = (list, True) if cursor.finished else samplers.start_epoch(key)
         self.failure: Exception | None = None
         self.lost = False

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
@@ -19,6 +19,8 @@ from filmstrip._loader.order.schedule import Cursor
 from filmstrip._loader.streaming.windows import Windows
 
 STATE_VERSION = 1
+# What the states of earlier releases lack, and what they mean by that.
+_LATER_ENTRIES = {"deep_archives": None, "windows": None, "repeats": 0}
 
 
 @dataclass(frozen=True)
@@ -30,11 +32,13 @@ class Run:
     global_batch_size: int | None
     drop_last: bool
     sampler: str
+    deep_archives: str | None  # the same of those that wrappers keep in lists and other objects
     selection: str | None  # a hash of the images that the indices stand for
 
 
 _MISMATCHES = {
     "archives": "for another archive",
+    "deep_archives": "for another archive",
     "samples": "for a dataset of {saved} samples, not {here}",
     "global_batch_size": "with a batch size of {saved} over all ranks, not {here}",
     "drop_last": "with drop_last={saved}, not {here}",
@@ -45,10 +49,11 @@ _MISMATCHES = {
 
 def describe(catalog: Catalog, batch_sampler: Any, samplers: SamplerChain) -> Run:
     """The run of a loader that has this dataset and these samplers."""
-    fingerprints = [each.fingerprint for each in catalog.archives if each not in catalog.listed]
+    deep = [each.fingerprint for each in catalog.archives if each.fingerprint not in catalog.direct]
     size = getattr(batch_sampler, "batch_size", None)
     return Run(
-        archives=hashlib.sha256("".join(fingerprints).encode()).hexdigest(),
+        archives=_hash(catalog.direct),
+        deep_archives=_hash(deep) if deep else None,
         samples=len(catalog),
         global_batch_size=size * samplers.ranks()[1] if isinstance(size, int) else None,
         drop_last=bool(getattr(batch_sampler, "drop_last", False)),
@@ -56,6 +61,10 @@ def describe(catalog: Catalog, batch_sampler: Any, samplers: SamplerChain) -> Ru
         # Ranks without a DistributedSampler may each have a subset of their own.
         selection=None if catalog.wrapper or samplers.ranks_unrelated else catalog.digest,
     )
+
+
+def _hash(fingerprints: Iterable[str]) -> str:
+    return hashlib.sha256("".join(fingerprints).encode()).hexdigest()
 
 
 def _describe_sampler(samplers: SamplerChain) -> str:
@@ -79,10 +88,8 @@ def _describe_sampler(samplers: SamplerChain) -> str:
 
 def save(run: Run, seed: int, iteration: int, cursor: Cursor) -> dict[str, Any]:
     """The state, as `DataLoader.state_dict` gives it."""
-    counts, place = {"seed": seed, "iteration": iteration}, asdict(cursor)
-    if windows := place.pop("windows"):
-        place["windows"] = list(windows)
-    return {"version": STATE_VERSION, **asdict(run), **counts, **place}
+    state = {"version": STATE_VERSION, **asdict(run), "seed": seed, "iteration": iteration}
+    return state | asdict(cursor) | {"windows": cursor.windows and list(cursor.windows)}
 
 
 def load(state: Mapping[str, Any], run: Run) -> tuple[int, int, Cursor]:
@@ -94,19 +101,18 @@ def load(state: Mapping[str, Any], run: Run) -> tuple[int, int, Cursor]:
             f"the loader's state has version {state['version']!r}, and this filmstrip reads "
             f"version {STATE_VERSION}: load it with the filmstrip that saved it"
         )
+    state = _LATER_ENTRIES | dict(state)
     if missing := save(run, 0, 0, Cursor(0)).keys() - state.keys():
         raise ArgumentError(f"the loader's state lacks {', '.join(sorted(missing))}")
     for name, here in asdict(run).items():
-        unknown = name == "selection" and None in (state[name], here)
+        unknown = name in ("selection", "deep_archives") and None in (state[name], here)
         if state[name] != here and not unknown:
             how = _MISMATCHES[name].format(saved=state[name], here=here)
             raise ArgumentError(f"the loader's state was saved {how}")
     for name in ("seed", "iteration", *(field.name for field in fields(Cursor))):
-        if not _is_possible(name, state.get(name)):
+        if not _is_possible(name, state[name]):
             raise ArgumentError(f"the loader's state has an impossible {name}: {state[name]!r:.80}")
-    cursor = Cursor(
-        **{each.name: state[each.name] for each in fields(Cursor) if each.name in state}
-    )
+    cursor = Cursor(**{each.name: state[each.name] for each in fields(Cursor)})
     cursor.windows = Windows(*cursor.windows) if cursor.windows else None
     return state["seed"], state["iteration"], cursor
 
