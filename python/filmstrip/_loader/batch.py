@@ -50,6 +50,7 @@ class Order:
     indices: Any  # as the sampler gave them
     keys: NDArray[np.uint64]
     bucket: Bucket | None = None
+    earlier: Any = ()  # the indices of the batch before, which may replace damaged images
 
     def __len__(self) -> int:
         return len(self.keys)

@@ -92,7 +92,7 @@ class Route:
         # Where no transform follows the plan, the warp may do the cast.
         self._early_cast = cast if batched and mixing is None else None
         self._drops_damaged = samplers.exact  # and does not replace them
-        self._replaces_from_batch = not samplers.is_stock  # which may hold some images out
+        self._any_may_replace = samplers.may_give_any(len(catalog))
         self._assemble = self._choose_assembly()
         self._choose_steps(cast)
 
@@ -236,19 +236,23 @@ class Route:
         ]
 
     def _without_damage(self, order: Order, damage: Damage, attempt: int) -> Order:
-        """Applies `on_error`: gives the order without its damaged samples, or raises."""
+        """Applies `on_error`: gives the order without its damaged samples, or raises.
+
+        A replacement is an image that the sampler could have given. If none is known, or each
+        image must come only once, the batch gets shorter.
+        """
         if not self.options.skip_damaged or attempt >= _MAX_REPLACEMENTS:
             raise damage[min(damage)]
         indices, damaged = np.array(order.indices), list(damage)
-        undamaged = np.delete(indices, damaged)
-        if self._drops_damaged:
+        undamaged, earlier = np.delete(indices, damaged), np.array(order.earlier, indices.dtype)
+        earlier = earlier[~np.isin(earlier, indices[damaged])]
+        spares = undamaged if len(undamaged) else earlier
+        from_dataset = self._any_may_replace and not (order.bucket and len(undamaged))
+        if self._drops_damaged or not (from_dataset or len(spares)):
             return replace(order, indices=undamaged, keys=np.delete(order.keys, damaged))
         bits = order.draws(REPLACING)[np.array(damaged)].bits(attempt + 1)[:, attempt]
-        if (self._replaces_from_batch or order.bucket) and len(undamaged):
-            indices[damaged] = undamaged[bits % len(undamaged)]
-        else:
-            indices[damaged] = bits % len(self.catalog)
-        return replace(order, indices=indices)
+        indices[damaged] = bits % len(self.catalog) if from_dataset else spares[bits % len(spares)]
+        return replace(order, indices=indices, earlier=earlier)
 
 
 def _unchanged(value: Any) -> Any:

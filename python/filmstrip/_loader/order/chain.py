@@ -61,20 +61,29 @@ class SamplerChain:
 
     @property
     def is_stock(self) -> bool:
-        """Whether the samplers are known ones that hold no image out and heed no feedback."""
+        """Whether the samplers are known ones, which heed no feedback from training."""
         *outer, sampler = self._chain
         sampler = sampler.source if type(sampler) is Share else sampler
         return type(sampler) in _STOCK and {*map(type, outer)} <= {BatchSampler, BucketSampler}
 
+    def may_give_any(self, count: int) -> bool:
+        """Whether this rank may get any index of a dataset of this length, in some epoch."""
+        if not self.is_stock:
+            return False
+        origin = self._origin
+        source = origin.dataset if isinstance(origin, DistributedSampler) else origin.data_source
+        fixed_share = self.ranks()[1] > 1 and not self._shuffles
+        return len(source) == count and not fixed_share
+
     def sampling(self, windows: Windows | None) -> Sampling:
         """What streaming needs to know of a pass that has these windows."""
-        origin, kinds = self._origin, RandomSampler | SubsetRandomSampler | WeightedRandomSampler
+        origin = self._origin
         return Sampling(
             windows,
             ranks=self.ranks()[1],
             processes=process_group()[1],
             has_own_window=isinstance(origin, ShufflingSampler) and origin.window is not None,
-            shuffles=isinstance(origin, kinds) or getattr(origin, "shuffle", None) is True,
+            shuffles=self._shuffles,
             is_stock=self.is_stock,
         )
 
@@ -159,6 +168,12 @@ class SamplerChain:
     def _origin(self) -> Any:
         innermost = self._chain[-1]
         return innermost.source if isinstance(innermost, Share) else innermost
+
+    @property
+    def _shuffles(self) -> bool:
+        """As far as the kind of sampler tells."""
+        kinds = RandomSampler | SubsetRandomSampler | WeightedRandomSampler
+        return isinstance(self._origin, kinds) or getattr(self._origin, "shuffle", None) is True
 
     @property
     def _generator(self) -> torch.Generator | None:

@@ -208,17 +208,19 @@ def _make_orders(
     batches: Callable[[], Any], key: int, rank: int, ranks: int, first: int
 ) -> Iterator[Order]:
     """The orders of an epoch, from batch number `first` on."""
-    end = 0
+    end, earlier = 0, ()
     for number, indices in enumerate(batches()):
         indices = indices if isinstance(indices, Sized) else list(indices)
         start, bucket = end, None
         if isinstance(indices, BucketBatch):
             start, bucket = indices.start, indices.bucket
         end = start + len(indices)
-        if number >= first and end > start:
-            keys = Draws.at(key, np.arange(start, end) * ranks + rank).keys
+        if number >= first - 1 and end > start:
             if isinstance(indices, LazyOrder):
                 indices = np.asarray(indices)
             # A batch sampler may refill the list or array that it has just given.
-            own = indices.clone() if isinstance(indices, Tensor) else copy.copy(indices)
-            yield Order(number, own, keys, bucket)
+            own: Any = indices.clone() if isinstance(indices, Tensor) else copy.copy(indices)
+            if number >= first:
+                keys = Draws.at(key, np.arange(start, end) * ranks + rank).keys
+                yield Order(number, own, keys, bucket, earlier)
+            earlier = own
