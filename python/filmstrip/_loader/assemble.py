@@ -37,17 +37,20 @@ def by_column(batch: Batch) -> Values:
 
 
 @with_seeder
-def by_sample(seed_with: Seeder, batch: Batch) -> Values:
+def by_sample(seed_with: Seeder, batch: Batch) -> Values | None:
     """Assembles a batch after the rest of the transform, or a `target_transform` that moves."""
     with one_thread():
-        return _join(batch, _samples(seed_with, batch))
+        samples = _samples(seed_with, batch)
+        return _join(batch, samples) if samples else None
 
 
 @with_seeder
 def by_collate_fn(seed_with: Seeder, collate_fn: Collate, batch: Batch) -> Any:
     """Gives the user's `collate_fn` the items."""
     with one_thread():
-        items, columns = _samples(seed_with, batch), batch.requests[0].group.columns
+        if not (items := _samples(seed_with, batch)):
+            return None
+        columns = batch.requests[0].group.columns
         if batch.targets is not None:
             items = [each | {TARGET: one} for each, one in zip(items, batch.targets, strict=True)]
         seed_with(batch.order.seeds(BATCH_CODE)[0])
@@ -118,13 +121,14 @@ def stored_targets(
 
 def _samples(seed_with: Seeder, batch: Batch) -> list[Values]:
     """The batch's samples in order, each through the user's code that needs its pixels."""
-    order = batch.order
-    samples: list[Values] = [{}] * len(order)
-    image_seeds, target_seeds = order.seeds(SAMPLE_CODE), order.seeds(TARGET_CODE)
-    for request in batch.requests:
+    samples, order = {}, None
+    for request in batch.rendered():
+        if order is not batch.order:
+            order = batch.order
+            image_seeds, target_seeds = order.seeds(SAMPLE_CODE), order.seeds(TARGET_CODE)
         group = request.group
         unplanned = bool(group.program.unplanned)
-        for number, place in enumerate(request.places):
+        for number, place in enumerate(request.places.tolist()):
             if unplanned:
                 seed_with(image_seeds[place])
             values = in_bucket(order.bucket, request.sample, number, finished=unplanned)
@@ -132,7 +136,7 @@ def _samples(seed_with: Seeder, batch: Batch) -> list[Values]:
                 seed_with(target_seeds[place])
                 values[TARGET] = group.target_transform(values[group.columns.names[0]])
             samples[place] = values
-    return samples
+    return [samples[place] for place in range(len(batch.order))]
 
 
 def _join(batch: Batch, samples: list[Values]) -> Values:

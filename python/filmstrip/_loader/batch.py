@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -109,14 +111,24 @@ class Group:
 
     def plan(self, images: Images, places: Integers, draws: Draws, cast: Cast) -> list[Request]:
         """Plans the samples at these places of a batch, in one request for each size of output."""
-
-        def read(name: str) -> list[Any]:
-            return [self.columns.read(name, *place) for place in images.places()]
-
+        read = partial(_Annotation, self.columns, images)
         plans = self.program.plan(images.sizes(), draws[places], images.indices, read)
         if len(plans) == 1:
             return [Request(self, images, places, plans[0], cast)]
         return [Request(self, images[p.samples], places[p.samples], p, cast) for p in plans]
+
+
+class _Annotation(Sequence[Any]):
+    """Some images' stored values of a column. Each is read when asked for, as maps can be huge."""
+
+    def __init__(self, columns: Columns, images: Images, name: str) -> None:
+        self._read, self._places = partial(columns.read, name), images.places()
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def __getitem__(self, sample: Any) -> Any:
+        return self._read(*self._places[sample])
 
 
 @dataclass
@@ -165,6 +177,12 @@ class Request:
         stored_names = (name for name in columns.names if name not in columns.per_view)
         self.values: Values = {name: images.column(name) for name in stored_names}
 
+    @property
+    def area(self) -> int:
+        """The pixels that the core makes of it."""
+        specs = (spec for picture in self.pictures.values() for spec in picture.specs)
+        return sum(spec.samples * spec.height * spec.width for spec in specs)
+
     def all_samples(self) -> Values:
         """The entries of all the samples. As in torch, tuples of views collate to lists."""
         return self._arranged(self.values, list)
@@ -190,8 +208,8 @@ class Request:
         }
 
 
-def _no_requests(order: Order) -> list[Request]:
-    return []
+def _no_requests(order: Order) -> list[list[Request]]:
+    return [[]]
 
 
 def _raise_damage(order: Order, damage: Damage, attempt: int) -> Order:
@@ -207,11 +225,13 @@ class Batch:
     """A batch under way. It is planned as it is made, then pushed to the core, and then pulled.
 
     Args:
-        plan: gives an order's requests. A batch that the core has no part in has none.
+        plan: gives an order's requests, in stretches that are rendered one after the other. There
+            are several only where Python code takes the samples one by one.
         on_damage: gives the order without its damaged samples, or raises.
 
     Attributes:
         order: its samples, without those that were found damaged.
+        requests: those of the present stretch. A wrapper's batch has none.
         skipped: what was wrong with each of those.
         task: the work that follows the warp, if another thread does it.
         targets: what `target_transform` made of a stored column.
@@ -222,11 +242,12 @@ class Batch:
     def __init__(
         self,
         order: Order,
-        plan: Callable[[Order], list[Request]] = _no_requests,
+        plan: Callable[[Order], list[list[Request]]] = _no_requests,
         on_damage: Callable[[Order, Damage, int], Order] = _raise_damage,
     ) -> None:
         self.order, self._plan, self._on_damage = order, plan, on_damage
-        self.requests = plan(order)
+        self._later = deque(plan(order))
+        self.requests = self._later.popleft()
         self.skipped: list[str] = []
         self.task: Task[Any] | None = None
         self.targets: Any = None
@@ -264,14 +285,27 @@ class Batch:
         Damage makes it start again with another order. After a TimeoutError, call it again.
         """
         deadline = time.monotonic() + timeout
-        while damage := self._wait(deadline) | self._move_annotations():
+        while damage := self._wait(deadline):
             self.skip(damage)
-            self.requests = []
+            self.requests, self._later = [], deque()
             if len(self.order) and not self._cancelled:
-                self.requests = self._plan(self.order)
-                self.push(self._pipeline, self._take)
+                self._later = deque(self._plan(self.order))
+                self._push_next()
         for request in self.requests:
             _finish_pixels(request)
+
+    def rendered(self) -> Iterator[Request]:
+        """Each request of a pulled batch, while the core works on the next stretch.
+
+        If that has damage, the requests start again from the first, for the new `order`.
+        """
+        while self._later:
+            ready = self.requests
+            self._push_next()
+            yield from ready
+            del ready
+            self.pull()
+        yield from self.requests
 
     def skip(self, damage: Damage) -> None:
         """Takes damaged samples out of the order, or raises, as `on_error` says."""
@@ -307,10 +341,15 @@ class Batch:
                         topic="size",
                     )
 
+    def _push_next(self) -> None:
+        self.requests = self._later.popleft()
+        self.push(self._pipeline, self._take)
+
     def _pictures(self) -> Iterator[tuple[Request, str, _Picture]]:
         return ((each, *entry) for each in self.requests for entry in each.pictures.items())
 
     def _wait(self, deadline: float) -> Damage:
+        """Waits for the pixels and moves the annotations, unless it finds damage."""
         damage: Damage = {}
         for request, name, picture in self._pictures():
             assert picture.ticket is not None
@@ -322,22 +361,32 @@ class Batch:
                 cause += "" if name == "image" else f", in its {name}"
                 error = request.images.damaged(sample, cause)
                 damage.setdefault(int(request.places[sample]), error)
-        return damage
-
-    def _move_annotations(self) -> Damage:
-        damage: Damage = {}
+        if not damage:
+            with suppress(DamagedImageError):
+                for request in self.requests:
+                    _move_annotations(request)
+                return {}
         for request in self.requests:
-            columns = request.group.columns
-            stored: dict[str, list[Any]] = {name: [] for name in columns.annotations}
-            for name, values in stored.items():
-                for place, image in zip(request.places, request.images.places(), strict=True):
-                    try:
-                        values.append(columns.read(name, *image))
-                    except DamagedImageError as error:
-                        damage.setdefault(int(place), error)
-            if stored and not damage:
-                request.values |= request.planned.move(stored)
-        return damage
+            damage = _damaged_annotations(request) | damage
+        return damage or self._wait(deadline)  # a streamed block was fetched again, and is whole
+
+
+def _move_annotations(request: Request) -> None:
+    columns = request.group.columns
+    if columns.annotations:
+        stored = {name: _Annotation(columns, request.images, name) for name in columns.annotations}
+        request.values |= request.planned.move(stored)
+
+
+def _damaged_annotations(request: Request) -> Damage:
+    damage: Damage = {}
+    for name in request.group.columns.annotations:
+        for place, image in zip(request.places.tolist(), request.images.places(), strict=True):
+            try:
+                request.group.columns.read(name, *image)
+            except DamagedImageError as error:
+                damage.setdefault(place, error)
+    return damage
 
 
 def _finish_pixels(request: Request) -> None:

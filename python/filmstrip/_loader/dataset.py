@@ -115,7 +115,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
         image = self._images(checked_indices([_on_host(index)], len(self)))
         group, first = self._group(), np.zeros(1, np.int64)
         plan = partial(group.plan, image, first, global_draws(), Cast())
-        batch = Batch(Order(0, [index], first.view(np.uint64)), lambda order: plan())
+        batch = Batch(Order(0, [index], first.view(np.uint64)), lambda order: [plan()])
         batch.push(threadless_pipeline(image.archive_of(0)), allocate)
         batch.pull()
         values = batch.requests[0].sample(0, finished=True)

@@ -24,6 +24,7 @@ from filmstrip._loader.options import Options
 from filmstrip._loader.order.chain import SamplerChain
 
 _MAX_REPLACEMENTS = 32
+_STRETCH_AREA = 2**22  # in pixels
 
 
 class Pixels(Enum):
@@ -68,7 +69,9 @@ class Route:
 
         self.has_target_code = any(group.target_transform is not None for group in self.groups)
         columns, batched = self._columns, self.pixels is Pixels.BATCHED
-        self._stored_targets = self.has_target_code and columns.names[0] not in columns.per_view
+        self._stored_targets = (  # made for the whole batch, and without its pixels
+            batched and self.has_target_code and columns.names[0] not in columns.per_view
+        )
         self.workers = WorkerJob.NOTHING
         if options.num_workers and not batched:
             self.workers = WorkerJob.BATCHES
@@ -225,15 +228,16 @@ class Route:
             elif len(places := np.flatnonzero(np.isin(datasets, members))):
                 yield group, places, images[places]
 
-    def _plan(self, order: Order) -> list[Request]:
+    def _plan(self, order: Order) -> list[list[Request]]:
         if self.pixels is Pixels.GETITEM:
-            return []
+            return [[]]
         draws, cast = order.draws(PLANNING), self._early_cast or Cast()
-        return [
-            request
-            for group, places, images in self._by_group(order)
-            for request in in_bucket(order.bucket, group.plan, images, places, draws, cast)
-        ]
+
+        def plan(group: Group, places: Integers, images: Images) -> list[Request]:
+            return in_bucket(order.bucket, group.plan, images, places, draws, cast)
+
+        requests = [request for part in self._by_group(order) for request in plan(*part)]
+        return [requests] if self.pixels is Pixels.BATCHED else _in_stretches(requests, plan)
 
     def _without_damage(self, order: Order, damage: Damage, attempt: int) -> Order:
         """Applies `on_error`: gives the order without its damaged samples, or raises.
@@ -253,6 +257,29 @@ class Route:
         bits = order.draws(REPLACING)[np.array(damaged)].bits(attempt + 1)[:, attempt]
         indices[damaged] = bits % len(self.catalog) if from_dataset else spares[bits % len(spares)]
         return replace(order, indices=indices, earlier=earlier)
+
+
+def _in_stretches(
+    requests: list[Request], plan: Callable[[Group, Integers, Images], list[Request]]
+) -> list[list[Request]]:
+    """Cuts a batch up for Python code, which may shrink images that are too large to hold all."""
+    stretches: list[list[Request]] = []
+    room = 0
+    for whole in requests:
+        count = max(len(whole.places) * _STRETCH_AREA // max(whole.area, 1), 1)
+        parts = [whole]
+        if count < len(whole.places):
+            cuts = (slice(at, at + count) for at in range(0, len(whole.places), count))
+            parts = [
+                p for cut in cuts for p in plan(whole.group, whole.places[cut], whole.images[cut])
+            ]
+        for part in parts:
+            if part.area > room or not stretches:
+                stretches.append([])
+                room = _STRETCH_AREA
+            stretches[-1].append(part)
+            room -= part.area
+    return stretches
 
 
 def _unchanged(value: Any) -> Any:
