@@ -16,6 +16,7 @@ Each entry imports only from the entries below it, and tests/loader/test_structu
     order       which samples come next: the samplers, the epoch and the saved state
     catalog     finds the archive and row behind an index of a Subset, ConcatDataset or wrapper
     dataset     `Dataset`
+    detail      warns when a transform needs more than an archive built with `--size` has kept
     streaming   the windowed shuffle, and fetching blocks before their batches are due
     batch       one batch's way through the core: plan, push and pull
     columns     which columns an item has, and their stored values

@@ -22,7 +22,7 @@ from filmstrip._archive.kinds import TILES
 from filmstrip._background import Task
 from filmstrip._buckets import Bucket
 from filmstrip._draws import Draws, hash_integers
-from filmstrip._errors import ArchiveError, DamagedImageError, Error, WarnOnce
+from filmstrip._errors import ArchiveError, DamagedImageError, Error
 from filmstrip._loader.columns import Columns, Images, Integers, Values, sample_of
 from filmstrip._loader.device.slots import Spec
 from filmstrip._loader.threads import one_thread
@@ -326,20 +326,6 @@ class Batch:
         bare = Batch(self.order)
         bare.value, bare.skipped, bare.bytes_read = self.value, self.skipped, self.bytes_read
         return bare
-
-    def warn_of_enlarging(self, warn: WarnOnce) -> None:
-        for request in self.requests:
-            archive = request.images.archive_of(0)
-            stored = archive.header.settings.get("size") or math.inf
-            for output in request.pictures["image"].outputs:
-                larger = min(output.width, output.height) > stored
-                if larger and abs(np.linalg.det(output.plan.homography[0, :2, :2])) < 1:
-                    warn(
-                        f"the output, {output.width}x{output.height}, is larger than the images "
-                        f"of {archive.path}, which was built with --size {stored}: a larger "
-                        "--size would keep more detail",
-                        topic="size",
-                    )
 
     def _push_next(self) -> None:
         self.requests = self._later.popleft()

@@ -192,6 +192,10 @@ class Images:
         """Each image's stored (width, height)."""
         return self._gather(lambda archive, rows: archive.tiles_of(column).sizes[rows])
 
+    def source_sizes(self) -> NDArray[Any]:
+        """The (width, height) of the files that they were built from."""
+        return np.column_stack([self.numbers("source_width"), self.numbers("source_height")])
+
     def tiles(self, column: str) -> tuple[list[_core.TileSource], list[_core.Piece | None]]:
         """What the core reads each image by. It fetches those that are streamed."""
         if len(self._groups) == 1:
@@ -224,9 +228,8 @@ class Images:
 
     def to_source(self, homographies: NDArray[np.float64]) -> torch.Tensor:
         """Carries maps to the stored images on to their files, with pixel centres whole numbers."""
-        source = np.column_stack([self.numbers("source_width"), self.numbers("source_height")])
         outward = np.tile(TO_CENTRES, (len(self), 1, 1))
-        outward[:, (0, 1), (0, 1)] = source / self.sizes()
+        outward[:, (0, 1), (0, 1)] = self.source_sizes() / self.sizes()
         return torch.from_numpy((outward @ homographies @ TO_EDGES).astype(np.float32))
 
     @property

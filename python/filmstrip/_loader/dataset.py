@@ -24,6 +24,7 @@ from filmstrip._errors import ArchiveError, ArgumentError, WarnOnce
 from filmstrip._loader import threads
 from filmstrip._loader.batch import Batch, Cast, Group, Order, allocate
 from filmstrip._loader.columns import TARGET, Columns, Images, Integers
+from filmstrip._loader.detail import check_detail, stored_size
 from filmstrip._loader.streaming.windows import open_for_streaming
 from filmstrip._loader.threads import entry_point
 from filmstrip._native import threadless_pipeline
@@ -73,6 +74,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
         self._starts = np.cumsum([0, *map(len, self._archives)])
         self._chosen: Integers | None = None
         self._compiled: Program | None = None
+        self._checked: Program | None = None  # for the detail that it needs
         self.transform = transform
         self.target_transform = target_transform
         columns = (columns,) if isinstance(columns, str) else columns
@@ -114,6 +116,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
         _warn_in_stock_worker()
         image = self._images(checked_indices([_on_host(index)], len(self)))
         group, first = self._group(), np.zeros(1, np.int64)
+        self._check_detail(group, image)
         plan = partial(group.plan, image, first, global_draws(), Cast())
         batch = Batch(Order(0, [index], first.view(np.uint64)), lambda order: [plan()])
         batch.push(threadless_pipeline(image.archive_of(0)), allocate)
@@ -170,7 +173,11 @@ class Dataset(torch.utils.data.Dataset[Any]):
         """Leaves out the lists, which are large, unless a subclass may have changed them."""
         dropped = [name for name in _LISTS if not _subclass_reads(type(self), name)]
         state = {name: value for name, value in vars(self).items() if name not in dropped}
-        return state | {"_compiled": None}
+        return state | {"_compiled": None, "_checked": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Fills in what the pickles of earlier releases lack."""
+        vars(self).update({"_checked": None} | state)
 
     def __repr__(self) -> str:
         where = self.root if len(self._archives) == 1 else f"{len(self._archives)} archives"
@@ -187,6 +194,11 @@ class Dataset(torch.utils.data.Dataset[Any]):
             indices = self._chosen[indices]
         sources = np.searchsorted(self._starts, indices, side="right") - 1
         return Images(self._archives, sources, indices - self._starts[sources], indices)
+
+    def _check_detail(self, group: Group, image: Images) -> None:
+        unchecked = self._checked is not group.program and stored_size(image.archive_of(0))
+        if unchecked and check_detail(group, image, _warn_once):
+            self._checked = group.program
 
     def _group(self) -> Group:
         """How the samples are made. The transform is compiled again if it has changed."""

@@ -24,6 +24,7 @@ from filmstrip._background import Background, Task
 from filmstrip._errors import DeviceError, Error, WarnOnce
 from filmstrip._loader.batch import Batch, BatchTimeoutError, Order
 from filmstrip._loader.catalog import Catalog
+from filmstrip._loader.detail import stored_size
 from filmstrip._loader.device.engine import Engine, start, start_on_cpu
 from filmstrip._loader.device.transfer import (
     DeviceLike,
@@ -198,6 +199,7 @@ class Feed:
         self._ahead: ReadAhead | None = None
         self._planned: dict[int, Task[Batch]] = {}  # by position in the pass
         self._pushed: dict[int, Batch | Exception] = {}
+        self._checks_detail = any(map(stored_size, route.catalog.archives))
         if route.renders_here:
             self._engine = resources.engine(route)
             # If a GPU has failed its self-check, the engine is the CPU's and cannot finish batches.
@@ -224,6 +226,8 @@ class Feed:
             return None
         if self._ahead is not None:
             self._await_blocks(self._ahead, position)
+        if self._checks_detail:
+            self._checks_detail = not self.route.check_detail(order, self._warn)
         if self.route.renders_here:
             return self._render(position)
         if self.route.workers is WorkerJob.BATCHES:
@@ -315,7 +319,6 @@ class Feed:
     def _push(self, order: Order, planned: Task[Batch] | None) -> Batch:
         batch = planned.result() if planned else self.route.make(order)
         batch.push(self._engine.pipeline, self._engine.slots.take)
-        batch.warn_of_enlarging(self._warn)
         joins_or_mixes = len(batch.requests) > 1 or self.route.options.batch_transform is not None
         if batch.has_work or (joins_or_mixes and self._finishes_ahead):
             batch.task = self._engine.finisher.submit(partial(self._complete, batch))

@@ -14,12 +14,13 @@ import numpy as np
 import torch
 
 from filmstrip._buckets import in_bucket
-from filmstrip._errors import ArgumentError, WarnOnce
+from filmstrip._errors import ArgumentError, Error, WarnOnce
 from filmstrip._loader import assemble
 from filmstrip._loader.batch import PLANNING, REPLACING, Batch, Cast, Damage, Group, Order, Request
 from filmstrip._loader.benzina import SHAPE_REMINDER, BenzinaProgram
 from filmstrip._loader.catalog import Catalog
 from filmstrip._loader.columns import Images, Integers
+from filmstrip._loader.detail import check_detail, stored_size
 from filmstrip._loader.options import Options
 from filmstrip._loader.order.chain import SamplerChain
 
@@ -169,6 +170,23 @@ class Route:
             warn(f"path has no effect, because {why}")
         if indexed and not in_workers and options.timeout < math.inf:
             warn(f"timeout has no effect without num_workers, because {why}")
+
+    def check_detail(self, order: Order, warn: WarnOnce) -> bool:
+        """Warns if a transform suffers from `--size`. Gives whether this order could tell."""
+        catalog = self.catalog
+        try:
+            if not catalog.wrapper:
+                parts = [(group, images) for group, _, images in self._by_group(order)]
+            else:  # its indices may mean anything
+                dataset = next(d for d in catalog.datasets if any(map(stored_size, d._archives)))
+                parts = [(dataset._group(), dataset._images(np.arange(min(len(dataset), 64))))]
+            seen = [
+                in_bucket(order.bucket, check_detail, *part, warn, bool(catalog.wrapper))
+                for part in parts
+            ]
+        except (Error, IndexError):  # the batch raises it in its turn
+            return False
+        return any(seen) or bool(catalog.wrapper)
 
     def _choose_pixels(self) -> tuple[Pixels, str, str]:
         """How the images are made, why they are not batched, and what to do about that."""
