@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import islice
+from itertools import islice, product
 from typing import Any
 
 import numpy as np
@@ -119,16 +119,25 @@ class Group:
 
 
 class _Annotation(Sequence[Any]):
-    """Some images' stored values of a column. Each is read when asked for, as maps can be huge."""
+    """Some images' stored values of a column. Each is read when asked for, as maps can be huge.
+
+    Attributes:
+        damage: what was wrong with the samples that could not be read.
+    """
 
     def __init__(self, columns: Columns, images: Images, name: str) -> None:
         self._read, self._places = partial(columns.read, name), images.places()
+        self.damage: dict[int, DamagedImageError] = {}
 
     def __len__(self) -> int:
         return len(self._places)
 
     def __getitem__(self, sample: Any) -> Any:
-        return self._read(*self._places[sample])
+        try:
+            return self._read(*self._places[sample])
+        except DamagedImageError as error:
+            self.damage[sample] = error
+            raise
 
 
 @dataclass
@@ -347,32 +356,27 @@ class Batch:
                 cause += "" if name == "image" else f", in its {name}"
                 error = request.images.damaged(sample, cause)
                 damage.setdefault(int(request.places[sample]), error)
-        if not damage:
-            with suppress(DamagedImageError):
-                for request in self.requests:
-                    _move_annotations(request)
-                return {}
         for request in self.requests:
-            damage = _damaged_annotations(request) | damage
-        return damage or self._wait(deadline)  # a streamed block was fetched again, and is whole
+            damage = _move_annotations(request, only_check=bool(damage)) | damage
+        return damage
 
 
-def _move_annotations(request: Request) -> None:
+def _move_annotations(request: Request, only_check: bool) -> Damage:
+    """Makes the maps and objects follow the images, or else gives all the damage to them."""
     columns = request.group.columns
-    if columns.annotations:
-        stored = {name: _Annotation(columns, request.images, name) for name in columns.annotations}
-        request.values |= request.planned.move(stored)
-
-
-def _damaged_annotations(request: Request) -> Damage:
-    damage: Damage = {}
-    for name in request.group.columns.annotations:
-        for place, image in zip(request.places.tolist(), request.images.places(), strict=True):
-            try:
-                request.group.columns.read(name, *image)
-            except DamagedImageError as error:
-                damage.setdefault(place, error)
-    return damage
+    stored = {name: _Annotation(columns, request.images, name) for name in columns.annotations}
+    if stored and not only_check:
+        try:
+            request.values |= request.planned.move(stored)
+            return {}
+        except DamagedImageError:
+            if not any(each.damage for each in stored.values()):
+                raise
+    for values, sample in product(stored.values(), range(len(request.places))):
+        with suppress(DamagedImageError):
+            values[sample]
+    found = (entry for values in stored.values() for entry in values.damage.items())
+    return {int(request.places[sample]): error for sample, error in found}
 
 
 def _finish_pixels(request: Request) -> None:
