@@ -402,7 +402,7 @@ class Resources:
         """The core's counters, over all the engines so far."""
         totals = self._earlier_counts.copy()
         if running := self._engine:
-            totals.update(running[1].pipeline.stats())  # type: ignore[arg-type]
+            totals.update(running[1].pipeline.stats())
         return totals
 
     def workers(self, route: Route) -> Workers:

@@ -192,7 +192,7 @@ class Workers:
             raise Error(f"the workers sent batch {number} out of turn, and will be restarted")
         self.position = position + 1
         if isinstance(result, ExceptionWrapper):
-            result.reraise()  # type: ignore[no-untyped-call]
+            result.reraise()
         if isinstance(result, Error):
             raise result
         batch: Batch = result

@@ -71,7 +71,9 @@ class SamplerChain:
         if not self.is_stock:
             return False
         origin = self._origin
-        source = origin.dataset if isinstance(origin, DistributedSampler) else origin.data_source
+        source: Any = (
+            origin.dataset if isinstance(origin, DistributedSampler) else origin.data_source
+        )
         fixed_share = self.ranks()[1] > 1 and not self._shuffles
         return len(source) == count and not fixed_share
 

@@ -30,6 +30,7 @@ class Cursor:
     generator: str | None = None  # the state of the sampler's own, for the pass to resume with
     windows: Windows | None = None
     repeats: int = 0  # the passes just before this one that had the same epoch
+    stuck: bool = False  # one of those was whole, so the script does not move the epoch
 
 
 class Schedule:
@@ -69,7 +70,7 @@ class Schedule:
 
     def resume(self, cursor: Cursor, iteration: int) -> None:
         """Makes the next pass go on from a cursor."""
-        stays = cursor.finished and cursor.repeats > 0  # this script does not move the epoch
+        stays = cursor.finished and cursor.stuck
         self.set_epoch(cursor.epoch + (cursor.finished and not stays))
         self.samplers.set_generator_state(cursor.generator)
         self._cursor, self._resuming, self._jump, self.iteration = cursor, not stays, 0, iteration
@@ -95,7 +96,7 @@ class Schedule:
             if self._resuming:
                 cursor = replace(last, generator=cursor.generator)
             elif not isinstance(self._keeper, EpochCounter):  # ours moves unless it is told to stay
-                cursor.repeats = last.repeats + 1
+                cursor.repeats, cursor.stuck = last.repeats + 1, last.finished or last.stuck
                 if last.finished and epoch == 0:
                     self._warn_of_repeat()
         cursor.windows = samplers.windows(epoch)

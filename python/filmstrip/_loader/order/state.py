@@ -20,7 +20,7 @@ from filmstrip._loader.streaming.windows import Windows
 
 STATE_VERSION = 1
 # What the states of earlier releases lack, and what they mean by that.
-_LATER_ENTRIES = {"deep_archives": None, "windows": None, "repeats": 0}
+_LATER_ENTRIES: dict[str, Any] = dict(deep_archives=None, windows=None, repeats=0, stuck=False)
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ def _is_possible(name: str, value: object) -> bool:
     if name == "windows":
         numbers = value if isinstance(value, list | tuple) and len(value) == 2 else [0]
         return value is None or all(type(each) is int and 0 < each < 2**40 for each in numbers)
-    if name == "finished":
+    if name in ("finished", "stuck"):
         return isinstance(value, bool)
     low, high = SEED_RANGE
     return type(value) is int and (low if name == "seed" else 0) <= value <= high
