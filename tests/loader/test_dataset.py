@@ -1,3 +1,4 @@
+import operator
 import os
 import pickle
 import subprocess
@@ -109,6 +110,7 @@ def test_the_users_columns_keep_their_types(tmp_path, device):
         filmstrip.Dataset(path, columns=["wieght"])
 
 
+@pytest.mark.filterwarnings("ignore:.*--size 40")
 def test_the_homography_column_points_into_the_original_file(tmp_path, device):
     rulers = [
         Image.fromarray(ramp.astype(np.uint8)) for ramp in np.meshgrid(range(255), range(200))
@@ -152,3 +154,8 @@ def test_a_stock_loader_gives_right_batches_by_fork_and_by_spawn(archive, tmp_pa
     result = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=200)
     assert result.returncode == 0, result.stderr
     assert result.stderr.count("is the slow way") == 2  # forked workers remember; spawned cannot
+
+
+def test_a_subclass_may_have_a_property_that_is_no_function(archive):
+    named = type("Named", (filmstrip.Dataset,), {"name": property(operator.attrgetter("root"))})
+    assert named(archive).subset([0]).name == str(archive)

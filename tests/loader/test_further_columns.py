@@ -167,6 +167,7 @@ def test_a_crop_of_a_larger_image_is_exact(rich):
         assert crop.equal(picture[:, y : y + 32, x : x + 32])
 
 
+@pytest.mark.filterwarnings("ignore:.*--size 50")
 @pytest.mark.parametrize("size", [0, 50])
 def test_a_smaller_further_image_stays_aligned(tmp_path, size):
     samples = [{"image": each["target"], "small": each["image"]} for each in SAMPLES]

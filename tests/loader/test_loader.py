@@ -1,6 +1,7 @@
 import copy
 import inspect
 import json
+import os
 
 import numpy as np
 import pytest
@@ -220,3 +221,14 @@ def test_bench_reports_a_rate_and_its_limit(archive):
     assert figures["images_per_second"] > 0
     assert figures["limit"] in figures["microseconds_an_image"]
     assert "limited by" in CliRunner().invoke(app, arguments).stdout
+
+
+@pytest.mark.parametrize("cache", [None, "10MB"])
+def test_a_new_batch_size_leaks_no_engine_and_keeps_the_cache(archive, cache):
+    loader, threads = load(archive, cache=cache, device="cpu", threads=3), []
+    for loader.batch_sampler.batch_size in (4, 6, 8, 12):
+        list(loader)
+        threads.append(len(os.listdir("/proc/self/task")))
+    assert threads[-1] <= threads[0]
+    assert loader.stats()["cache_hits"] == (3 * 24 if cache else 0)
+    assert cache or loader.stats()["tiles"] >= 4 * 24

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from pyarrow.feather import read_table
 
 import filmstrip
 from filmstrip import transforms as T
@@ -26,6 +27,15 @@ def indexed(archive, count=None, transform=None, **options):
     """A dataset of (random crop, index)."""
     data = filmstrip.Dataset(archive, transform or crops(), **{"columns": ["index"], **options})
     return data if count is None else data.subset(range(count))
+
+
+def damaged(archive, rows, folder):
+    """A copy of an archive in which these images fail their checksums."""
+    content, tiles = bytearray(archive.read_bytes()), read_table(archive)["tiles"]
+    for row in rows:
+        content[content.index(tiles[row].as_py()) + 20] ^= 0xFF
+    (folder / "damaged.arrow").write_bytes(content)
+    return folder / "damaged.arrow"
 
 
 def loader_of(data, batch_size=4, **options):

@@ -9,7 +9,7 @@ import torch
 from torch.utils.data import BatchSampler, DistributedSampler, RandomSampler
 
 from filmstrip import FilmstripWarning, Sampler
-from support.training import global_batches, indexed, indices_in, loader_of, run
+from support.training import damaged, global_batches, indexed, indices_in, loader_of, run
 
 
 @pytest.fixture
@@ -62,12 +62,16 @@ def test_the_samplers_epoch_wins(data):
     assert run(loader) == passes[2:]
 
 
-def test_a_forgotten_set_epoch_on_torchs_sampler_warns_once(data):
+def test_a_forgotten_set_epoch_repeats_the_order_with_new_crops_and_one_warning(data):
     loader = loader_of(data, sampler=DistributedSampler(data, 2, 0))
     first = run(loader)
     with pytest.warns(FilmstripWarning, match="DistributedSampler is still at epoch 0") as caught:
-        assert run(loader, 2) == first * 2
+        later = run(loader, 2)
+    assert indices_in(later) == indices_in(first) * 2
+    assert len({crop for batch in first + later for _, crop in batch}) == 3 * len(loader.sampler)
     assert len(caught) == 1
+    loader.set_epoch(0)
+    assert run(loader) == first
     loader.set_epoch(1)
     assert indices_in(run(loader)) == list(loader.sampler) != indices_in(first)
 
@@ -162,3 +166,27 @@ def test_it_has_the_attributes_that_timm_reads(data):
     assert loader.dataset is data
     assert loader.sampler is loader.batch_sampler.sampler is sampler
     assert type(loader.batch_sampler) is BatchSampler
+
+
+def test_a_batch_sampler_may_be_its_own_sampler(data):
+    batches = type("Batches", (list,), {})([[3, 1], [2]])
+    batches.sampler = batches
+    assert indices_in(run(loader_of(data, 1, batch_sampler=batches))) == [3, 1, 2]
+
+
+@pytest.mark.filterwarnings("ignore:skipped")
+@pytest.mark.parametrize(
+    ("make", "allowed"),
+    [
+        (lambda data: torch.utils.data.SubsetRandomSampler(range(8)), range(8)),
+        (lambda data: RandomSampler(range(8)), range(8)),
+        (lambda data: Sampler(data, False, num_replicas=3, rank=1), range(1, 24, 3)),
+    ],
+    ids=["subset", "shorter", "fixed share"],
+)
+def test_a_replacement_is_one_that_the_sampler_could_give(archive, tmp_path, make, allowed):
+    data = indexed(damaged(archive, [4, 7], tmp_path))
+    loader = loader_of(data, 1, sampler=make(data), on_error="skip")
+    seen = indices_in(run(loader, 4))
+    assert set(seen) == set(allowed) - {4, 7}
+    assert len(seen) >= 4 * 6 + 2  # only a damaged image with none before it is left out

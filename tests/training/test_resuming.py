@@ -3,6 +3,7 @@
 import io
 import itertools
 import json
+import types
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from torch.utils import data as stock
 import filmstrip
 from filmstrip import ArgumentError, Sampler
 from filmstrip import transforms as T
+from released import ARCHIVE
 from support.archives import build, scene
 from support.training import crops, global_batches, indexed, indices_in, loader_of, run, summary
 
@@ -223,3 +225,53 @@ def test_a_spoilt_state_is_refused(data, spoil, message):
     loader = loader_of(data)
     with pytest.raises(ArgumentError, match=message):
         loader.load_state_dict(spoil(loader.state_dict()))
+
+
+@pytest.mark.parametrize("stop", [4, 6])
+def test_a_run_that_never_sets_the_epoch_resumes_to_its_own_draws(data, stop):
+    def make():
+        return loader_of(data, sampler=stock.DistributedSampler(data, 1, 0, shuffle=False))
+
+    whole, broken, resumed = run(make(), 3), make(), make()
+    for _ in itertools.islice(itertools.chain(broken, broken), stop):
+        pass
+    resumed.load_state_dict(json.loads(json.dumps(broken.state_dict())))
+    assert run(resumed, 2 if stop < 6 else 1) == whole[stop:]
+
+
+class Holder:
+    """A wrapper that keeps its dataset wherever `keep` puts it, and takes it out with `find`."""
+
+    __slots__ = ("find", "kept")
+
+    def __init__(self, data, keep, find):
+        self.kept, self.find = keep(data), find
+
+    def __len__(self):
+        return 4
+
+    def __getitem__(self, index):
+        return self.find(self.kept)[index]
+
+
+@pytest.mark.parametrize(
+    ("keep", "find"),
+    [
+        (lambda data: data, lambda kept: kept),
+        (lambda data: [data] * 50, lambda kept: kept[0]),
+        (lambda data: {"a": [(0.5, data)]}, lambda kept: kept["a"][0][1]),
+        (lambda data: types.SimpleNamespace(data=data), lambda kept: kept.data),
+        (lambda data: lambda: data, lambda kept: kept()),
+    ],
+    ids=["slot", "list", "nest", "helper", "closure"],
+)
+def test_a_state_of_another_archive_is_refused_behind_any_wrapper(archive, keep, find):
+    def make(path):
+        return loader_of(Holder(indexed(path), keep, find))
+
+    state = make(archive).state_dict()
+    make(archive).load_state_dict(state)
+    with pytest.raises(ArgumentError, match="another archive"):
+        make(ARCHIVE).load_state_dict(state)
+    del state["deep_archives"]  # as earlier releases saved it
+    make(archive).load_state_dict(state)

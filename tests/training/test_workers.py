@@ -5,18 +5,19 @@ import multiprocessing
 import os
 import random
 import signal
+import threading
 
 import numpy as np
 import pytest
 import torch
-from pyarrow.feather import read_table
-from torch.utils.data import get_worker_info
+from torch.utils.data import Subset, get_worker_info
+from torchvision.transforms import v2
 
 import filmstrip
 from filmstrip import ArgumentError, FilmstripWarning
 from filmstrip import transforms as T
 from support.archives import build, scene
-from support.training import add_noise, crops, draw_thrice, indexed, loader_of, run
+from support.training import add_noise, crops, damaged, draw_thrice, indexed, loader_of, run
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*cannot be planned", "ignore:This DataLoader will")
 
@@ -219,12 +220,66 @@ def test_a_worker_that_dies_is_an_error_and_not_a_hang(archive):
         list(loader_of(data, num_workers=1))
 
 
+@both_kinds_of_code
+def test_labels_stay_with_their_images_after_a_worker_dies(archive, tmp_path, transform):
+    def die_once(index):
+        if index == 4 and not (tmp_path / "died").exists():
+            (tmp_path / "died").touch()
+            os._exit(1)
+        return index
+
+    data = indexed(archive, None, transform, columns=["index"] * 2, target_transform=die_once)
+    batches, seen = iter(loader_of(data, num_workers=2)), []
+    for _ in range(8):
+        with contextlib.suppress(RuntimeError, StopIteration):
+            _, targets, indices = next(batches)
+            assert torch.equal(targets, indices)
+            seen += indices.tolist()
+    assert seen[-12:] == list(range(12, 24))
+
+
+class Curriculum:
+    level = 0
+
+    def __init__(self):
+        self.epoch, self.lock = 0, threading.Lock()  # which cannot be pickled
+
+    def __call__(self, image):
+        return torch.tensor([os.getpid(), self.epoch + self.level])
+
+
+class Indexed(Subset):
+    def __getitem__(self, index):
+        return super().__getitem__(index)
+
+    __getitems__ = None
+
+
+@pytest.mark.filterwarnings("ignore:.*__getitem__ of its own")
+def test_persistent_workers_stay_until_something_that_they_hold_changes(archive, monkeypatch):
+    curriculum, offset = Curriculum(), 0
+    transform = v2.Compose([v2.Lambda(curriculum), v2.Lambda(lambda seen: seen.add(offset))])
+    data = Subset(Indexed(indexed(archive, None, transform), range(24)), [0])
+    loader = loader_of(data, num_workers=1, persistent_workers=True)
+
+    def seen():
+        ((images, indices),) = loader
+        return *images[0].tolist(), indices.item()
+
+    assert seen() == seen() == seen()
+    curriculum.epoch = 1
+    assert seen()[1:] == (1, 0)
+    monkeypatch.setattr(Curriculum, "level", 10)
+    assert seen()[1:] == (11, 0)
+    offset = 100
+    assert seen()[1:] == (111, 0)
+    data.indices = [7]
+    assert seen()[1:] == (111, 7)
+
+
 def test_the_replacement_of_a_damaged_image_gets_its_target_from_a_worker(archive, tmp_path):
-    content = bytearray(archive.read_bytes())
-    content[content.index(read_table(archive)["tiles"][2].as_py()) + 20] ^= 0xFF
-    (tmp_path / "damaged.arrow").write_bytes(content)
     data = filmstrip.Dataset(
-        tmp_path / "damaged.arrow",
+        damaged(archive, [2], tmp_path),
         crops(),
         lambda index: index + 100 * (get_worker_info() is not None),
         columns=["index", "index"],
