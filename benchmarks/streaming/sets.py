@@ -5,7 +5,7 @@ import tarfile
 
 import numpy as np
 from benchmarks.costs import repeat_rows
-from benchmarks.peers.inputs import as_small_jpeg
+from benchmarks.peers.inputs import encoded, shrunk
 
 import filmstrip
 
@@ -23,7 +23,7 @@ def archives(seed, folder, shards, rows):
 
 
 def small_jpegs(photos, count):
-    files = list(map(as_small_jpeg, sorted(photos.glob("*/*"))))
+    files = [encoded(shrunk(path), "JPEG", quality=90) for path in sorted(photos.glob("*/*"))]
     return [files[number % len(files)] for number in range(count)]
 
 

@@ -17,4 +17,13 @@ os.environ["FILMSTRIP_CACHE"] = str(folder / f"cache-{rank}")
 data = indexed(url, stream="3MB")
 batches = run(loader_of(data, 12, sampler=filmstrip.Sampler(data, window=300)))
 (folder / f"{rank}.json").write_text(json.dumps(batches))
+
+# Under one budget the ranks agree on a default window. Under two, the later to ask is told.
+for name, budget in (("same", "3MB"), ("own", f"{4 + rank}MB")):
+    try:
+        outcome = list(filmstrip.Sampler(indexed(url, stream=budget)))
+    except filmstrip.ArgumentError as error:
+        outcome = str(error)
+    (folder / f"{name}-{rank}.json").write_text(json.dumps(outcome))
+torch.distributed.barrier()
 torch.distributed.destroy_process_group()

@@ -102,6 +102,14 @@ def test_two_ranks_on_a_slow_and_faulty_network(s3, shards, tmp_path):
         assert batches == json.loads(json.dumps(run(loader_of(local, 12, sampler=sampler))))
     assert s3.sent < 1.1 * shards.size  # although each rank has a cache of its own
 
+    same, own = (
+        [json.loads((tmp_path / f"{name}-{rank}.json").read_text()) for rank in range(2)]
+        for name in ("same", "own")
+    )
+    assert sorted(same[0] + same[1]) == list(range(1200))
+    (error,) = (each for each in own if isinstance(each, str))
+    assert "another rank has one of" in error
+
 
 @every_route
 @slow_routes_may_warn
@@ -129,6 +137,16 @@ def test_every_kind_of_column_across_record_batches(kind, website, tmp_path, mon
         for where, stream in ((path, None), (f"{website.url}/a.arrow", "1MB"))
     )
     assert_equal(streamed, local)
+
+
+@pytest.mark.forks
+@slow_routes_may_warn
+def test_storage_options_reach_a_spawned_worker_and_the_loaders_path(website, shards):
+    website.token, options = "t", {"storage_options": {"headers": {"Authorization": "Bearer t"}}}
+    data = Dataset(url := f"{website.url}/0.arrow?sig=1", np.array, stream="9MB", **options)
+    loader = loader_of(data, 300, num_workers=1, multiprocessing_context="spawn", path=url)
+    assert_equal(list(loader), list(loader_of(Dataset(shards.paths[0], np.array), 300)))
+    assert next(iter(loader_of(Dataset(url, crops(), **options), path=url)))
 
 
 def test_a_dataset_does_all_that_a_local_one_does(s3, shards):
@@ -165,16 +183,6 @@ def test_a_sampler_that_would_thrash_is_warned_of(shards, make, cause):
         run(loader_of(data, 24, sampler=make(data)))
     data = indexed(shards.paths, stream=shards.size * 2)
     assert len(run(loader_of(data, 240, sampler=make(data)))) == 5
-
-
-def test_machines_are_warned_that_their_budgets_decide_the_order(shards, monkeypatch):
-    monkeypatch.setattr("filmstrip._loader.order.chain.process_group", lambda: (0, 2))
-    data = indexed(shards.paths, stream="20MB")
-    with pytest.warns(filmstrip.FilmstripWarning, match="machines with different budgets"):
-        next(iter(loader_of(data, sampler=Sampler(data))))
-    next(iter(windowed(data)))
-    monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
-    next(iter(loader_of(data, sampler=Sampler(data))))
 
 
 def test_a_wrapper_with_a_list_of_datasets_is_shuffled_in_windows(shards):

@@ -1,5 +1,6 @@
 """The windowed shuffle, which needs no server."""
 
+import re
 from collections import Counter
 
 import numpy as np
@@ -11,6 +12,7 @@ from torch.utils.data import ConcatDataset, Subset
 import filmstrip
 from filmstrip import Sampler
 from filmstrip._loader.order.samplers import Share
+from filmstrip._loader.streaming.read_ahead import ReadAhead
 from filmstrip._loader.streaming.windows import Windows
 from support.routes import Dimmed
 from support.training import global_batches, indexed, indices_in, loader_of, run, summary
@@ -134,3 +136,77 @@ def test_what_cannot_be_honoured_is_refused(shards):
         loader_of(data, sampler=Sampler(data, window=50)).load_state_dict(
             state | {"windows": [0, 1]}
         )
+
+
+def streamed(shards, budget, start_iteration=0, **sampling):
+    data = indexed(shards.paths[0], stream=budget)
+    sampler = Sampler(data, **sampling)
+    return loader_of(data, 30, sampler=sampler, start_iteration=start_iteration)
+
+
+def test_ranks_that_cannot_compare_budgets_need_a_window_if_theirs_shrinks_it(shards):
+    assert len(run(streamed(shards, "1GB", num_replicas=2, rank=0))) == 5
+    with pytest.raises(filmstrip.ArgumentError, match=r"another rank may .*window=\d+\)"):
+        run(streamed(shards, "1MB", num_replicas=2, rank=1))
+
+
+def test_resumed_ranks_keep_the_window_of_their_state_in_later_epochs(shards):
+    first, second = (streamed(shards, each, num_replicas=2, rank=1) for each in ("1GB", "2MB"))
+    run(first)
+    second.load_state_dict(first.state_dict())
+    assert run(second, 2) == run(first, 2)
+
+
+@pytest.mark.parametrize(("before", "after"), [("1MB", "1GB"), (None, "1GB"), ("1MB", None)])
+@pytest.mark.parametrize("stop", ["within an epoch", "at its end", "after set_epoch"])
+def test_a_sampler_with_length_resumes_under_another_budget(shards, before, after, stop):
+    first, second = (streamed(shards, each, length=90) for each in (before, after))
+    batches = iter(first)
+    seen = [summary(next(batches))] if stop == "within an epoch" else list(map(summary, batches))
+    if stop == "after set_epoch":
+        first.set_epoch(1)
+    second.load_state_dict(first.state_dict())
+    assert sorted(indices_in(seen + run(second, 4))[:300]) == list(range(300))
+
+
+@pytest.mark.parametrize(("before", "after"), [("1MB", "1GB"), ("1GB", "1MB")])
+def test_resuming_without_a_state_needs_the_window_of_the_run_before(shards, before, after):
+    expected = run(streamed(shards, before))
+    by_epoch = streamed(shards, after, length=90)
+    by_epoch.set_epoch(1)
+    for loader in (by_epoch, streamed(shards, after, start_iteration=4)):
+        with pytest.raises(filmstrip.ArgumentError, match="the run that is resumed") as caught:
+            run(loader)
+    assert run(streamed(shards, before, start_iteration=4)) == expected[4:]
+    window = int(re.search(r"window=(\d+)", str(caught.value))[1])
+    assert run(streamed(shards, "1GB", start_iteration=4, window=window)) == expected[4:]
+
+
+def test_resuming_without_a_state_on_a_new_machine(shards):
+    with pytest.raises(filmstrip.ArgumentError, match="may have another"):
+        run(streamed(shards, "1MB", start_iteration=4))
+    with pytest.warns(filmstrip.FilmstripWarning, match="give Sampler a window"):
+        run(streamed(shards, "1GB", start_iteration=4))
+
+
+def test_a_window_can_be_added_at_a_resume(shards):
+    first, second = streamed(shards, "1MB"), streamed(shards, "1GB", window=100)
+    next(batches := iter(first))
+    second.load_state_dict(first.state_dict())
+    assert run(second) == list(map(summary, batches))
+    assert run(second) == run(streamed(shards, None, window=100), 2)[10:]
+
+
+def test_the_first_batch_does_not_wait_for_a_whole_window(shards, monkeypatch):
+    def counted(self, order):
+        orders.append(order)
+        return request(self, order)
+
+    orders, request = [], ReadAhead._request
+    monkeypatch.setattr(ReadAhead, "_request", counted)
+    batches = iter(loader_of(indexed(shards.paths, stream="1GB"), 1, shuffle=True))
+    next(batches)
+    assert len(orders) < 10
+    for _ in range(200):
+        next(batches)
+    assert len(orders) == 1200

@@ -17,9 +17,8 @@ from filmstrip._errors import ArgumentError
 WILDCARD = re.compile(r"[*?\[]")
 
 _URL = re.compile(r"[A-Za-z][\w+.:-]*://")
-_LOGIN = re.compile(
-    r"(?<=://)(?:[^/]*|[^/:]*:(?!\d+/|[/:])[^@]*(?:@[^/]*)?)@"
-)  # a password may hold a slash
+# A password may hold a slash or an at sign.
+_LOGIN = re.compile(r"(?<=://)(?:[^/]*|[^/:]*:(?!\d+/|[/:])[^@]*(?:@[^/]*)?)@")
 _QUERY = re.compile(r"(https?://[^?]*)\?.*|\?[^/=]*=.*", re.DOTALL | re.IGNORECASE)
 _MAX_NAMES = 10**6
 

@@ -50,6 +50,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
             names, in which "image" names the image, items and batches are dicts.
         stream: a budget on the local disk, such as "200GB". Archives are then read from their
             server as they are needed. Without it, each is first copied whole.
+        storage_options: fsspec's options for the URLs, such as credentials. Pickles hold them.
 
     Attributes:
         classes, class_to_idx: the names of the labels, as in `ImageFolder`.
@@ -57,6 +58,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
     """
 
     __module__ = "filmstrip"
+    _storage_options: Mapping[str, Any] | None = None
 
     @entry_point
     def __init__(
@@ -66,11 +68,13 @@ class Dataset(torch.utils.data.Dataset[Any]):
         target_transform: Callable[[Any], Any] | None = None,
         columns: Sequence[str] | Mapping[Any, str] = ("label",),
         stream: int | str | None = None,
+        storage_options: Mapping[str, Any] | None = None,
     ) -> None:
         if stream is None:
-            self._archives = [Archive(each) for each in locate(path)]
+            self._archives = [Archive(each) for each in locate(path, storage_options)]
         else:
-            self._archives = open_for_streaming(path, stream)
+            self._archives = open_for_streaming(path, stream, storage_options)
+        self._storage_options = storage_options
         self._starts = np.cumsum([0, *map(len, self._archives)])
         self._chosen: Integers | None = None
         self._compiled: Program | None = None

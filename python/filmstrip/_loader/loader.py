@@ -260,8 +260,12 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         """Makes the next pass go on where `state_dict` was taken, with its seed."""
         self.seed, iteration, cursor = state.load(state_dict, self._run())
         self._schedule.samplers.reseed(self.seed)
-        if cursor.batches and not cursor.finished:
-            self._schedule.samplers.keep_windows(cursor.epoch, cursor.windows)
+        if cursor.batches or "windows" in state_dict:  # between epochs, old states left them out
+            epoch, has_begun = (
+                cursor.epoch + cursor.finished,
+                cursor.batches and not cursor.finished,
+            )
+            self._schedule.samplers.keep_windows(epoch, bool(has_begun), cursor.windows)
         self._schedule.resume(cursor, iteration)
 
     @property

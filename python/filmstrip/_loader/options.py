@@ -13,7 +13,7 @@ import torch
 from torch.utils.data import IterableDataset, default_collate
 
 from filmstrip._archive import Archive
-from filmstrip._archive.locate import Location, locate
+from filmstrip._archive.locate import Location, locate, parse_urls
 from filmstrip._errors import ArgumentError, check_bytes, check_choice, check_integer
 from filmstrip._loader.benzina import CONSTANT_FORMS
 from filmstrip._loader.catalog import Catalog
@@ -101,7 +101,8 @@ def check_dataset(dataset: Any) -> None:
 def open_copy(dataset: Any, location: Location) -> Archive | None:
     """The archive that the `path` argument names, unless it is the dataset's own."""
     own = Catalog(dataset).archives
-    if any(archive.path == location for archive in own):  # a streamed one must not be copied
+    location = parse_urls(location, getattr(dataset, "_storage_options", None))
+    if any(archive.path == str(location) for archive in own):  # a streamed one must not be copied
         return None
     path = locate(location)[0].absolute()
     if any(archive.path == path for archive in own):

@@ -79,23 +79,20 @@ class SamplerChain:
 
     def sampling(self, windows: Windows | None) -> Sampling:
         """What streaming needs to know of a pass that has these windows."""
-        origin = self._origin
-        return Sampling(
-            windows,
-            ranks=self.ranks()[1],
-            processes=process_group()[1],
-            has_own_window=isinstance(origin, ShufflingSampler) and origin.window is not None,
-            shuffles=self._shuffles,
-            is_stock=self.is_stock,
-        )
+        return Sampling(windows, self.ranks()[1], self._shuffles, self.is_stock)
 
     def windows(self, epoch: int) -> Windows | None:
         return self._origin._windows(epoch) if isinstance(self._origin, ShufflingSampler) else None
 
-    def keep_windows(self, epoch: int, windows: Windows | None) -> None:
-        """Makes an epoch end in the order that it began in, whatever the ranks and budget now."""
+    def keep_windows(self, epoch: int, has_begun: bool, windows: Windows | None) -> None:
+        """Passes on a saved state's windows, and the epoch that comes next."""
         if isinstance(self._origin, ShufflingSampler):
-            self._origin._resumed = epoch, windows
+            self._origin._resume(epoch, has_begun, windows)
+
+    def skip_batches(self, batches: int) -> None:
+        """Tells of a resume that goes by a count of batches, and so knows no windows."""
+        if isinstance(self._origin, ShufflingSampler):
+            self._origin._skips_batches = batches > 0
 
     @property
     def length(self) -> int | None:

@@ -84,17 +84,34 @@ class ShufflingSampler(EpochSampler):
     dataset: Any
     shuffle = True
     window: int | None = None
+    length: int | None = None
     _shared_by = 1  # the ranks that a `Share` deals its order out to
-    _resumed: tuple[int, Windows | None] | None = None  # an epoch, and how it was begun
+    _saved: Windows | None = None  # those of the state that it resumed from
+    _saved_epoch: int | None = None  # the epoch that must end with them
+    _skips_batches = False  # it resumes within an epoch, without a state
+    _has_started = False
 
     def _windows(self, epoch: int) -> Windows | None:
-        if self._resumed and self._resumed[0] == epoch:
-            return self._resumed[1]
+        if self._saved_epoch is not None and (epoch == self._saved_epoch or self.length):
+            return self._saved
         if not self.shuffle or not len(self.dataset):
             return None
         catalog, ranks = Catalog(self.dataset), getattr(self, "num_replicas", 1) * self._shared_by
-        size = self.window or default_window(catalog.archives, catalog.placement, ranks)
+        resuming = not self._has_started and (self._skips_batches or self._starts_midway(epoch))
+        size = self.window or default_window(
+            catalog.archives, catalog.placement, ranks, self._saved, resuming
+        )
+        self._has_started = True
         return Windows.of(min(size, len(self.dataset)), ranks) if size else None
+
+    def _resume(self, epoch: int, has_begun: bool, windows: Windows | None) -> None:
+        """Makes a run through the images end in the order that it began in, under any budget."""
+        self._saved = windows
+        self._saved_epoch = epoch if has_begun or self._starts_midway(epoch) else None
+
+    def _starts_midway(self, epoch: int) -> bool:
+        """Whether an epoch starts within a run through the images, as it may under `length`."""
+        return bool(self.length and epoch * self.length % len(self.dataset))
 
     def _windowed(self, windows: Windows, seed: int) -> Callable[[int], WindowedPermutation]:
         """Gives each run through the images, by its number."""

@@ -61,7 +61,8 @@ class Schedule:
         self._take_jump()
         cursor, generator = self._cursor, self.samplers.generator_state()
         if cursor is None or not self._still_holds(cursor):
-            return Cursor(self._upcoming_epoch(), generator=generator)
+            epoch = self._upcoming_epoch()
+            return Cursor(epoch, generator=generator, windows=self.samplers.windows(epoch))
         if cursor.finished:
             return replace(cursor, generator=generator)
         if self._resuming:  # perhaps by `start_iteration`, which knows no windows
@@ -79,6 +80,7 @@ class Schedule:
         """Makes the next pass start after so many batches of its epoch."""
         epoch, generator = self._upcoming_epoch(), self.samplers.generator_state()
         iteration = epoch * len(self.samplers) + batches
+        self.samplers.skip_batches(batches)
         self.resume(Cursor(epoch, batches, generator=generator), iteration)
 
     def take_over(self, other: Schedule) -> None:
@@ -135,6 +137,7 @@ class Schedule:
             chosen, length = self._upcoming_epoch(), self.samplers.length
             epoch, batches = divmod(self._jump, length) if length else (0, self._jump)
             self.samplers.skip_epochs(epoch)
+            self.samplers.skip_batches(batches)
             self.resume(Cursor(epoch, batches, False, self.samplers.generator_state()), self._jump)
             if chosen:
                 self.set_epoch(chosen)

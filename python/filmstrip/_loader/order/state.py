@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
 from torch.utils.data import DistributedSampler, SequentialSampler
@@ -101,9 +101,13 @@ def load(state: Mapping[str, Any], run: Run) -> tuple[int, int, Cursor]:
             f"the loader's state has version {state['version']!r}, and this filmstrip reads "
             f"version {STATE_VERSION}: load it with the filmstrip that saved it"
         )
-    state = _LATER_ENTRIES | dict(state)
+    has_windows, state = "windows" in state, _LATER_ENTRIES | dict(state)
     if missing := save(run, 0, 0, Cursor(0)).keys() - state.keys():
         raise ArgumentError(f"the loader's state lacks {', '.join(sorted(missing))}")
+    # Errors may ask for a window. It can be added, unless `length` would keep the state's for ever.
+    is_kept = has_windows and "length=None" not in run.sampler
+    if "window=" not in str(state["sampler"]) and not is_kept:
+        run = replace(run, sampler=re.sub(r", window=\d+", "", run.sampler))
     for name, here in asdict(run).items():
         unknown = name in ("selection", "deep_archives") and None in (state[name], here)
         if state[name] != here and not unknown:

@@ -24,15 +24,12 @@ from filmstrip._errors import Error, WarnOnce
 from filmstrip._loader.batch import Order
 from filmstrip._loader.columns import Columns, Images
 from filmstrip._loader.device.engine import local_ranks
-from filmstrip._loader.streaming.windows import Windows, fitting_window, usual_window
+from filmstrip._loader.streaming.windows import Windows, fitting_window
 
 _THREADS = 16
+_GROWTH = 8  # batches that are looked at for each one taken, until a whole window is
 _REFETCHES, _SHARE_REFETCHED = 4, 0.2  # above both, the order thrashes
-_THRASH_ADVICE = "Use filmstrip.Sampler with its default window, or raise stream="
-_WINDOW_FOLLOWS_BUDGET = (
-    "the shuffle's window was shrunk to fit stream's budget, so machines with different budgets "
-    "would repeat and miss images. Give filmstrip.Sampler the same window= on all of them"
-)
+_THRASH_ADVICE = "Use filmstrip.Sampler with its default window or a smaller one, or raise stream="
 
 
 class Sampling(NamedTuple):
@@ -40,8 +37,6 @@ class Sampling(NamedTuple):
 
     windows: Windows | None
     ranks: int  # that the samples are dealt out to
-    processes: int  # in torch.distributed's group
-    has_own_window: bool  # the user chose it
     shuffles: bool
     is_stock: bool  # they heed no feedback, so they may be read far ahead
 
@@ -66,7 +61,12 @@ class ReadAhead:
         under_way: int,
         warn: WarnOnce,
     ) -> None:
-        self._archives, self._columns, self._find, self._order_at = archives, columns, find, order_at
+        self._archives, self._columns, self._find, self._order_at = (
+            archives,
+            columns,
+            find,
+            order_at,
+        )
         self._under_way = under_way
         streamed = [each for each in archives if isinstance(each, StreamedArchive)]
         rows = fitting_window(streamed, sampling.ranks) or 0
@@ -74,10 +74,6 @@ class ReadAhead:
             rows = min(rows, windows.size)
             for stream in {each.stream for each in streamed}:
                 stream.block_rows = min(stream.block_rows, windows.block_rows)
-            processes = sampling.processes
-            shrunk = (fitting_window(streamed, processes) or 0) < usual_window(processes)
-            if shrunk and processes > local_ranks() and not sampling.has_own_window:
-                warn(_WINDOW_FOLLOWS_BUDGET)
         self._watch = _ThrashWatch(streamed, sampling, warn)
         self._samples = rows // sampling.ranks if sampling.is_stock else 0
         self._block_rows = np.array([getattr(each, "block_rows", 0) for each in archives])
@@ -110,15 +106,14 @@ class ReadAhead:
             self._batches.popleft()
             self._first += 1
         self._first = max(self._first, position)
-        while order := self._next_order():
+        first = self._order_at(self._first)
+        in_window = self._samples // len(first) + 1 if first and self._samples else 0
+        # The first batches do not wait while a whole window is gone through, or fetched.
+        growing = min(len(self._batches) + _GROWTH * (position > 0), in_window)
+        while len(self._batches) < max(growing, self._under_way):
+            if not (order := self._order_at(self._first + len(self._batches))):
+                return
             self._batches.append(self._request(order))
-
-    def _next_order(self) -> Order | None:
-        known, first = len(self._batches), self._order_at(self._first)
-        ahead = self._samples // len(first) + 1 if first and self._samples else 0
-        return (
-            self._order_at(self._first + known) if known < max(ahead, self._under_way) else None
-        )
 
     def _request(self, order: Order) -> list[Task[bool]]:
         if self._find is None:

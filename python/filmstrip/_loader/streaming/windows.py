@@ -11,16 +11,20 @@ Saved states rely on all of this arithmetic.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch.distributed as dist
 
 from filmstrip._archive import Archive
-from filmstrip._archive.locate import Location
+from filmstrip._archive.names import Locations
+from filmstrip._archive.remote.cache import cache_folder, digest, make_private
 from filmstrip._archive.remote.streaming import StreamedArchive, open_streamed
 from filmstrip._draws import Draws, hash_integers, permuted
-from filmstrip._errors import ArgumentError, check_bytes
+from filmstrip._errors import ArgumentError, check_bytes, warn
 from filmstrip._loader.columns import Images, Integers
 
 Placement = list[int] | Images
@@ -33,6 +37,8 @@ _MAX_BLOCK_ROWS = 512
 _ARCHIVES_AT_A_TIME = 512
 _FIRST_STRETCH = 32  # stretches double from about this, so that the first batch needs few blocks
 _CHUNK = 2**14
+
+_sizes_here: dict[str, list[int]] = {}  # the default windows that this process has used, by dataset
 
 
 class Windows(NamedTuple):
@@ -53,19 +59,16 @@ class Windows(NamedTuple):
         return 1 << max(rows.bit_length() - 1, 0)
 
 
-def open_for_streaming(path: Location | Iterable[Location], stream: int | str) -> list[Archive]:
+def open_for_streaming(
+    path: Locations, stream: int | str, storage_options: Mapping[str, Any] | None = None
+) -> list[Archive]:
     """Opens archives under a budget, with the blocks that their default window would have."""
     if (budget := check_bytes("stream", stream)) < _MIN_BUDGET:
         raise ArgumentError(f"stream is a budget on the disk of at least 100kB, not {stream!r}")
-    archives = open_streamed(path, budget)
+    archives = open_streamed(path, budget, storage_options)
     window = min(fitting_window(archives) or 1, sum(map(len, archives)))
     archives[0].stream.block_rows = Windows.of(window, 1).block_rows
     return list(archives)
-
-
-def usual_window(ranks: int) -> int:
-    """The rows of the default window, where the budget has room for it."""
-    return max(_USUAL_WINDOW, _WINDOW_PER_RANK * ranks)
 
 
 def fitting_window(archives: Iterable[Archive], ranks: int = 1) -> int | None:
@@ -75,20 +78,86 @@ def fitting_window(archives: Iterable[Archive], ranks: int = 1) -> int | None:
         return None
     budget = min(each.stream.cache.budget for each in streamed)
     rows = budget * sum(map(len, streamed)) // sum(each.size for each in streamed)
-    return max(min(rows // _WINDOWS_IN_BUDGET, usual_window(ranks)), 1)
+    return max(min(rows // _WINDOWS_IN_BUDGET, _usual_window(ranks)), 1)
 
 
 def default_window(
-    archives: Sequence[Archive], placement: Callable[[], Placement], ranks: int
+    archives: Sequence[Archive],
+    placement: Callable[[], Placement],
+    ranks: int,
+    saved: Windows | None,
+    resuming: bool,
 ) -> int | None:
-    """The window of a dataset that was given none, in its samples. None unless it is streamed."""
-    rows = fitting_window(archives, ranks)
-    if rows is None or not isinstance(images := placement(), Images):
-        return rows
-    # A sparse subset fetches rows that it does not use.
+    """The window of a dataset that was given none, in its samples. None unless it is streamed.
+
+    It follows the budget, and the order follows it. So it is an error if other ranks may have
+    another; or the run before, when `resuming` without a state. Ranks that have a `saved` state
+    keep its window.
+    """
+    if (rows := fitting_window(archives, ranks)) is None:
+        return None
+    if saved and ranks > 1:
+        return saved.size
+    samples = placement()
+    size, usual = (_in_samples(each, samples, ranks) for each in (rows, _usual_window(ranks)))
+    dataset = digest(([each.fingerprint for each in archives], usual))
+    last_used = cache_folder() / "windows" / dataset
+
+    def check(other: int | None, whose: str) -> None:
+        if other != size and (other is not None or size < usual):
+            theirs = "may have another" if other is None else f"has one of {other:,}"
+            raise ArgumentError(
+                f"stream's budget gives the shuffle a window of {size:,} images, and {whose} "
+                f"{theirs}, which would repeat and miss images. Choose one: "
+                f"sampler=filmstrip.Sampler(dataset, window={other or size})"
+            )
+
+    if ranks > 1:
+        check(_first_ranks_window(dataset, size, ranks), "another rank")
+    if resuming:
+        check(before := _read_number(last_used), "the run that is resumed")
+        if before is None:
+            warn(
+                f"the shuffle resumes with a window of {size:,} images. If a smaller budget gave "
+                "the run before another, images repeat and are missed: give Sampler a window="
+            )
+    with suppress(OSError):
+        make_private(last_used.parent)
+        last_used.touch(0o600)
+        if _read_number(last_used) != size:
+            last_used.write_text(str(size))
+    return size
+
+
+def _usual_window(ranks: int) -> int:
+    """The rows of the default window, where the budget has room for it."""
+    return max(_USUAL_WINDOW, _WINDOW_PER_RANK * ranks)
+
+
+def _in_samples(rows: int, placement: Placement, ranks: int) -> int:
+    """A window of so many rows. A sparse subset fetches rows that it does not use."""
+    if not isinstance(placement, Images):
+        return min(rows, sum(placement))
     block_rows = Windows.of(rows, ranks).block_rows
-    fetched = len(Blocks.of(images, block_rows).archives) * block_rows
-    return max(rows * len(images) // fetched, 1)
+    fetched = len(Blocks.of(placement, block_rows).archives) * block_rows
+    return min(max(rows * len(placement) // fetched, 1), len(placement))
+
+
+def _first_ranks_window(dataset: str, size: int, ranks: int) -> int | None:
+    """The window of the rank that asked first, if torch.distributed joins them. No rank waits."""
+    if not (dist.is_available() and dist.is_initialized() and dist.get_world_size() >= ranks):
+        return None
+    sizes = _sizes_here.setdefault(dataset, [])  # a job may open it under several budgets
+    if size not in sizes:
+        sizes.append(size)
+    store = dist.group.WORLD.get_group_store()  # type: ignore[union-attr]
+    return int(store.compare_set(f"filmstrip/{dataset}/{sizes.index(size)}", "", str(size)))
+
+
+def _read_number(path: Path) -> int | None:
+    with suppress(OSError, ValueError):
+        return int(path.read_text())
+    return None
 
 
 class Blocks(NamedTuple):
