@@ -112,7 +112,7 @@ class TimmRandAugment(Transform):
     magnitude_std: float = 0.5
     interpolation: check.Interpolation = "bicubic"
     fill: Sequence[float] = (128, 128, 128)
-    mask_fill: int = check.IGNORE
+    mask_fill: check.MaskFillArgument = None
 
     def __post_init__(self) -> None:
         check.number("magnitude", self.magnitude, 0, 10)
@@ -208,7 +208,7 @@ def segmentation(
     mean: Sequence[float] = IMAGENET_MEAN,
     std: Sequence[float] = IMAGENET_STD,
 ) -> T.Compose:
-    """A short side of half to twice `base_size`, a flip, and a crop padded with class 255."""
+    """A short side of half to twice `base_size`, a flip, and a crop that pads if it must."""
     return T.Compose(
         [
             T.RandomResize(base_size // 2, 2 * base_size),

@@ -47,6 +47,10 @@ CHAINS = {
     "colour after Normalize": ([NORMALIZE, BRIGHTEN], True),
     "Normalize reaches an earlier fill": ([v2.Pad(8, fill=100), NORMALIZE], False),
     "Normalize spares a later fill": ([NORMALIZE, v2.Pad(8, fill=0.25)], False),
+    "Lanczos": ([v2.Resize(31, v2.InterpolationMode.LANCZOS), v2.CenterCrop(28)], False),
+    "Lanczos as a step": ([SOLARIZE, v2.Resize(31, v2.InterpolationMode.LANCZOS)], True),
+    "a box": ([v2.Resize(31, v2.InterpolationMode.BOX), FLIP], False),
+    "a box after a resize": ([v2.Resize(60), v2.Resize(31, v2.InterpolationMode.BOX)], True),
     "contrast sees the whole image": ([CONTRAST, v2.CenterCrop(16), FLIP], True),
     "a crop overtakes solarize": ([SOLARIZE, v2.CenterCrop(30), FLIP], True),
     "a resize does not": ([SOLARIZE, v2.Resize(30)], True),
@@ -96,10 +100,15 @@ EVERYTHING = [
     T.RandomErasing(value="random"),
     T.RandomErasing(),
 ]
+TWO_RESIZES = [T.Resize((48, 48)), T.RandomResizedCrop(36, (0.2, 1)), T.Pad(2), T.ToTensor()]
 PIPELINES = {
     "everything": T.Compose(EVERYTHING),
     "sizes differ midway": T.Compose([T.ColorJitter(0.4, 0.4), T.RandomResizedCrop(24)]),
     "some need padding": T.Compose([T.RandomRotation(20), T.RandomCrop(64, pad_if_needed=True)]),
+    "some lose detail": T.Compose(TWO_RESIZES),
+    "some lose detail, sometimes": T.Compose(
+        [T.Resize((48, 48)), T.RandomApply(TWO_RESIZES[1:2]), T.CenterCrop(40), T.RandomInvert()]
+    ),
     "timm": recipes.timm(32),
 }
 
@@ -120,6 +129,18 @@ def test_a_sample_does_not_depend_on_its_batch(scenes, name):
 def test_colour_before_the_crop_is_planned_for_the_whole_batch():
     transform = T.Compose([T.ColorJitter(0.4, 0.4, 0.4, 0.1), T.RandomResizedCrop(24)])
     assert len(plan(transform, [(96, 72), (61, 83), (120, 50)])) == 1
+
+
+def test_samples_that_disagree_on_what_folds_still_make_one_request():
+    (planned,) = plan(T.Compose(TWO_RESIZES), [(96, 72)] * 64)
+    ((_, steps, whole),) = planned.views[0].layers
+    assert 0 < len(steps[0].samples) < 64
+    assert np.flatnonzero(whole).tolist() == steps[0].samples.tolist()
+
+
+def test_samples_are_grouped_by_the_sizes_of_their_outputs():
+    groups = plan(T.Resize(20), [(40, 20), (20, 40), (80, 40), (30, 30), (10, 20)])
+    assert [group.samples.tolist() for group in groups] == [[0, 2], [1, 4], [3]]
 
 
 def test_keeping_torch_to_one_thread_leaves_other_threads_their_share_of_the_cores():

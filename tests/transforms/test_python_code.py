@@ -65,7 +65,7 @@ def test_python_code_gets_what_torchvision_would_hold(scenes, before):
     [
         (TheirResize(8), "TheirResize"),
         (OurResize(8), "OurResize"),
-        (v2.Resize(8, v2.InterpolationMode.LANCZOS), "Resize"),
+        (v2.Resize(8, v2.InterpolationMode.HAMMING), "Resize"),
         (v1.Lambda(ImageOps.flip), "Lambda"),
         (v2.RandomApply([v2.Resize(8), ImageOps.flip]), "flip"),
         (v2.RandomApply([v2.Grayscale()]), "RandomApply(Grayscale)"),

@@ -76,8 +76,8 @@ def test_what_is_not_known_is_left_to_timm(scenes):
     for cause, change in {
         "does not know its mode": lambda crop, _: setattr(crop, "mode", "new"),
         "function of its own": lambda _, policy: setattr(policy.ops[0], "aug_fn", lambda x, **_: x),
-        "lanczos": lambda crop, _: setattr(
-            crop, "interpolation", timm.str_to_interp_mode("lanczos")
+        "hamming": lambda crop, _: setattr(
+            crop, "interpolation", timm.str_to_interp_mode("hamming")
         ),
     }.items():
         with pytest.warns(FilmstripWarning, match=cause):

@@ -23,7 +23,10 @@ def planned(*steps):
         (lambda: T.Resize((1, 2, 3)), "size takes 1 or 2 values"),
         (lambda: T.Resize(None), "max_size must be an integer"),
         (lambda: T.Resize(8, max_size=8), "max_size must be an integer of at least 9"),
-        (lambda: T.Resize(8, "lanczos"), "'bicubic', not 'lanczos'"),
+        (lambda: T.Resize(8, "hamming"), "'area', not 'hamming'"),
+        (lambda: T.RandomRotation(8, "lanczos"), "'bicubic', not 'lanczos'"),
+        (lambda: T.Pad(1, mask_fill="none"), "mask_fill must be a number, or a dict"),
+        (lambda: T.RandomHorizontalFlip(1, [0, 0]), "each keypoint once"),
         (lambda: T.CenterCrop(22.5), "not 22.5"),
         (lambda: T.RandomResizedCrop(8, scale=(1, 0.5)), r"scale must be \(min, max\)"),
         (lambda: T.RandomResizedCrop(8, ratio=(0, 1)), "ratio must be above 0"),
@@ -67,7 +70,7 @@ def test_signatures_are_torchvisions():
         return [
             (each.name, getattr(each.default, "value", each.default))
             for each in every
-            if each.name not in ("mask_fill", "labels_getter", "types")
+            if each.name not in ("mask_fill", "keypoint_order", "labels_getter", "types")
         ]
 
     for name in set(T.__all__) - {"BucketCrop", "InterpolationMode", "MultiView", "RandomGamma"}:

@@ -20,7 +20,7 @@ from filmstrip._planning.matrices import Flags, Floats, Integers, pairs
 from filmstrip._planning.steps import PADDING_MODES, Operation, noise_source
 from filmstrip._planning.trace import Trace
 from filmstrip.transforms import _arguments as check
-from filmstrip.transforms._arguments import IGNORE, FillArgument, Size, Span
+from filmstrip.transforms._arguments import FillArgument, MaskFillArgument, Size, Span
 from filmstrip.transforms._auto_augment import (
     NO_ENTRY,
     Entry,
@@ -38,10 +38,10 @@ from filmstrip.transforms._geometry import Pad, RandomResizedCrop, central_origi
 # Crops, resizes and erasing
 
 
-def _filters_of(interpolation: Any) -> tuple[Filter, ...]:
+def _filters_of(interpolation: Any, *, warping: bool = False) -> tuple[Filter, ...]:
     """The filters to draw evenly from. timm takes one, or a list."""
     choices = interpolation if isinstance(interpolation, list | tuple) else [interpolation]
-    return tuple(map(check.filter_of, choices))
+    return tuple(check.filter_of(each, warping=warping) for each in choices)
 
 
 def _random_resized_crop(size: Size, scale: Any, ratio: Any, interpolation: Any) -> Transform:
@@ -95,7 +95,7 @@ class CenterCropOrPad(Transform):
     padding_mode: str
 
     def __post_init__(self) -> None:
-        check.fill_of(self.fill, IGNORE, Form())
+        check.fill_of(self.fill, None, Form())
         check_choice("padding_mode", self.padding_mode, PADDING_MODES)
 
     def _origins(self, slack: Integers, draws: Draws) -> Integers:
@@ -103,7 +103,7 @@ class CenterCropOrPad(Transform):
 
     def _trace(self, trace: Trace, draws: Draws) -> None:
         height, width = check.height_and_width("size", self.size)
-        size, fill = pairs(width, height, len(trace)), check.fill_of(self.fill, IGNORE, trace.form)
+        size, fill = pairs(width, height, len(trace)), check.fill_of(self.fill, None, trace.form)
         trace.pad(
             self._origins(trace.sizes - size, draws), size, fill, self.padding_mode, always=True
         )
@@ -203,7 +203,7 @@ class TimmAction:
     shift: float  # at level 1: in pixels, or as a share of the side
     filters: tuple[Filter, ...]
     fill: FillArgument
-    mask_fill: int = IGNORE
+    mask_fill: MaskFillArgument = None
 
     def __call__(self, trace: Trace, draws: Draws, magnitude: Floats) -> None:
         if self.deviation == math.inf:
@@ -256,7 +256,10 @@ def _entry(
         if name.endswith("Rel")
         else hparams.get("translate_const", 0)
     )
-    look = _filters_of(kwargs["resample"]), check.numbers("fillcolor", kwargs["fillcolor"], (3,))
+    look = (
+        _filters_of(kwargs["resample"], warping=True),
+        check.numbers("fillcolor", kwargs["fillcolor"], (3,)),
+    )
     return Entry(
         TimmAction(name, magnitude_std, magnitude_max or 10, shift, *look), prob, magnitude
     )

@@ -159,10 +159,17 @@ def is_mixing(transform: object) -> bool:
     return version_of(transform) == 2 and type(transform).__name__ in ("MixUp", "CutMix")
 
 
+def _fill_of(transform: Any) -> Any:
+    """v2 keeps `fill` only to show it, and reads a copy."""
+    return getattr(transform, "_fill", transform.fill)
+
+
 def _arguments(transform: Any, ours: Any) -> dict[str, Any]:
     name = ours.__name__
     wanted = [field.name for field in fields(ours)]
     arguments = {key: getattr(transform, key) for key in wanted if hasattr(transform, key)}
+    if "fill" in wanted:
+        arguments["fill"] = _fill_of(transform)
     if "mask_fill" in wanted:
         arguments["mask_fill"] = mask_fill_of(arguments.get("fill"))
     if version_of(transform) == 2:
@@ -233,7 +240,7 @@ class _AutoAction(TorchvisionAction):
 
 def _auto_augment(transform: Any) -> SubPolicies:
     refuse_unknown(settings_of(transform).keys() - {"policy", "policies", "interpolation", "fill"})
-    rows, fill = getattr(transform, "policies", None) or transform._policies, transform.fill
+    rows, fill = getattr(transform, "policies", None) or transform._policies, _fill_of(transform)
     known = {"Invert", *TORCHVISION_OPERATIONS}
     refuse_unknown({name for row in rows for name, _, _ in row} - known)
     style = transforms.RandAugment(interpolation=transform.interpolation, fill=fill)

@@ -1,7 +1,7 @@
 """Folds geometry and linear colour into a plan, and knows what can no longer be folded.
 
-What folds depends on the pipeline and not on the draws: after a random choice the history holds
-whatever any branch may have done. A sample's pixels therefore never depend on its neighbours.
+A sample's pixels never depend on its neighbours. So after a random choice the history holds
+whatever any branch may have done, whether or not a sample took it. See also Note [Groups].
 """
 
 from __future__ import annotations
@@ -19,6 +19,8 @@ from filmstrip._planning.matrices import Flags, Floats, Integers, Rows
 # Shrinking and then enlarging loses detail that one resampling would keep. Up to this factor the
 # loss is taken to be invisible.
 _TOLERATED_LOSS = 1.1
+# These leave traces that one resampling, joined with another, would not reproduce.
+_BLOCKY = (Filter.NEAREST, Filter.BOX, Filter.AREA)
 
 
 class Queued(IntEnum):
@@ -35,7 +37,7 @@ class History(NamedTuple):
     queued: Queued = Queued.NONE
     resampled: bool = False
     resized: bool = False
-    blocky: bool = False  # resized by nearest, which a second resampling would not reproduce
+    blocky: bool = False  # resized by one of _BLOCKY
     oblique: bool = False  # the frame is no longer an upright box of the stored image
     clipped: bool = False  # a colour matrix relies on the warp's one clamp
     rescaled: bool = False  # white is no longer the peak of the type
@@ -54,7 +56,6 @@ class FusedWarp:
         self.plan = Plan.identity(sizes)
         self.plan.filter[:] = Filter.NEAREST
         self.plan.antialias[:] = False
-        self.mask_fill = np.zeros(len(sizes), np.int64)
         self.history = History()
 
     def can_fill(self, fill: Fill) -> bool:
@@ -64,7 +65,7 @@ class FusedWarp:
 
     def can_resize(self, kind: Filter) -> bool:
         history = self.history
-        twice = history.blocky or (history.resampled and kind == Filter.NEAREST)
+        twice = history.blocky or (history.resampled and kind in _BLOCKY)
         return not (history.queued or history.clipped or twice)
 
     def can_recolour(self) -> bool:
@@ -84,7 +85,6 @@ class FusedWarp:
         """Sets what lies beyond the frame. It comes before a move that may reach there."""
         self._clip(rows)
         self.plan.fill[rows] = fill.colour
-        self.mask_fill[rows] = fill.mask
         self.history = self.history._replace(fills=frozenset([fill]))
 
     def resize(self, rows: Rows, kind: Filter, antialias: bool) -> None:
@@ -93,7 +93,7 @@ class FusedWarp:
             self._clip(rows)
         self._filter(rows, kind)
         self.plan.antialias[rows] |= antialias and kind != Filter.NEAREST
-        blocky = kind == Filter.NEAREST
+        blocky = kind in _BLOCKY
         self.history = self.history._replace(resampled=True, resized=True, blocky=blocky)
 
     def set_oblique(self, rows: Rows, kind: Filter) -> None:

@@ -28,11 +28,19 @@ class UnplannableError(ArgumentError):
     """A transform, as it is set up or where it stands, can only run in Python."""
 
 
+class MaskFill(NamedTuple):
+    """What masks and maps hold where a transform reaches beyond the image."""
+
+    value: float | None = None  # None leaves it to each column's default
+    by_column: tuple[tuple[str, float], ...] = ()
+    truncates: bool = False  # a fraction, for a map of integers, as other libraries do
+
+
 class Fill(NamedTuple):
     """What shows where a transform reaches beyond the image, in the image's present range."""
 
     colour: tuple[float, ...]
-    mask: int
+    mask: MaskFill = MaskFill()
 
 
 def type_name(kind: object) -> str:

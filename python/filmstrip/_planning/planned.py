@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, NamedTuple
@@ -15,9 +15,9 @@ from filmstrip import _core
 from filmstrip._archive.kinds import Motion
 from filmstrip._plan import WARP_DTYPES, Filter, Plan
 from filmstrip._planning.form import Form
-from filmstrip._planning.matrices import ALL, Floats, Integers, upright
+from filmstrip._planning.matrices import ALL, Flags, Floats, Integers, upright
 from filmstrip._planning.steps import Operation, Step
-from filmstrip._planning.targets import Geometry, Move, move_columns
+from filmstrip._planning.targets import IGNORE, Geometry, Move, move_columns
 from filmstrip._planning.trace import Trace
 
 
@@ -31,20 +31,79 @@ class Output(NamedTuple):
     dtype: torch.dtype
 
 
+class Layer(NamedTuple):
+    """A warp and its steps. Only under Note [Layers] in trace.py has a view more than one."""
+
+    plan: Plan
+    steps: list[Step]
+    bytes: Flags  # for each sample, whether its steps start from bytes, and not from floats
+
+
 @dataclass(frozen=True)
 class PlannedView:
     """One view of a batch, as traced."""
 
     form: Form
     geometry: Geometry
-    layers: list[tuple[Plan, list[Step]]]  # more than one only under Note [Layers] in trace.py
+    layers: list[Layer]
     weights: Floats | None = None  # (samples, layers)
 
     @classmethod
     def of(cls, traces: Sequence[Trace]) -> PlannedView:
         """Takes a trace for each layer."""
-        first, layers = traces[0], [(trace.fused.plan, trace.steps) for trace in traces]
+        first = traces[0]
+        layers = [
+            Layer(
+                each.fused.plan,
+                each.steps,
+                np.full(len(each), each.fused.plan.dtype == torch.uint8),
+            )
+            for each in traces
+        ]
         return cls(first.form, first.geometry(), layers, first.weights)
+
+    @classmethod
+    def gathered(cls, views: Sequence[PlannedView], places: Sequence[Integers]) -> PlannedView:
+        """One view of the samples of several. `places` has each sample's new position, or -1."""
+        everyone = np.concatenate(places)
+        order = np.flatnonzero(everyone >= 0)[everyone[everyone >= 0].argsort()]
+
+        def rows(arrays: Iterable[Any]) -> Any:
+            return np.concatenate(list(arrays))[order]
+
+        def records(lists: Iterable[Sequence[Any]], key: str) -> list[Any]:
+            pairs = zip(lists, places, strict=True)
+            renumbered = (_renumbered(each, key, new) for items, new in pairs for each in items)
+            return [each for each in renumbered if len(getattr(each, key))]
+
+        def layer(parts: Sequence[Layer]) -> Layer:
+            plans, steps, flags = zip(*parts, strict=True)
+            arrays = {
+                name: rows(getattr(plan, name) for plan in plans) for name in _arrays(plans[0])
+            }
+            return Layer(replace(plans[0], **arrays), records(steps, "samples"), rows(flags))
+
+        layers = [layer(parts) for parts in zip(*(view.layers for view in views), strict=True)]
+        geometry = replace(
+            views[0].geometry,
+            start_sizes=rows(view.geometry.start_sizes for view in views),
+            sizes=rows(view.geometry.sizes for view in views),
+            path=records((view.geometry.path for view in views), "rows"),
+            plan=layers[0].plan,
+        )
+        weights = None if views[0].weights is None else rows(view.weights for view in views)
+        return cls(views[0].form, geometry, layers, weights)
+
+
+def _arrays(record: object) -> dict[str, Any]:
+    return {name: value for name, value in vars(record).items() if isinstance(value, np.ndarray)}
+
+
+def _renumbered(record: Any, key: str, places: Integers) -> Any:
+    """A step or a move, whose samples are under `key`, for those of them that have new places."""
+    new = places[getattr(record, key)]
+    arrays = {name: values[new >= 0] for name, values in (_arrays(record) | {key: new}).items()}
+    return replace(record, **arrays)
 
 
 class Planned:
@@ -63,18 +122,20 @@ class Planned:
         motions: Mapping[str, Motion],
         *,
         multi_view: bool,
+        void: int = IGNORE,
     ) -> None:
         self.samples, self.views = samples, views
-        self._motions, self._multi_view = motions, multi_view
-        self.plans = [plan for view in views for plan, _ in view.layers]
+        self._motions, self._multi_view, self._void = motions, multi_view, void
+        self.plans = [layer.plan for view in views for layer in view.layers]
         self.final = all(map(_is_final, views))
 
     @classmethod
     def of(cls, plan: Plan) -> Planned:
         """A batch whose plan was made without any transform."""
-        path, fill = [Move(ALL, plan.homography, plan.size)], np.zeros(len(plan), np.int64)
-        geometry = Geometry(plan.window[:, 2:], plan.size, path, plan, fill, "XYXY")
-        view = PlannedView(Form("tensor", plan.dtype), geometry, [(plan, [])])
+        path = [Move(ALL, plan.homography, plan.size)]
+        geometry = Geometry(plan.window[:, 2:], plan.size, path, plan, "XYXY")
+        layer = Layer(plan, [], np.zeros(len(plan), np.bool_))
+        view = PlannedView(Form("tensor", plan.dtype), geometry, [layer])
         return cls(np.arange(len(plan)), [view], {}, multi_view=False)
 
     def outputs(self, stored: Floats | None = None, scale: float = 1) -> list[Output]:
@@ -83,9 +144,7 @@ class Planned:
         For a further image, `stored` has its sides over the first image's, and its outputs are
         `scale` times as large.
         """
-        return [
-            _output(view, *layer, stored, scale) for view in self.views for layer in view.layers
-        ]
+        return [_output(view, layer, stored, scale) for view in self.views for layer in view.layers]
 
     def finish(self, pixels: Sequence[Tensor]) -> Any:
         """Makes images of the pixels of `outputs`: one batch, or a list with one for each view."""
@@ -99,7 +158,7 @@ class Planned:
     def move(self, values: Mapping[str, Sequence[Any]]) -> dict[str, Any]:
         """Makes the stored values of some columns follow the images, likewise view by view."""
         columns = {name: (self._motions[name], each) for name, each in values.items()}
-        moved = [move_columns(view.geometry, columns) for view in self.views]
+        moved = [move_columns(view.geometry, columns, self._void) for view in self.views]
         if not self._multi_view:
             return moved[0]
         return {name: [each[name] for each in moved] for name in columns}
@@ -109,14 +168,13 @@ class Planned:
         return [view.geometry.homographies() for view in self.views]
 
 
-def _output(
-    view: PlannedView, plan: Plan, steps: list[Step], stored: Floats | None, scale: float
-) -> Output:
+def _output(view: PlannedView, layer: Layer, stored: Floats | None, scale: float) -> Output:
+    plan, steps = layer.plan, layer.steps
     size, dtype = view.geometry.sizes[0], view.form.dtype
     if stored is not None and (scale != 1 or (stored != 1).any()):
         steps, size = _scaled_steps(steps, plan.size, scale), _scaled_sizes(size, scale)
         plan = _scaled_plan(plan, stored, scale)
-    chains = _core.Chains(plan.size, plan.dtype == torch.uint8, steps) if steps else None
+    chains = _core.Chains(plan.size, layer.bytes, steps) if steps else None
     written = dtype if dtype in WARP_DTYPES else torch.float32
     return Output(plan, chains, int(size[0]), int(size[1]), written)
 

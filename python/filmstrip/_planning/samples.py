@@ -8,6 +8,7 @@ and "iscrowd" there are. Keypoints have x and y alone: their "visibility" is a k
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from filmstrip._archive.kinds import Motion
 from filmstrip._archive.maps import PackedMasks
 from filmstrip._errors import ArgumentError
 from filmstrip._planning.form import tv_tensors
+from filmstrip._planning.targets import IGNORE
 
 Sample = dict[str, Any]
 # Each column's key in a target, and how it moves.
@@ -32,6 +34,9 @@ _TARGETS = {
     "iscrowd": ("iscrowd", Motion.NONE),
 }
 TARGET_COLUMNS = tuple(_TARGETS)
+
+mask_column: ContextVar[tuple[str, int]] = ContextVar("mask_column", default=("mask", IGNORE))
+"""The column that is being passed as the mask, and the dataset's `void_class`, for their fills."""
 
 
 def height_and_width(image: Any) -> tuple[int, ...]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -14,9 +15,16 @@ from torch import Tensor
 from filmstrip import _core
 from filmstrip._archive.kinds import Motion
 from filmstrip._archive.maps import PackedMasks
+from filmstrip._errors import ArgumentError
 from filmstrip._plan import Plan
+from filmstrip._planning.form import MaskFill
 from filmstrip._planning.matrices import Flags, Floats, Integers, Rows, bounds
 from filmstrip._planning.steps import Border
+
+IGNORE = 255
+"""The class id that segmentation losses are usually told to leave out."""
+
+_LOWEST = -(2**31)
 
 
 @dataclass(frozen=True)
@@ -27,8 +35,10 @@ class Move:
     matrix: Floats  # output to input
     size: Integers  # of the output
     border: Border | None = None  # None if it was folded
-    mask_fill: int = 0
-    flips: bool = False
+    mask_fill: MaskFill | None = None  # if it can reach beyond the frame
+    by_centres: bool = False  # keypoints count from the first pixel's centre, and not its corner
+    hides: bool = True  # keypoints that it takes out of the frame, as a flip may by under a pixel
+    keypoint_order: Sequence[int] | None = None  # of the samples that it mirrors
 
 
 @dataclass(frozen=True)
@@ -58,7 +68,6 @@ class Geometry:
     sizes: Integers  # at the end
     path: Sequence[Move | BoxFilter]
     plan: Plan  # of the warp, which holds the moves that were folded
-    mask_fill: Integers  # where the warp reaches beyond the image
     box_format: str
 
     def homographies(self) -> Floats:
@@ -90,38 +99,74 @@ class MapMove(NamedTuple):
     matrix: Floats
     size: list[int]
     border: Border
-    fill: float
+    fill: MaskFill | None
     visible: list[float] | None = None  # by default, all of the map
+
+
+def void_class(ids: Sequence[int] | None) -> int:
+    """What a mask with these ids is padded with by default: IGNORE, unless that is a value of it.
+
+    Beside a few low classes, as in VOC and Cityscapes, 255 means void already. It does not in a
+    mask of black and white, or in one whose ids run up to it.
+    """
+    if ids is None:
+        return IGNORE
+    highest = max(set(ids) - {IGNORE}, default=0)
+    is_free = 0 < highest < 128 if IGNORE in ids else highest < IGNORE
+    return IGNORE if is_free else -1
+
+
+def _fill_value(fill: MaskFill, name: str, values: NDArray[Any], void: int) -> float:
+    """What one sample's map is padded with. By default that is no value that it could hold."""
+    value = dict(fill.by_column).get(name, fill.value)
+    if values.dtype.kind == "f":
+        return math.nan if value is None else value
+    if value is None:
+        if values.dtype.kind == "i" and values.min() < -1:
+            return _LOWEST
+        return void if name == "mask" else -1
+    if not abs(value) < 2**63 or not (fill.truncates or value == int(value)):
+        raise ArgumentError(
+            f"{name} holds integers, so it cannot be filled with {value}. To give each column a "
+            f"fill of its own, pass a dict such as mask_fill={{{name!r}: -1}}"
+        )
+    return int(value)
 
 
 def _map_moves(geometry: Geometry) -> list[list[MapMove]]:
     """For each sample: its warp, and then the moves that did not fold into it."""
-    plan, fill = geometry.plan, geometry.mask_fill
-    warps = zip(
-        plan.homography, plan.size.tolist(), fill.tolist(), plan.visible.tolist(), strict=True
-    )
-    moves = [[MapMove(matrix, size, Border.CONSTANT, *rest)] for matrix, size, *rest in warps]
+    plan = geometry.plan
+    warps = zip(plan.homography, plan.size.tolist(), plan.visible.tolist(), strict=True)
+    moves = [
+        [MapMove(matrix, size, Border.CONSTANT, None, visible)] for matrix, size, visible in warps
+    ]
     for move in geometry.path:
-        if isinstance(move, Move) and move.border is not None:
-            samples = np.arange(len(plan))[move.rows]
+        if not isinstance(move, Move):
+            continue
+        samples = np.arange(len(plan))[move.rows]
+        if move.border is not None:
             for sample, matrix, size in zip(samples, move.matrix, move.size.tolist(), strict=True):
                 moves[sample].append(MapMove(matrix, size, move.border, move.mask_fill))
+        elif move.mask_fill is not None:  # all that fold into one warp have the same
+            for sample in samples:
+                moves[sample][0] = moves[sample][0]._replace(fill=move.mask_fill)
     return moves
 
 
-def _move_map(values: NDArray[Any], moves: Sequence[MapMove], output: NDArray[Any]) -> None:
+def _move_map(
+    values: NDArray[Any], moves: Sequence[MapMove], fills: Sequence[float], output: NDArray[Any]
+) -> None:
     """Resamples one map by its nearest pixels, into int64, uint8, float32 or float64."""
     if output.dtype == np.float64:  # only its bits are moved
-        fills = [move._replace(fill=int(np.float64(move.fill).view(np.int64))) for move in moves]
-        return _move_map(values.astype(np.float64).view(np.int64), fills, output.view(np.int64))
+        fills = np.array(fills, np.float64).view(np.int64).tolist()
+        values, output = np.asarray(values, np.float64).view(np.int64), output.view(np.int64)
     widens = output.dtype == np.int64 and values.dtype in (np.uint8, np.uint16)
     values = np.ascontiguousarray(values, None if widens else output.dtype)
-    for move in moves:
+    for move, fill in zip(moves, fills, strict=True):
         result = output if move is moves[-1] else np.empty(move.size[::-1], output.dtype)
         visible = move.visible or (0, 0, *values.shape[::-1])
-        _core.move_map(values, result, move.matrix, visible, move.border, move.fill)
+        _core.move_map(values, result, move.matrix, visible, move.border, fill)
         values = result
-    return None
 
 
 def move_boxes(
@@ -152,30 +197,39 @@ def move_boxes(
     return np.split(moved, ends), np.split(kept, ends)
 
 
-def _move_points(
-    points: Sequence[NDArray[Any]], path: Sequence[Move | BoxFilter], sizes: Integers
-) -> list[Floats]:
-    """Moves each sample's (..., 3) points. One that leaves the frame at any step turns invisible.
-
-    Like torchvision, a flip takes x to width - 1 - x, and all else counts from the image's corner.
-    """
+def _move_points(points: Sequence[NDArray[Any]], geometry: Geometry) -> list[Floats]:
+    """Moves each sample's (..., 3) points. One that leaves the frame at any step is hidden."""
     counts = [sample.size // 3 for sample in points]
     owner = np.repeat(np.arange(len(points)), counts)
     moved = np.concatenate([sample.reshape(-1, 3) for sample in points], dtype=np.float64)
-    moved[((moved[:, :2] < 0) | (moved[:, :2] > sizes[owner])).any(axis=1), 2] = 0
-    for stage in path:
-        if isinstance(stage, Move):
-            touched, row = _touched(stage, owner, len(points))
-            forward = np.linalg.inv(stage.matrix)[row]
-            xy1 = np.einsum("nij,nj->ni", forward[:, :, :2], moved[touched, :2]) + forward[:, :, 2]
-            xy = xy1[:, :2] / xy1[:, 2:]
-            if stage.flips:
-                xy -= forward[:, (0, 1), (0, 1)] < 0
-            else:
-                moved[touched, 2] *= ((xy >= 0) & (xy < stage.size[row])).all(axis=1)
-            moved[touched, :2] = xy
+    moved[((moved[:, :2] < 0) | (moved[:, :2] > geometry.start_sizes[owner])).any(axis=1), 2] = 0
+    for move in geometry.path:
+        if not isinstance(move, Move):
+            continue
+        touched, row = _touched(move, owner, len(points))
+        forward, half = np.linalg.inv(move.matrix)[row], move.by_centres / 2
+        before = moved[touched, :2] + half
+        xy1 = np.einsum("nij,nj->ni", forward[:, :, :2], before) + forward[:, :, 2]
+        after = xy1[:, :2] / xy1[:, 2:]
+        moved[touched, :2] = after - half
+        if move.hides:
+            moved[touched, 2] *= ((after >= 0) & (after < move.size[row])).all(axis=1)
+        if move.keypoint_order is not None:
+            mirrored = np.flatnonzero(touched)[forward[:, 0, 0] < 0]
+            moved[mirrored] = moved[_reordered(mirrored, move.keypoint_order, points)]
     parts = np.split(moved, np.cumsum(counts)[:-1])
     return [part.reshape(sample.shape) for part, sample in zip(parts, points, strict=True)]
+
+
+def _reordered(places: Integers, order: Sequence[int], points: Sequence[NDArray[Any]]) -> Integers:
+    """The places of some whole objects' points, with each object's in the given order."""
+    for sample in points:
+        if sample.size and sample.shape[-2] != len(order):
+            raise ArgumentError(
+                f"keypoint_order has {len(order)} entries, but objects have {sample.shape[-2]} "
+                "keypoints"
+            )
+    return places.reshape(-1, len(order))[:, list(order)].ravel()
 
 
 def _touched(stage: Move | BoxFilter, owner: Integers, samples: int) -> tuple[Flags, Integers]:
@@ -190,30 +244,36 @@ MovingColumns = Mapping[str, tuple[Motion, Sequence[Any]]]
 """By name: how each moves, and its stored value for each sample."""
 
 
-def _grids(geometry: Geometry, values: Sequence[Any], kept: list[Flags]) -> Tensor:
-    dtype = np.result_type(*{each.dtype for each in values})
-    moved = np.empty(
-        (len(values), *geometry.sizes[0, ::-1]),
-        np.promote_types(dtype, "f4") if dtype.kind == "f" else np.int64,
-    )
-    for stored, moves, output in zip(values, _map_moves(geometry), moved, strict=True):
-        _move_map(stored, moves, output)
+class _View(NamedTuple):
+    """What a column needs to follow one view."""
+
+    geometry: Geometry
+    kept: list[Flags]  # which of each sample's boxes are still in sight
+    void: int  # see `void_class`
+
+
+def _grids(name: str, values: Sequence[Any], view: _View) -> Tensor:
+    """Each sample's map is read once, and let go before the next."""
+    shape = len(values), *view.geometry.sizes[0, ::-1]
+    moved: NDArray[Any] = np.empty(0, np.uint8)
+    for sample, moves in enumerate(_map_moves(view.geometry)):
+        stored = values[sample]
+        dtype = np.promote_types(stored.dtype, "f4") if stored.dtype.kind == "f" else np.int64
+        if sample == 0:
+            moved = np.empty(shape, dtype)
+        moved = moved.astype(np.promote_types(moved.dtype, dtype), copy=False)
+        fills = [_fill_value(move.fill or MaskFill(0), name, stored, view.void) for move in moves]
+        _move_map(stored, moves, fills, moved[sample])
     return torch.from_numpy(moved)
 
 
-def _bit_planes(
-    geometry: Geometry, values: Sequence[PackedMasks], kept: list[Flags]
-) -> list[Tensor]:
-    samples, shape = [], geometry.sizes[0, ::-1].tolist()
-    for packed, moves, keep in zip(values, _map_moves(geometry), kept, strict=True):
-        planes, numbers = (
-            np.empty((len(packed.planes), *shape), np.uint8),
-            np.flatnonzero(keep).tolist(),
-        )
+def _bit_planes(name: str, values: Sequence[PackedMasks], view: _View) -> list[Tensor]:
+    samples, shape = [], view.geometry.sizes[0, ::-1].tolist()
+    for packed, moves, keep in zip(values, _map_moves(view.geometry), view.kept, strict=True):
+        planes = np.empty((len(packed.planes), *shape), np.uint8)
+        numbers = np.flatnonzero(keep).tolist()
         for plane in {number // 8 for number in numbers}:
-            _move_map(
-                packed.planes[plane], [move._replace(fill=0) for move in moves], planes[plane]
-            )
+            _move_map(packed.planes[plane], moves, [0] * len(moves), planes[plane])
         samples.append(torch.from_numpy(PackedMasks(packed.masks, planes).unpack(numbers)))
     return samples
 
@@ -225,31 +285,29 @@ def _kept(values: Sequence[Any], kept: list[Flags], dtype: Any = None) -> list[T
     ]
 
 
-def _corners(geometry: Geometry, moved: Sequence[Any], kept: list[Flags]) -> list[Tensor]:
-    write, frame = BOX_FORMATS[geometry.box_format], np.tile(geometry.sizes[0], 2)
-    return _kept([write(each, frame) for each in moved], kept, np.float32)
+def _corners(name: str, moved: Sequence[Any], view: _View) -> list[Tensor]:
+    write, frame = BOX_FORMATS[view.geometry.box_format], np.tile(view.geometry.sizes[0], 2)
+    return _kept([write(each, frame) for each in moved], view.kept, np.float32)
 
 
-def _points(geometry: Geometry, values: Sequence[Any], kept: list[Flags]) -> list[Tensor]:
-    return _kept(_move_points(values, geometry.path, geometry.start_sizes), kept, np.float32)
+def _points(name: str, values: Sequence[Any], view: _View) -> list[Tensor]:
+    return _kept(_move_points(list(values), view.geometry), view.kept, np.float32)
 
 
-# `kept` says which of each sample's boxes are still in sight.
-_MOVERS: dict[Motion, Callable[[Geometry, Sequence[Any], list[Flags]], Any]] = {
+_MOVERS: dict[Motion, Callable[[str, Sequence[Any], _View], Any]] = {
     Motion.GRID: _grids,
     Motion.BIT_PLANES: _bit_planes,
     Motion.CORNERS: _corners,
     Motion.POINTS: _points,
-    Motion.NONE: lambda _, values, kept: _kept(values, kept),
+    Motion.NONE: lambda _, values, view: _kept(values, view.kept),
 }
 
 
-def move_columns(geometry: Geometry, columns: MovingColumns) -> dict[str, Any]:
+def move_columns(geometry: Geometry, columns: MovingColumns, void: int) -> dict[str, Any]:
     """Makes each column follow one view. _archive/kinds.py says which kind moves how."""
     kept: list[Flags] = []
     if "boxes" in columns:
-        boxes, kept = move_boxes(columns["boxes"][1], geometry.path, geometry.start_sizes)
+        boxes, kept = move_boxes(list(columns["boxes"][1]), geometry.path, geometry.start_sizes)
         columns = {**columns, "boxes": (Motion.CORNERS, boxes)}
-    return {
-        name: _MOVERS[motion](geometry, values, kept) for name, (motion, values) in columns.items()
-    }
+    view = _View(geometry, kept, void)
+    return {name: _MOVERS[motion](name, values, view) for name, (motion, values) in columns.items()}

@@ -3,6 +3,10 @@
 Note [Histograms]: a folded change of colour or type skips torchvision's rounding to bytes. That is
 under a level, but equalize and autocontrast magnify it many times. A dry run finds the changes
 that one of those can follow. They are queued instead, and round their greys as torchvision does.
+
+Note [Groups]: whether a second resize or a late crop can fold depends on a sample's sizes. Where
+the samples of a batch disagree, the trace stops with `DisagreementError`. The two groups are then
+traced apart, and their plans are joined again, so the core still gets one request.
 """
 
 from __future__ import annotations
@@ -10,7 +14,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,14 +23,14 @@ from numpy.typing import ArrayLike
 from filmstrip._draws import Draws
 from filmstrip._plan import WARP_DTYPES, Filter
 from filmstrip._planning.folding import FusedWarp, Queued
-from filmstrip._planning.form import Fill, Form, UnplannableError
+from filmstrip._planning.form import Fill, Form, MaskFill, UnplannableError
 from filmstrip._planning.matrices import ALL, Flags, Floats, Integers, Rows, upright
 from filmstrip._planning.steps import Border, Grey, Operation, Step
 from filmstrip._planning.targets import BoxFilter, Geometry, Move, move_boxes
 
 Branch = Callable[["Trace", Draws], None]
 Targets = Mapping[str, Callable[[], Sequence[Any]]]
-_NO_FILL = Fill((0, 0, 0), 0)
+_NO_FILL = Fill((0, 0, 0), MaskFill(0))
 
 
 def no_draws() -> Draws:
@@ -34,8 +38,12 @@ def no_draws() -> Draws:
     return Draws(np.zeros(0, np.uint64))
 
 
-def _all_equal(sizes: Integers) -> bool:
-    return bool((sizes[1:] == sizes[:-1]).all())
+class DisagreementError(Exception):
+    """The samples differ in what can fold. `group` marks those of one mind. See Note [Groups]."""
+
+    def __init__(self, group: Flags) -> None:
+        super().__init__()
+        self.group = group
 
 
 class Trace:
@@ -75,7 +83,6 @@ class Trace:
         )
         self._sizes = sizes.astype(np.int64)
         self._rows: Rows = ALL
-        self._uniform = True
         if form:
             self._queue_behind(Queued.SPATIAL)
 
@@ -95,20 +102,10 @@ class Trace:
     def in_branch(self) -> bool:
         return not isinstance(self._rows, slice)
 
-    @property
-    def uniform(self) -> bool:
-        return self._uniform and _all_equal(self._sizes)
-
     def geometry(self) -> Geometry:
         """What the targets are to follow."""
-        fused = self.fused
         return Geometry(
-            self.start_sizes,
-            self._sizes,
-            self.path,
-            fused.plan,
-            fused.mask_fill,
-            self.form.box_format,
+            self.start_sizes, self._sizes, self.path, self.fused.plan, self.form.box_format
         )
 
     def branch(self, chosen: Integers, branches: Sequence[Branch | None], draws: Draws) -> None:
@@ -142,13 +139,17 @@ class Trace:
         elif probability > 0:
             self.branch(draws.chance(probability).astype(np.int64), (None, branch), draws)
 
-    def flip(self, axis: int, flipped: Flags) -> None:
+    def flip(self, axis: int, flipped: Flags, keypoint_order: Sequence[int] | None = None) -> None:
         sizes = self.sizes
         matrix = upright(np.zeros(sizes.shape))
         matrix[:, axis, axis] -= 2 * flipped
         matrix[:, axis, 2] = sizes[:, axis] * flipped
         self._rearrange(matrix, sizes)
-        self.path[-1] = replace(cast(Move, self.path[-1]), flips=True)
+        self.amend_move(by_centres=True, hides=False, keypoint_order=keypoint_order)
+
+    def amend_move(self, **changes: Any) -> None:
+        """Says how keypoints follow the last move. See `Move`."""
+        self.path[-1] = replace(self.path[-1], **changes)
 
     def crop(self, origin: Integers, size: Integers) -> None:
         self._rearrange(upright(origin), size)
@@ -157,7 +158,7 @@ class Trace:
         """A crop that reaches beyond the frame: `always`, or only where an image is too small."""
         if mode == "constant" and self.fused.can_fill(fill):
             self.fused.set_fill(self._rows, fill)
-            self._fold(upright(origin), size)
+            self._fold(upright(origin), size, fill.mask)
         elif (
             always
             or self.fused.history.queued == Queued.SPATIAL
@@ -174,7 +175,7 @@ class Trace:
         origin, extent = box or (np.zeros_like(size), self.sizes)
         step, fused = extent / size, self.fused
         matrix = upright(origin, step)
-        antialias = antialias or self.form.kind == "pil"
+        antialias = antialias or self.form.kind == "pil" or kind == Filter.AREA
         if fused.can_resize(kind) and not (
             fused.history.resized and self._any(fused.loses_detail(self._rows, step))
         ):
@@ -209,7 +210,7 @@ class Trace:
             and not self.fused.history.blocky
         ):
             self.fused.set_fill(self._rows, fill)
-            self._fold(matrix, size)
+            self._fold(matrix, size, fill.mask)
             self.fused.set_oblique(self._rows, kind)
         else:
             self._queue_warp(matrix, size, kind, border, fill)
@@ -307,10 +308,12 @@ class Trace:
         self.fused.history = history._replace(queued=max(history.queued, queued))
 
     def _any(self, needs: Flags) -> bool:
-        """Lets the samples decide what folds. If they disagree, each must be planned alone."""
-        count = np.count_nonzero(needs)
-        self._uniform &= count in (0, len(self._sizes))
-        return bool(count)
+        """Lets the samples decide what folds. Those outside the branch need nothing."""
+        group = np.zeros(len(self._sizes), np.bool_)
+        group[self._rows] = needs
+        if group.any() and not group.all():
+            raise DisagreementError(group)
+        return bool(group.any())
 
     def _rearrange(self, matrix: Floats, size: Integers) -> None:
         if self.fused.history.queued < Queued.SPATIAL:
@@ -318,10 +321,10 @@ class Trace:
         else:
             self._queue_warp(matrix, size)
 
-    def _fold(self, matrix: Floats, size: Integers) -> None:
+    def _fold(self, matrix: Floats, size: Integers, mask_fill: MaskFill | None = None) -> None:
         self.fused.move(self._rows, matrix, size)
         self.folded_count += 1
-        self._record(Move(self._rows, matrix, size))
+        self._record(Move(self._rows, matrix, size, mask_fill=mask_fill))
 
     def _queue_warp(
         self,

@@ -21,19 +21,22 @@ from numpy.typing import NDArray
 from filmstrip import _nests
 from filmstrip._adapters import translate
 from filmstrip._adapters.attributes import package_of
-from filmstrip._adapters.nodes import Node
+from filmstrip._adapters.nodes import Chain, Node, Op
 from filmstrip._archive.kinds import Column, Motion
 from filmstrip._draws import Draws
 from filmstrip._errors import ArgumentError
 from filmstrip._planning.matrices import Integers
 from filmstrip._planning.planned import Output, Planned, PlannedView
 from filmstrip._planning.samples import Sample
+from filmstrip._planning.targets import void_class
 from filmstrip._program.batch import BatchTransform
 from filmstrip._program.per_sample import finish_view
 from filmstrip._program.views import View, compile_views
-from filmstrip.transforms import Compose
+from filmstrip.transforms import Compose, Grayscale
 
 __all__ = ["BatchTransform", "Output", "Planned", "Program", "compile_transform"]
+
+_TO_GREY = Grayscale()
 
 Reader = Callable[[str], Sequence[Any]]
 """Reads a column that moves with the image, for all the samples that are being planned."""
@@ -78,6 +81,7 @@ def compile_transform(
     columns: Sequence[Column] = (),
     *,
     mode: str = "RGB",
+    mask_ids: Sequence[int] | None = None,
     homography: bool = False,
     previous: Program | None = None,
 ) -> Program:
@@ -86,6 +90,7 @@ def compile_transform(
     Args:
         columns: those that move with the image.
         mode: PIL's mode of the image that the transform is given.
+        mask_ids: the ids that the column "mask" holds, if they are known.
         homography: whether the column of that name is asked for.
         previous: a program that is given back, if nothing that planning reads has changed.
     """
@@ -98,13 +103,12 @@ def compile_transform(
         )
     columns = tuple(columns)
     node = translate(transform, any(each.kind.motion is not Motion.PIXELS for each in columns))
-    if (
-        isinstance(previous, _TransformProgram)
-        and previous.columns == columns
-        and _same(previous.node, node)
-    ):
+    if mode == "L":
+        node = Chain(node.name, node.call, [Op('mode="L"', _TO_GREY, _TO_GREY), node])
+    arguments = node, columns, void_class(mask_ids)
+    if isinstance(previous, _TransformProgram) and _same(previous.arguments, arguments):
         return previous
-    return _TransformProgram(node, columns)
+    return _TransformProgram(*arguments)
 
 
 def _same(first: Any, second: Any) -> bool:
@@ -125,8 +129,9 @@ def _same(first: Any, second: Any) -> bool:
 class _TransformProgram:
     """The `Program` of a translated transform."""
 
-    def __init__(self, node: Node, columns: tuple[Column, ...]) -> None:
-        self.node, self.columns = node, columns
+    def __init__(self, node: Node, columns: tuple[Column, ...], void: int) -> None:
+        self.arguments = node, columns, void
+        self.columns, self.void = columns, void
         self._targets = {
             each.name: each.kind.motion for each in columns if each.kind.motion is not Motion.PIXELS
         }
@@ -142,16 +147,21 @@ class _TransformProgram:
     def plan(
         self, sizes: NDArray[np.integer], draws: Draws, indices: Integers, read: Reader
     ) -> list[Planned]:
-        def plan_some(samples: Integers) -> list[Planned]:
-            targets = {name: partial(_read_some, read, name, samples) for name in self._targets}
-            own_sizes = sizes[samples].astype(np.int64)
-            traced = [view.traces(own_sizes, draws[samples], targets) for view in self._views]
-            if len(samples) > 1 and not all(trace.uniform for each in traced for trace in each):
-                return [planned for one in samples[:, None] for planned in plan_some(one)]
-            views = list(map(PlannedView.of, traced))
-            return [Planned(samples, views, self._targets, multi_view=self._multi_view)]
-
-        return plan_some(np.arange(len(sizes)))
+        targets = {name: partial(read, name) for name in self._targets}
+        views = [view.plan(sizes.astype(np.int64), draws, targets) for view in self._views]
+        planned = partial(
+            Planned, motions=self._targets, multi_view=self._multi_view, void=self.void
+        )
+        outputs = np.hstack([view.geometry.sizes for view in views])
+        if (outputs == outputs[:1]).all():
+            return [planned(np.arange(len(sizes)), views)]
+        groups = []
+        for size in np.unique(outputs, axis=0):
+            members = (outputs == size).all(axis=1)
+            places = np.where(members, members.cumsum() - 1, -1)
+            own = [PlannedView.gathered([view], [places]) for view in views]
+            groups.append(planned(np.flatnonzero(members), own))
+        return sorted(groups, key=lambda group: group.samples[0])
 
     def finish_sample(self, values: Sample) -> Sample:
         names = ["image", *(each.name for each in self.columns)]
@@ -187,8 +197,3 @@ class _TransformProgram:
             lines += [f"  {line}" for line in explanation]
             first = last + 1
         return "\n".join(lines)
-
-
-def _read_some(read: Reader, name: str, samples: Integers) -> list[Any]:
-    values = read(name)
-    return [values[sample] for sample in samples]

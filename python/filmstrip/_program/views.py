@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
 
+import numpy as np
 import torch
 
 from filmstrip import _nests
@@ -26,7 +29,8 @@ from filmstrip._adapters.nodes import (
 from filmstrip._draws import Draws
 from filmstrip._planning.form import Form, UnplannableError
 from filmstrip._planning.matrices import Integers
-from filmstrip._planning.trace import Targets, Trace, no_draws
+from filmstrip._planning.planned import PlannedView
+from filmstrip._planning.trace import DisagreementError, Targets, Trace, no_draws
 from filmstrip.transforms._containers import Views, leaves, name_of
 
 # See Note [Layers] in _planning/trace.py.
@@ -59,15 +63,23 @@ class View:
     white: int | None = None
     must_round: frozenset[int] = frozenset()
 
-    def traces(self, sizes: Integers, draws: Draws, targets: Targets) -> list[Trace]:
-        """Plans the steps for a batch, once for each layer."""
+    def plan(self, sizes: Integers, draws: Draws, targets: Targets) -> PlannedView:
+        """Plans the steps for a batch. See Note [Groups] and Note [Layers] in trace.py."""
 
         def trace(layer: int) -> Trace:
             return self._follow(Trace(sizes, None, self.must_round, targets, layer), draws[:])
 
-        first = trace(0)
-        layers = 1 if first.weights is None else first.weights.shape[1]
-        return [first, *map(trace, range(1, layers))]
+        def plan_group(samples: Integers) -> PlannedView:
+            own = {name: partial(_read_some, read, samples) for name, read in targets.items()}
+            return self.plan(sizes[samples], draws[samples], own)
+
+        try:
+            first = trace(0)
+            layers = 1 if first.weights is None else first.weights.shape[1]
+            return PlannedView.of([first, *map(trace, range(1, layers))])
+        except DisagreementError as error:
+            groups = [np.flatnonzero(error.group), np.flatnonzero(~error.group)]
+        return PlannedView.gathered(list(map(plan_group, groups)), groups)
 
     def dry_run(self, targets: Iterable[str]) -> Trace:
         return self._follow(Trace.dry(targets, self.must_round), no_draws())
@@ -118,6 +130,11 @@ class View:
             "per sample, in Python": [step.name for step in self.rest if isinstance(step, Node)],
         }
         return [f"{place}: {', '.join(names) or 'nothing'}" for place, names in places.items()]
+
+
+def _read_some(read: Callable[[], Sequence[Any]], samples: Integers) -> list[Any]:
+    values = read()
+    return [values[sample] for sample in samples]
 
 
 def compile_views(

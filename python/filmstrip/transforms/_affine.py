@@ -21,7 +21,7 @@ from filmstrip._planning.matrices import (
 )
 from filmstrip._planning.trace import Trace
 from filmstrip.transforms import _arguments as check
-from filmstrip.transforms._arguments import IGNORE, FillArgument, Interpolation, Span
+from filmstrip.transforms._arguments import FillArgument, Interpolation, MaskFillArgument, Span
 from filmstrip.transforms._base import Sometimes, Transform
 from filmstrip.transforms._geometry import random_origins
 
@@ -31,10 +31,10 @@ class Warping(Transform):
 
     interpolation: Interpolation
     fill: FillArgument
-    mask_fill: int
+    mask_fill: MaskFillArgument
 
     def __post_init__(self) -> None:
-        check.filter_of(self.interpolation)
+        check.filter_of(self.interpolation, warping=True)
         check.fill_of(self.fill, self.mask_fill, Form())
 
     def _warp(self, trace: Trace, matrix: Floats, size: Integers | None = None) -> None:
@@ -57,7 +57,8 @@ class RandomRotation(Warping):
         expand: let the frame grow to hold the whole image.
         center: the (x, y) to turn about, by default the middle.
         fill: the colour beyond the image: one number, one for each channel, or a dict by type.
-        mask_fill: what masks and maps hold beyond the image.
+        mask_fill: what masks and maps hold beyond the image: a number, or a dict by column. By
+            default it is no value of theirs: NaN for floats, and 255 or -1 for integers.
     """
 
     degrees: Span
@@ -66,7 +67,7 @@ class RandomRotation(Warping):
     center: Sequence[float] | None = None
     fill: FillArgument = 0
     _: KW_ONLY
-    mask_fill: int = IGNORE
+    mask_fill: MaskFillArgument = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -99,7 +100,8 @@ class RandomAffine(Warping):
         interpolation: the filter, as a name or an `InterpolationMode`.
         fill: the colour beyond the image: one number, one for each channel, or a dict by type.
         center: the (x, y) to turn about, by default the middle.
-        mask_fill: what masks and maps hold beyond the image.
+        mask_fill: what masks and maps hold beyond the image: a number, or a dict by column. By
+            default it is no value of theirs: NaN for floats, and 255 or -1 for integers.
     """
 
     degrees: Span
@@ -110,7 +112,7 @@ class RandomAffine(Warping):
     fill: FillArgument = 0
     center: Sequence[float] | None = None
     _: KW_ONLY
-    mask_fill: int = IGNORE
+    mask_fill: MaskFillArgument = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -151,7 +153,8 @@ class RandomPerspective(Warping, Sometimes):
         p: the probability that a sample gets it.
         interpolation: the filter, as a name or an `InterpolationMode`.
         fill: the colour beyond the image: one number, one for each channel, or a dict by type.
-        mask_fill: what masks and maps hold beyond the image.
+        mask_fill: what masks and maps hold beyond the image: a number, or a dict by column. By
+            default it is no value of theirs: NaN for floats, and 255 or -1 for integers.
     """
 
     distortion_scale: float = 0.5
@@ -159,7 +162,7 @@ class RandomPerspective(Warping, Sometimes):
     interpolation: Interpolation = "bilinear"
     fill: FillArgument = 0
     _: KW_ONLY
-    mask_fill: int = IGNORE
+    mask_fill: MaskFillArgument = None
 
     def __post_init__(self) -> None:
         Warping.__post_init__(self)

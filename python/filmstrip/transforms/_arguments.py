@@ -12,15 +12,15 @@ import numpy as np
 
 from filmstrip._errors import ArgumentError, check_choice, check_integer
 from filmstrip._plan import Filter
-from filmstrip._planning.form import MASK_TYPE, Fill, Form, type_name
+from filmstrip._planning.form import MASK_TYPE, Fill, Form, MaskFill, type_name
+from filmstrip._planning.targets import IGNORE as IGNORE
 
 Size = int | Sequence[int]
 Span = float | Sequence[float]
 Interpolation = str | int | Enum
 FillArgument = float | Sequence[float] | Mapping[Any, float | Sequence[float] | None] | None
+MaskFillArgument = float | Mapping[str, float] | MaskFill | None
 
-IGNORE = 255
-"""The class id that masks are filled with, unless a transform names another."""
 
 _FILTERS = {
     "nearest": Filter.NEAREST,
@@ -28,7 +28,8 @@ _FILTERS = {
     "bilinear": Filter.BILINEAR,
     "bicubic": Filter.BICUBIC,
 }
-_PIL_FILTERS = {0: "nearest", 2: "bilinear", 3: "bicubic"}
+_RESIZE_FILTERS = _FILTERS | {"lanczos": Filter.LANCZOS, "box": Filter.BOX, "area": Filter.AREA}
+_PIL_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "box"}
 
 
 class InterpolationMode(Enum):
@@ -38,6 +39,9 @@ class InterpolationMode(Enum):
     NEAREST_EXACT = "nearest-exact"
     BILINEAR = "bilinear"
     BICUBIC = "bicubic"
+    LANCZOS = "lanczos"
+    BOX = "box"
+    AREA = "area"  # OpenCV's INTER_AREA
 
 
 def number(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:
@@ -100,13 +104,16 @@ def height_and_width(name: str, value: object) -> tuple[int, int]:
     return sides[0], sides[-1]
 
 
-def filter_of(interpolation: object) -> Filter:
-    """Takes a name, an InterpolationMode (ours or torchvision's) or one of PIL's constants."""
+def filter_of(interpolation: object, *, warping: bool = False) -> Filter:
+    """Takes a name, an InterpolationMode (ours or torchvision's) or one of PIL's constants.
+
+    As in PIL, there are fewer filters for `warping` than for resizing.
+    """
     name = interpolation.value if isinstance(interpolation, Enum) else interpolation
     if isinstance(name, int):
         name = _PIL_FILTERS.get(name, name)
-    check_choice("interpolation", name, _FILTERS)
-    return _FILTERS[str(name)]
+    check_choice("interpolation", name, _FILTERS if warping else _RESIZE_FILTERS)
+    return _RESIZE_FILTERS[str(name)]
 
 
 def per_channel(name: str, values: Sequence[float], form: Form) -> tuple[float, ...]:
@@ -124,17 +131,33 @@ def entry_for(setting: Any, name: str, default: Any = None) -> Any:
     return by_name.get(name, by_name.get("others", default))
 
 
-def fill_of(fill: FillArgument, mask_fill: int, form: Form) -> Fill:
+def fill_of(fill: FillArgument, mask_fill: MaskFillArgument, form: Form) -> Fill:
     colour = entry_for(fill, form.type_name)
     values = per_channel("fill", numbers("fill", 0 if colour is None else colour, (1, 3)), form)
     if not form.dtype.is_floating_point:
         values = tuple(np.clip(np.trunc(values), 0, 255).tolist())
     if isinstance(fill, Mapping) and MASK_TYPE in map(type_name, fill):
         mask_fill = mask_fill_of(fill)
-    return Fill(values, check_integer("mask_fill", mask_fill, -(2**31)))
+    return Fill(values, _checked_mask_fill(mask_fill))
 
 
-def mask_fill_of(fill: FillArgument) -> int:
-    """What torchvision fills masks with, given its `fill` argument."""
+def _checked_mask_fill(mask_fill: MaskFillArgument) -> MaskFill:
+    def checked(value: Any) -> Any:
+        if isinstance(value, Real):
+            return value
+        raise ArgumentError(
+            f"mask_fill must be a number, or a dict of numbers by column, not {mask_fill!r}"
+        )
+
+    if mask_fill is None or isinstance(mask_fill, MaskFill):
+        return mask_fill or MaskFill()
+    if isinstance(mask_fill, Mapping):
+        return MaskFill(by_column=tuple((name, checked(each)) for name, each in mask_fill.items()))
+    return MaskFill(checked(mask_fill))
+
+
+def mask_fill_of(fill: FillArgument) -> MaskFill:
+    """What another library fills masks with, given a `fill` in torchvision's manner."""
     value = entry_for(fill, MASK_TYPE)
-    return 0 if value is None else int(numbers("fill", value, (1, 3))[0])
+    first = 0 if value is None else _listed("fill", value, (1, 3))[0]
+    return _checked_mask_fill(first)._replace(truncates=True)

@@ -16,7 +16,7 @@ from filmstrip._planning.matrices import Flags, Floats, Integers, affine, uprigh
 from filmstrip._planning.steps import Operation
 from filmstrip._planning.trace import Trace
 from filmstrip.transforms._affine import Warping
-from filmstrip.transforms._arguments import IGNORE, FillArgument, Interpolation
+from filmstrip.transforms._arguments import FillArgument, Interpolation, MaskFillArgument
 from filmstrip.transforms._base import Transform
 
 _BLENDS = {
@@ -171,7 +171,8 @@ class RandAugment(_Policy):
         num_magnitude_bins: how many steps there are from no change to the greatest.
         interpolation: the filter, as a name or an `InterpolationMode`.
         fill: the colour beyond the image: one number, one for each channel, or a dict by type.
-        mask_fill: what masks and maps hold beyond the image.
+        mask_fill: what masks and maps hold beyond the image: a number, or a dict by column. By
+            default it is no value of theirs: NaN for floats, and 255 or -1 for integers.
     """
 
     num_ops: int = 2
@@ -180,7 +181,7 @@ class RandAugment(_Policy):
     interpolation: Interpolation = "nearest"
     fill: FillArgument = None
     _: KW_ONLY
-    mask_fill: int = IGNORE
+    mask_fill: MaskFillArgument = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -201,14 +202,15 @@ class TrivialAugmentWide(_Policy):
         num_magnitude_bins: how many steps there are from no change to the greatest.
         interpolation: the filter, as a name or an `InterpolationMode`.
         fill: the colour beyond the image: one number, one for each channel, or a dict by type.
-        mask_fill: what masks and maps hold beyond the image.
+        mask_fill: what masks and maps hold beyond the image: a number, or a dict by column. By
+            default it is no value of theirs: NaN for floats, and 255 or -1 for integers.
     """
 
     num_magnitude_bins: int = 31
     interpolation: Interpolation = "nearest"
     fill: FillArgument = None
     _: KW_ONLY
-    mask_fill: int = IGNORE
+    mask_fill: MaskFillArgument = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

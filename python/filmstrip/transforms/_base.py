@@ -13,7 +13,7 @@ from filmstrip._draws import Draws, global_draws
 from filmstrip._errors import ArgumentError
 from filmstrip._planning.form import unwrap
 from filmstrip._planning.planned import finish_pixels
-from filmstrip._planning.samples import as_columns, from_arguments, to_arguments
+from filmstrip._planning.samples import as_columns, from_arguments, mask_column, to_arguments
 from filmstrip._planning.targets import move_columns
 from filmstrip._planning.tensors import run_steps, run_with_gradients
 from filmstrip._planning.trace import Trace
@@ -51,8 +51,10 @@ class Transform(ABC):
         trace = Trace(np.tile([width, height], (len(batch), 1)), form, targets=targets)
         self._trace(trace, global_draws(len(batch)))
         images = finish_pixels(trace.form, _run(trace, batch))
-        moved = move_columns(trace.geometry(), columns)
-        result = {key: moved[key][0] for key in sample if key != "image"}
+        name, void = mask_column.get()
+        names = {key: name if key == "mask" else key for key in columns}
+        moved = move_columns(trace.geometry(), {names[key]: columns[key] for key in columns}, void)
+        result = {key: moved[names[key]][0] for key in sample if key != "image"}
         result["image"] = trace.form.wrap(images.reshape(*leading, *images.shape[1:]))
         if target is None:
             return result["image"]

@@ -5,7 +5,6 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,12 +12,12 @@ from numpy.typing import ArrayLike
 from filmstrip._buckets import checked_buckets, current_bucket, nearest_buckets
 from filmstrip._draws import Draws
 from filmstrip._errors import ArgumentError, check_choice, check_integer
-from filmstrip._planning.form import Fill, Form
+from filmstrip._planning.form import Form
 from filmstrip._planning.matrices import Flags, Integers, pairs
 from filmstrip._planning.steps import PADDING_MODES
 from filmstrip._planning.trace import Trace
 from filmstrip.transforms import _arguments as check
-from filmstrip.transforms._arguments import IGNORE, FillArgument, Interpolation, Size
+from filmstrip.transforms._arguments import FillArgument, Interpolation, MaskFillArgument, Size
 from filmstrip.transforms._base import Transform
 
 _ATTEMPTS = 10
@@ -108,12 +107,13 @@ class CenterCrop(Transform):
 
     Args:
         size: the output's (height, width), or one number for a square.
-        mask_fill: what masks and maps hold beyond the image.
+        mask_fill: what masks and maps hold beyond the image: a number, or a dict by column. By
+            default it is no value of theirs: NaN for floats, and 255 or -1 for integers.
     """
 
     size: Size
     _: KW_ONLY
-    mask_fill: int = IGNORE
+    mask_fill: MaskFillArgument = None
 
     def __post_init__(self) -> None:
         self.size = check.height_and_width("size", self.size)
@@ -123,7 +123,9 @@ class CenterCrop(Transform):
         height, width = check.height_and_width("size", self.size)
         size = pairs(width, height, len(trace))
         origin = central_origins(trace.sizes - size)
-        trace.pad(origin, size, Fill((0, 0, 0), self.mask_fill), "constant", always=False)
+        trace.pad(
+            origin, size, check.fill_of(0, self.mask_fill, trace.form), "constant", always=False
+        )
 
 
 @dataclass(eq=False)
@@ -136,7 +138,8 @@ class RandomCrop(Transform):
         pad_if_needed: pad an image that is smaller than `size`. Without it, that is an error.
         fill: the colour beyond the image: one number, one for each channel, or a dict by type.
         padding_mode: "constant", "edge", "reflect" or "symmetric".
-        mask_fill: what masks and maps hold beyond the image.
+        mask_fill: what masks and maps hold beyond the image: a number, or a dict by column. By
+            default it is no value of theirs: NaN for floats, and 255 or -1 for integers.
     """
 
     size: Size
@@ -145,7 +148,7 @@ class RandomCrop(Transform):
     fill: FillArgument = 0
     padding_mode: str = "constant"
     _: KW_ONLY
-    mask_fill: int = IGNORE
+    mask_fill: MaskFillArgument = None
 
     def __post_init__(self) -> None:
         self.size = check.height_and_width("size", self.size)
@@ -182,14 +185,15 @@ class Pad(Transform):
         padding: one number, (left and right, top and bottom), or (left, top, right, bottom).
         fill: the colour beyond the image: one number, one for each channel, or a dict by type.
         padding_mode: "constant", "edge", "reflect" or "symmetric".
-        mask_fill: what masks and maps hold beyond the image.
+        mask_fill: what masks and maps hold beyond the image: a number, or a dict by column. By
+            default it is no value of theirs: NaN for floats, and 255 or -1 for integers.
     """
 
     padding: Size
     fill: FillArgument = 0
     padding_mode: str = "constant"
     _: KW_ONLY
-    mask_fill: int = IGNORE
+    mask_fill: MaskFillArgument = None
 
     def __post_init__(self) -> None:
         _borders(self.padding)
@@ -207,27 +211,42 @@ class Pad(Transform):
 
 
 @dataclass(eq=False)
-class _Flip(Transform):
+class RandomHorizontalFlip(Transform):
+    """Mirrors left and right.
+
+    Args:
+        p: the probability that a sample gets it.
+        keypoint_order: the keypoints' order after a flip, which swaps left and right. A dataset
+            has it as `keypoint_order`, if its source did. Without it, the order stays.
+    """
+
     p: float = 0.5
-    _axis: ClassVar[int]
+    keypoint_order: Sequence[int] | None = None
+
+    def __post_init__(self) -> None:
+        check.number("p", self.p, 0, 1)
+        if (given := self.keypoint_order) is not None:
+            self.keypoint_order = check.integers("keypoint_order", given, (np.size(given),), 0)
+            if not self.keypoint_order or set(self.keypoint_order) != set(range(np.size(given))):
+                raise ArgumentError(
+                    f"keypoint_order must name each keypoint once, counting from 0, not {given!r}"
+                )
+
+    def _trace(self, trace: Trace, draws: Draws) -> None:
+        trace.flip(0, draws.chance(self.p), self.keypoint_order)
+
+
+@dataclass(eq=False)
+class RandomVerticalFlip(Transform):
+    """Mirrors top and bottom, with probability `p`."""
+
+    p: float = 0.5
 
     def __post_init__(self) -> None:
         check.number("p", self.p, 0, 1)
 
     def _trace(self, trace: Trace, draws: Draws) -> None:
-        trace.flip(self._axis, draws.chance(self.p))
-
-
-class RandomHorizontalFlip(_Flip):
-    """Mirrors left and right, with probability `p`."""
-
-    _axis = 0
-
-
-class RandomVerticalFlip(_Flip):
-    """Mirrors top and bottom, with probability `p`."""
-
-    _axis = 1
+        trace.flip(1, draws.chance(self.p))
 
 
 def _scaled(sizes: Integers, side: ArrayLike, *, long: bool = False) -> Integers:

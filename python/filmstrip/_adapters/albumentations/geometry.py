@@ -113,7 +113,7 @@ class _Bordered(Transform):
         self._fill(Form())
 
     def _fill(self, form: Form) -> Fill:
-        return check.fill_of(self.fill, int(check.number("fill_mask", self.fill_mask)), form)
+        return check.fill_of(self.fill, check.mask_fill_of(self.fill_mask), form)
 
     def _border(self, trace: Trace) -> Border:
         border = _BORDERS[self.border_mode]
@@ -241,6 +241,7 @@ class Affine(_Bordered):
             self._fill(trace.form),
             self._border(trace),
         )
+        trace.amend_move(by_centres=True)
 
 
 def rotate(
@@ -278,7 +279,8 @@ class _SwapAxes(Transform):
         sizes, signs = trace.sizes, np.array(self.signs)
         matrix = upright(sizes * (signs < 0), np.tile(signs, (len(trace), 1)))[:, :, (1, 0, 2)]
         # With this border it is left for after the warp, whose upright kernels are the fastest.
-        trace.warp(matrix, sizes[:, ::-1], Filter.NEAREST, Fill((0, 0, 0), 0), Border.EDGE)
+        trace.warp(matrix, sizes[:, ::-1], Filter.NEAREST, Fill((0, 0, 0)), Border.EDGE)
+        trace.amend_move(by_centres=True, hides=False)
 
 
 def transpose() -> Transform:
