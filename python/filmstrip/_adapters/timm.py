@@ -258,7 +258,7 @@ def _entry(
     )
     look = (
         _filters_of(kwargs["resample"], warping=True),
-        check.numbers("fillcolor", kwargs["fillcolor"], (3,)),
+        check.numbers("fillcolor", kwargs["fillcolor"], (1, 3)),
     )
     return Entry(
         TimmAction(name, magnitude_std, magnitude_max or 10, shift, *look), prob, magnitude

@@ -130,12 +130,12 @@ class Planned:
         self.final = all(map(_is_final, views))
 
     @classmethod
-    def of(cls, plan: Plan) -> Planned:
-        """A batch whose plan was made without any transform."""
+    def of(cls, plan: Plan, channels: int = 3) -> Planned:
+        """A batch whose plan was made without any transform. It keeps the first `channels`."""
         path = [Move(ALL, plan.homography, plan.size)]
         geometry = Geometry(plan.window[:, 2:], plan.size, path, plan, "XYXY")
         layer = Layer(plan, [], np.zeros(len(plan), np.bool_))
-        view = PlannedView(Form("tensor", plan.dtype), geometry, [layer])
+        view = PlannedView(Form("tensor", plan.dtype, channels), geometry, [layer])
         return cls(np.arange(len(plan)), [view], {}, multi_view=False)
 
     def outputs(self, stored: Floats | None = None, scale: float = 1) -> list[Output]:
