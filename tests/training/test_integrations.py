@@ -1,7 +1,10 @@
 """Hugging Face's Trainer, Accelerate and timm's loader, in one process."""
 
+import importlib
+import inspect
 import runpy
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -124,6 +127,47 @@ def test_accelerate_saves_a_prepared_loader_and_can_skip(archive, tmp_path):
 def test_accelerates_own_prepare_is_not_silent(archive):
     with pytest.warns(FilmstripWarning, match="filmstrip.integrations.accelerate.prepare"):
         accelerate.Accelerator(cpu=True).prepare(shuffled(archive))
+
+
+def test_a_prepared_loader_keeps_its_subclasss_methods(archive):
+    class Doubling(filmstrip.DataLoader):
+        def __iter__(self):
+            return (2 * labels for _, labels in super().__iter__())
+
+    loader = Doubling(shuffled(archive).dataset, batch_size=24)
+    (labels,) = prepare(accelerate.Accelerator(cpu=True), loader)
+    assert labels.tolist() == [2 * label for label in loader.dataset.targets]
+
+
+@pytest.mark.parametrize(
+    ("name", "version"), [("transformers", "4.51.3"), ("accelerate", "0.34.2"), ("timm", "0.9.16")]
+)
+def test_an_older_release_is_refused_by_name(monkeypatch, name, version):
+    monkeypatch.setattr(sys.modules[name], "__version__", version)
+    monkeypatch.delitem(sys.modules, f"filmstrip.integrations.{name}")
+    with pytest.raises(ImportError, match=f"needs {name} .* or later, not {version}"):
+        importlib.import_module(f"filmstrip.integrations.{name}")
+
+
+def test_transformers_has_and_calls_the_private_names_that_the_trainer_leans_on():
+    theirs = transformers.Trainer
+    for name in ("get_train_dataloader", "get_eval_dataloader", "get_test_dataloader"):
+        assert "self._get_dataloader(" in inspect.getsource(getattr(theirs, name))
+    ours = inspect.signature(Trainer._get_dataloader).parameters
+    assert list(inspect.signature(theirs._get_dataloader).parameters) == list(ours)
+    assert callable(theirs._get_collator_with_removed_columns)
+    assert "self._signature_columns =" in inspect.getsource(theirs._set_signature_columns_if_needed)
+    hooked = hasattr(theirs, "get_resumed_dataloader")
+    call = "= self.get_resumed_dataloader(" if hooked else "= skip_first_batches("
+    assert call in Path(inspect.getfile(theirs)).read_text()
+
+
+def test_accelerate_has_the_private_names_that_prepare_leans_on():
+    for name in ("_add_dataloader", "_remove_dataloader"):
+        assert callable(getattr(accelerate.state.GradientState, name))
+    assert accelerate.state.GradientState().dataloader_references == [None]
+    source = inspect.getsource(accelerate.Accelerator.prepare_data_loader)
+    assert "_is_accelerate_prepared" in source
 
 
 @pytest.mark.parametrize("use_prefetcher", [True, False])

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any
 
+import accelerate
 from accelerate.data_loader import BatchSamplerShard
 from accelerate.state import GradientState
 from accelerate.utils import broadcast_object_list
@@ -17,8 +19,11 @@ from filmstrip._loader.loader import DataLoader
 from filmstrip._loader.order.chain import SamplerChain
 from filmstrip._loader.order.samplers import Sampler, Share, Shuffle
 from filmstrip._loader.order.schedule import Schedule
+from filmstrip.integrations import _require
 
 __all__ = ["prepare", "skip_first_batches"]
+
+_require(accelerate)
 
 
 class PreparedLoader(DataLoader):
@@ -64,7 +69,7 @@ def prepare(accelerator: Any, loader: DataLoader) -> DataLoader:
             "tensor or context parallelism: give the loader a filmstrip.Sampler with the rank and "
             "num_replicas of the data-parallel group, and leave it unprepared"
         )
-    prepared = PreparedLoader.__new__(PreparedLoader)
+    prepared = object.__new__(_prepared_class(type(loader)))
     vars(prepared).update(loader.__getstate__(), _stats=Stats())
     if loader.device is None and accelerator.device_placement:
         prepared.device = accelerator.device
@@ -78,7 +83,16 @@ def prepare(accelerator: Any, loader: DataLoader) -> DataLoader:
     return prepared
 
 
+@cache
+def _prepared_class(kind: type) -> type[PreparedLoader]:
+    """The class of a prepared loader, which keeps the methods of the user's subclass."""
+    if kind is DataLoader:
+        return PreparedLoader
+    return type(f"Prepared{kind.__name__}", (PreparedLoader, kind), {})
+
+
 def _share_out(loader: PreparedLoader, accelerator: Any) -> None:
+    """Gives the loader samplers for this rank's share, unless its own make one."""
     rank, ranks = accelerator.process_index, accelerator.num_processes
     source: Any = copy.copy(loader.sampler)
     size = loader.batch_size

@@ -5,16 +5,22 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import Any
+from unittest import mock
 
+import accelerate
 import transformers
+import transformers.trainer
 from torch.utils.data import RandomSampler, SequentialSampler
 
 from filmstrip._errors import ArgumentError
 from filmstrip._loader.catalog import Catalog
 from filmstrip._loader.loader import DataLoader
+from filmstrip.integrations import _require
 from filmstrip.integrations.accelerate import PreparedLoader, prepare, skip_first_batches
 
 __all__ = ["Trainer"]
+
+_require(transformers)
 
 _ARGUMENTS = (
     "num_workers",
@@ -26,7 +32,9 @@ _ARGUMENTS = (
 
 
 class Trainer(transformers.Trainer):  # type: ignore[misc]
-    """It takes `transformers.Trainer`'s arguments, and leaves other datasets to that class.
+    """A `transformers.Trainer` that loads filmstrip's datasets with `filmstrip.DataLoader`.
+
+    It takes that class's arguments, and leaves other datasets to it.
 
     Args:
         batch_transform: for the training loader, such as MixUp.
@@ -44,10 +52,19 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         self._batch_transform, self._loader_options = batch_transform, dict(loader_options or {})
         self._evaluation_loaders: dict[str, tuple[object, DataLoader]] = {}
 
+    def train(self, *args: Any, **kwargs: Any) -> Any:
+        """As `transformers.Trainer.train`. A resumed run gets the pixels of an unbroken one."""
+        if hasattr(transformers.Trainer, "get_resumed_dataloader"):
+            return super().train(*args, **kwargs)
+        # Releases without that hook call this name, whose function would build torch's loader.
+        with mock.patch("transformers.trainer.skip_first_batches", self.get_resumed_dataloader):
+            return super().train(*args, **kwargs)
+
     def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
+        """The loader, with its next pass starting after so many batches."""
         if isinstance(dataloader, PreparedLoader):
             return skip_first_batches(dataloader, num_batches)
-        return super().get_resumed_dataloader(dataloader, num_batches)
+        return accelerate.skip_first_batches(dataloader, num_batches)
 
     def _get_dataloader(
         self,
