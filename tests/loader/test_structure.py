@@ -65,6 +65,13 @@ def test_torchs_worker_iterator_has_the_private_parts_that_workers_py_uses():
         assert part in source, f"torch {torch.__version__} has changed"
 
 
+def test_torch_has_the_private_helpers_that_the_loader_imports():
+    assert callable(torch._utils.ExceptionWrapper.reraise)
+    collate = torch.utils.data._utils.collate
+    assert "collate_fn_map" in inspect.signature(collate.collate).parameters
+    assert torch.Tensor in collate.default_collate_fn_map
+
+
 def test_torchs_thread_pools_have_the_setters_that_one_thread_calls():
     assert hasattr(threads._TORCH, "omp_set_num_threads") == torch.backends.openmp.is_available()
     assert hasattr(threads._TORCH, "MKL_Set_Num_Threads_Local") == torch.backends.mkl.is_available()
