@@ -88,9 +88,40 @@ def test_several_archives_read_as_one_even_in_different_formats(
     for image, index in zip(images.cpu(), indices, strict=True):
         assert np.abs(image.permute(1, 2, 0).int().numpy() - data[index][0]).max() <= 1
 
-    unlabelled = build([scene(8, 8)], tmp_path / "unlabelled.arrow")
-    with pytest.raises(filmstrip.ArchiveError, match="different classes"):
-        filmstrip.Dataset([archive, unlabelled])
+
+def test_the_classes_of_several_archives_are_matched_by_name(tmp_path):
+    paths = []
+    for number, names in enumerate([("cat", "dog"), ("ant", "dog")]):
+        for name in names:
+            (tmp_path / str(number) / name).mkdir(parents=True)
+            scene(8, 8).save(tmp_path / str(number) / name / "a.png")
+        paths.append(build(tmp_path / str(number), tmp_path / f"{number}.arrow"))
+    with pytest.warns(filmstrip.FilmstripWarning, match="matched by name"):
+        data = filmstrip.Dataset(paths, T.ToTensor())
+    assert (data.classes, data.targets) == (["cat", "dog", "ant"], [0, 1, 2, 1])
+    assert pickle.loads(pickle.dumps(data))[2][1] == 2
+    # Another part with the same transform keeps its own ids.
+    joined = data + filmstrip.Dataset(paths[1], data.transform)
+    ((_, labels),) = filmstrip.DataLoader(joined, batch_size=6, device="cpu")
+    assert labels.tolist() == [0, 1, 2, 1, 0, 1]
+
+
+def test_vectors_of_different_lengths_come_as_lists(tmp_path):
+    paths = [
+        build([{"image": scene(8, 8), "tags": [7] * n}], tmp_path / f"{n}.arrow") for n in (2, 3)
+    ]
+    data = filmstrip.Dataset(paths, T.ToTensor(), columns=["tags"])
+    assert next(iter(filmstrip.DataLoader(data, batch_size=2)))[1] == [[7, 7], [7, 7, 7]]
+
+
+def test_the_mode_is_the_archives_unless_it_is_given(class_folder, archive, tmp_path):
+    grey = build([scene(8, 8).convert("L")], tmp_path / "grey.arrow")
+    assert filmstrip.Dataset(grey)[0][0].mode == "L"
+    assert filmstrip.Dataset(grey, mode="RGB")[0][0].mode == "RGB"
+    ours = np.asarray(filmstrip.Dataset(archive, mode="L")[0][0], int)
+    assert np.abs(ours - np.asarray(filmstrip.Dataset(archive)[0][0].convert("L"))).max() <= 1
+    with pytest.raises(filmstrip.ArgumentError, match="mode must be one of 'RGB', 'L'"):
+        filmstrip.Dataset(archive, mode="RGBA")
 
 
 def test_the_users_columns_keep_their_types(tmp_path, device):

@@ -200,3 +200,10 @@ def test_an_edit_that_would_change_no_item_is_refused(archive, kind, name):
             with pytest.raises(ArgumentError, match="would change no item"):
                 edit(data)
         assert getattr(data, name) == entries
+
+
+@every_route
+def test_mode_l_gives_pils_grey_in_one_channel(archive, route):
+    grey, colour = (next(iter(loader_on(route, archive, mode=mode)))[0] for mode in ("L", "RGB"))
+    expected = (colour * torch.tensor([0.299, 0.587, 0.114]).view(3, 1, 1)).sum(1, keepdim=True)
+    torch.testing.assert_close(grey, expected, atol=float(colour.max()) * 2 / 255, rtol=0)

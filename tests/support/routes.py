@@ -38,15 +38,11 @@ class Dimmed(filmstrip.Dataset):
 
 
 def _data(*steps, kind=filmstrip.Dataset, target=None):
-    return lambda path, columns: kind(path, T.Compose([CROP, *steps]), target, columns)
+    return lambda path, **options: kind(path, T.Compose([CROP, *steps]), target, **options)
 
 
-def _parts(path, columns):
-    return _data()(path, columns).subset([0, 9]) + _data(T.RandomInvert())(path, columns)
-
-
-def _untransformed(path, columns):
-    return filmstrip.Dataset(path, columns=columns)
+def _parts(path, **options):
+    return _data()(path, **options).subset([0, 9]) + _data(T.RandomInvert())(path, **options)
 
 
 _BENZINA = {"shape": 16, "warp_transform": filmstrip.operations.RandomResizedCrop()}
@@ -57,7 +53,7 @@ ROUTES = {
     "fused": (_data(), {}, "batched, no workers, planned ahead, finished ahead"),
     "steps": (_data(T.RandomErasing()), {}, "batched, no workers, planned ahead, finished ahead"),
     "parts": (_parts, {}, "batched, no workers, planned ahead, finished ahead"),
-    "benzina": (_untransformed, _BENZINA, "batched, no workers, planned ahead, finished ahead"),
+    "benzina": (filmstrip.Dataset, _BENZINA, "batched, no workers, planned ahead, finished ahead"),
     "own sampler": (_data(), {"sampler": range(COUNT)}, "batched, no workers, finished ahead"),
     "collate_fn": (_data(), {"collate_fn": collate}, "batched, no workers, planned ahead"),
     "targets": (_data(target=relabel), {}, "batched, no workers, planned ahead"),
@@ -78,10 +74,12 @@ every_route = pytest.mark.parametrize(
 slow_routes_may_warn = pytest.mark.filterwarnings("ignore:.*per sample, in Python")
 
 
-def loader_on(route, archive, columns=("label",), **options):
+def loader_on(route, archive, columns=("label",), mode=None, **options):
     """Three batches of floats, which run to 255 for Benzina and otherwise to 1."""
     make, defaults, _ = ROUTES[route]
-    data = torch.utils.data.Subset(make(archive, columns), range(0, 2 * COUNT, 2))
+    data = torch.utils.data.Subset(
+        make(archive, columns=columns, mode=mode), range(0, 2 * COUNT, 2)
+    )
     return loader_of(data, **{"batch_size": BATCH_SIZE} | defaults | options)
 
 

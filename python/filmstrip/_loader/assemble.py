@@ -110,7 +110,7 @@ def stored_targets(
     seeds = order.seeds(TARGET_CODE)
     with one_thread():
         for group, places, images in groups:
-            column = images.column(group.columns.names[0])
+            column = group.columns.stored(group.columns.names[0], images)
             for sample, place in enumerate(places):
                 targets[place] = sample_of(column, sample)
                 if group.target_transform is not None:

@@ -184,7 +184,7 @@ class Request:
                 for each in picture.outputs
             ]
         stored_names = (name for name in columns.names if name not in columns.per_view)
-        self.values: Values = {name: images.column(name) for name in stored_names}
+        self.values: Values = {name: columns.stored(name, images) for name in stored_names}
 
     @property
     def area(self) -> int:

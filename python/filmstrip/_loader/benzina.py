@@ -25,6 +25,7 @@ CONSTANT_FORMS: dict[str, type[operations._Constant]] = {
     "norm_transform": operations.ConstantNormTransform,
     "oob_transform": operations.ConstantOOBTransform,
 }
+_TO_GREY = np.tile([0.299, 0.587, 0.114], (3, 1))  # as PIL converts
 
 
 class BenzinaProgram:
@@ -37,12 +38,14 @@ class BenzinaProgram:
     unplanned, advice = None, ""
     whites = frozenset([255])
 
-    def __init__(self, shape: Any, dtype: torch.dtype | None, given: Mapping[str, Any]) -> None:
+    def __init__(
+        self, shape: Any, dtype: torch.dtype | None, given: Mapping[str, Any], mode: str
+    ) -> None:
         sides = (shape, shape) if isinstance(shape, Integral) else shape
         if not isinstance(sides, Sequence) or len(sides) != 2:
             raise ArgumentError(f"shape must be an int or (height, width), not {shape!r}")
         height, width = (check_integer("each side of shape", side, 1) for side in sides)
-        self._size = (width, height)
+        self._size, self._grey = (width, height), mode == "L"
         self._dtype = dtype or torch.float32
         self._operations = {name: _operation(name, given.get(name)) for name in CONSTANT_FORMS}
         self._given = list(given)
@@ -59,7 +62,9 @@ class BenzinaProgram:
         )
         with np.errstate(all="ignore"):  # the core refuses what is not finite, and names the image
             plan.homography = TO_EDGES @ warp @ TO_CENTRES
-        return [Planned.of(plan)]
+        if self._grey:  # the bias, norm and fill of the one channel are those of red
+            plan.colour = _TO_GREY @ plan.colour
+        return [Planned.of(plan, channels=1 if self._grey else 3)]
 
     def finish_sample(self, values: Values) -> Values:
         return values

@@ -21,11 +21,13 @@ from filmstrip._archive.format import COMPUTED_COLUMNS
 from filmstrip._archive.kinds import BOX_CLASSES, CROWDS, TILES, Column, Motion, bookkeeping
 from filmstrip._archive.remote.streaming import fetch_rows
 from filmstrip._archive.rows import read_cells
-from filmstrip._archive.values import IS_CROWD, read_value
+from filmstrip._archive.values import IS_CROWD, Alignment
 from filmstrip._background import in_parallel
 from filmstrip._errors import ArgumentError, DamagedImageError
 
 Integers = NDArray[np.int64]
+
+Convert = Callable[[Archive, NDArray[Any]], NDArray[Any]]
 
 Values = dict[str, Any]
 """A batch, or one sample, by column. The pixels are under "image"."""
@@ -49,14 +51,24 @@ class Columns:
         entries: each entry's column, with "image" among them.
         keys: each entry's key, if items are dicts.
         moving: the columns that the transform must move. All others come as they are stored.
+        alignment: gives the class ids of several archives one meaning.
+        labels: by row, through all the dataset's archives, ids in place of the stored labels.
     """
 
     entries: tuple[str, ...] = ("image",)
     keys: tuple[Hashable, ...] = ()
     moving: tuple[Column, ...] = ()
+    alignment: Any = field(default=None, compare=False)
+    labels: Integers | None = field(default=None, compare=False)
 
     @classmethod
-    def of(cls, given: Sequence[str] | Mapping[Any, str], archive: Archive) -> Columns:
+    def of(
+        cls,
+        given: Sequence[str] | Mapping[Any, str],
+        archive: Archive,
+        alignment: Alignment | None = None,
+        labels: Integers | None = None,
+    ) -> Columns:
         """Reads a dataset's `columns` argument."""
         if not isinstance(given, Mapping):
             if "image" in given:
@@ -75,7 +87,8 @@ class Columns:
         wanted = [name for name in entries if name in movable]
         if any(movable[name].kind.per_box for name in wanted):
             wanted += ["boxes", "box_classes"]
-        return cls(entries, keys, tuple(movable[name] for name in dict.fromkeys(wanted)))
+        moving = tuple(movable[name] for name in dict.fromkeys(wanted))
+        return cls(entries, keys, moving, alignment, labels)
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -122,7 +135,14 @@ class Columns:
 
     def read(self, name: str, archive: Archive, row: int) -> Any:
         """One image's stored value of an annotation."""
-        return read_value(archive, name, row, IS_CROWD in self.annotations and name in self.ragged)
+        with_crowds = IS_CROWD in self.annotations and name in self.ragged
+        return self.alignment.read(archive, name, row, with_crowds)
+
+    def stored(self, name: str, images: Images) -> Tensor | list[Any]:
+        """A column that does not move, for some images: a tensor if it is numeric, else a list."""
+        if name == "label" and self.labels is not None:
+            return torch.from_numpy(self.labels[images.indices])
+        return images.column(name, self.alignment.labels if name == "label" else None)
 
     def delivered(self, values: Values) -> list[str]:
         """The name under which these values hold each entry."""
@@ -204,26 +224,32 @@ class Images:
             sources = [archive.tiles_of(column) for archive, _ in self.places()]
         return sources, fetch_rows(self.places(), column) if self._streamed else []
 
-    def numbers(self, name: str) -> NDArray[Any]:
-        return self._gather(lambda archive, rows: _numbers(archive, name, rows))
+    def numbers(self, name: str, convert: Convert | None = None) -> NDArray[Any]:
+        """A numeric column as one array, with each archive's part put through `convert`."""
+
+        def read(archive: Archive, rows: Integers) -> NDArray[Any]:
+            values = _numbers(archive, name, rows)
+            return values if convert is None else convert(archive, values)
+
+        return self._gather(read)
 
     def is_numeric(self, name: str) -> bool:
-        """Whether a column fits a tensor, with no nulls. Streamed archives count as they come."""
-        if name in ("index", "label"):
-            return True
+        """Whether a column fits one tensor, with no nulls. Streamed archives count as they come."""
         if name not in self.numeric:
-            self.numeric[name] = all(
-                _is_numeric(each, name) and (each.file.source is None or not each.has_nulls(name))
-                for each in self.archives
-            )
+            shapes = {_shape_of_numbers(each, name) for each in self.archives}
+            local = (each for each in self.archives if each.file.source)
+            alike = len(shapes) == 1 and None not in shapes
+            self.numeric[name] = alike and not any(each.has_nulls(name) for each in local)
+        if name == "label":  # which is never null, and is asked for in nearly every batch
+            return self.numeric[name]
         return self.numeric[name] and not any(each.has_nulls(name) for each, _ in self._groups)
 
-    def column(self, name: str) -> torch.Tensor | list[Any]:
+    def column(self, name: str, convert: Convert | None = None) -> Tensor | list[Any]:
         """A column that the warp does not touch: one tensor if it is numeric, else a list."""
         if name == "index":
             return torch.from_numpy(self.indices.copy())
         if self.is_numeric(name):
-            return torch.from_numpy(self.numbers(name))
+            return torch.from_numpy(self.numbers(name, convert))
         return read_cells(self.places(), name)
 
     def to_source(self, homographies: NDArray[np.float64]) -> torch.Tensor:
@@ -262,16 +288,17 @@ class Images:
         return values
 
 
-def _is_numeric(archive: Archive, name: str) -> bool:
-    """Whether a column's type fits a tensor: numbers, or fixed rows of them."""
-    kind = archive.schema.field(name).type
-    kind = kind.value_type if types.is_fixed_size_list(kind) else kind
+def _shape_of_numbers(archive: Archive, name: str) -> tuple[int, ...] | None:
+    """The shape of one value, if a column's type fits a tensor: numbers, or fixed rows of them."""
+    kind, shape = archive.schema.field(name).type, tuple[int, ...]()
+    if types.is_fixed_size_list(kind):
+        kind, shape = kind.value_type, (kind.list_size,)
     numeric = types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind)
-    return bool(numeric and kind != pa.uint64())
+    return shape if numeric and kind != pa.uint64() else None
 
 
 def _numbers(archive: Archive, name: str, rows: Integers) -> NDArray[Any]:
-    if name != "label" and types.is_fixed_size_list(kind := archive.schema.field(name).type):
+    if types.is_fixed_size_list(kind := archive.schema.field(name).type):
         cells = [archive.cell(name, row) for row in rows.tolist()]
         values = np.array(cells, kind.value_type.to_pandas_dtype())
     else:

@@ -18,9 +18,10 @@ from numpy.typing import ArrayLike
 
 from filmstrip._archive import Archive
 from filmstrip._archive.locate import Location, locate
+from filmstrip._archive.values import Alignment
 from filmstrip._background import in_parallel
 from filmstrip._draws import global_draws
-from filmstrip._errors import ArchiveError, ArgumentError, WarnOnce
+from filmstrip._errors import ArchiveError, ArgumentError, WarnOnce, check_choice, warn
 from filmstrip._loader import threads
 from filmstrip._loader.batch import Batch, Cast, Group, Order, allocate
 from filmstrip._loader.columns import TARGET, Columns, Images, Integers
@@ -51,9 +52,12 @@ class Dataset(torch.utils.data.Dataset[Any]):
         stream: a budget on the local disk, such as "200GB". Archives are then read from their
             server as they are needed. Without it, each is first copied whole.
         storage_options: fsspec's options for the URLs, such as credentials. Pickles hold them.
+        mode: "RGB" or "L", as in PIL: the images that the transform gets. By default the archive's,
+            which is "L" only if it was built from Python samples that were all grey.
 
     Attributes:
-        classes, class_to_idx: the names of the labels, as in `ImageFolder`.
+        classes, class_to_idx: the names of the labels, as in `ImageFolder`. Those of several
+            archives are matched by name, and the first one's ids stay.
         root, filename: the first archive's path.
     """
 
@@ -69,6 +73,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
         columns: Sequence[str] | Mapping[Any, str] = ("label",),
         stream: int | str | None = None,
         storage_options: Mapping[str, Any] | None = None,
+        mode: str | None = None,
     ) -> None:
         if stream is None:
             self._archives = [Archive(each) for each in locate(path, storage_options)]
@@ -77,8 +82,12 @@ class Dataset(torch.utils.data.Dataset[Any]):
         self._storage_options = storage_options
         self._starts = np.cumsum([0, *map(len, self._archives)])
         self._chosen: Integers | None = None
+        self._labels: Integers | None = None  # by row, if they are not the stored ones
         self._compiled: Program | None = None
         self._checked: Program | None = None  # for the detail that it needs
+        self._alignment = Alignment(self._archives)
+        grey = all(archive.header.mode == "L" for archive in self._archives)
+        self.mode = ("L" if grey else "RGB") if mode is None else mode
         self.transform = transform
         self.target_transform = target_transform
         columns = (columns,) if isinstance(columns, str) else columns
@@ -87,7 +96,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
 
         first = self._archives[0]
         self.filename = self.root = str(first.path)
-        self.classes = list(first.header.classes)
+        self.classes = list(self._alignment.classes)
         self.class_to_idx = {name: number for number, name in enumerate(self.classes)}
         for archive in self._archives:
             wanted.check_stored(archive)
@@ -96,18 +105,17 @@ class Dataset(torch.utils.data.Dataset[Any]):
                     f"{archive.path} and {first.path} differ in the kinds or scales of "
                     f"{wanted.names}"
                 )
-            classes = archive.header.classes
-            if classes is not first.header.classes and classes != first.header.classes:
-                raise ArchiveError(
-                    f"{archive.path} and {first.path} have different classes, so their labels "
-                    "would clash: build them with --classes-from, or `filmstrip merge` them"
-                )
         if target_transform is not None and not (callable(target_transform) and wanted.names):
             raise ArgumentError(
                 f"target_transform must be a function of the first column, not "
                 f"{target_transform!r} with columns={self.columns}"
             )
         self._group()
+        if changes := self._alignment.changes:
+            warn(
+                "the archives' classes are matched by name, which changes class ids, such as "
+                + ", ".join(changes[:3])
+            )
         threads.creators.add(threading.current_thread())
 
     def __len__(self) -> int:
@@ -131,24 +139,27 @@ class Dataset(torch.utils.data.Dataset[Any]):
         return group.columns.arrange(values)
 
     @cached_property
-    def targets(self) -> list[int]:
+    def targets(self) -> list[Any]:
         """Each image's label, or -1 where it has none."""
-        labels: list[int] = self._images(np.arange(len(self))).numbers("label").tolist()
-        return self._guarded("targets", labels)
+        labels = self._columns().stored("label", self._images(np.arange(len(self))))
+        return self._guarded("targets", labels if isinstance(labels, list) else labels.tolist())
 
     @cached_property
-    def samples(self) -> list[tuple[str, int]]:
+    def samples(self) -> list[tuple[str, Any]]:
         """Each image's name, under `root`, and its label."""
-        columns = in_parallel(lambda archive: archive.column("name").to_pylist(), self._archives)
-        names = [name for column in columns for name in column]
-        rows = self._images(np.arange(len(self))).indices.tolist()
-        paths = (f"{self.root}{os.sep}{names[row]}" for row in rows)
+        paths = (f"{self.root}{os.sep}{name}" for name in self._names())
         return self._guarded("samples", list(zip(paths, self.targets, strict=True)))
 
     @property
-    def imgs(self) -> list[tuple[str, int]]:
+    def imgs(self) -> list[tuple[str, Any]]:
         """`ImageFolder`'s other name for `samples`."""
         return self.samples
+
+    @property
+    def keypoint_order(self) -> list[int] | None:
+        """The keypoints' order after a flip, for `RandomHorizontalFlip(keypoint_order=...)`."""
+        order = self._alignment.keypoint_order
+        return None if order is None else list(order)
 
     def subset(self, indices: ArrayLike) -> Self:
         """An independent dataset of the images at these indices, or where a mask is true."""
@@ -177,18 +188,30 @@ class Dataset(torch.utils.data.Dataset[Any]):
         """Leaves out the lists, which are large, unless a subclass may have changed them."""
         dropped = [name for name in _LISTS if not _subclass_reads(type(self), name)]
         state = {name: value for name, value in vars(self).items() if name not in dropped}
-        return state | {"_compiled": None, "_checked": None}
+        return state | {"_compiled": None, "_checked": None, "_alignment": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Fills in what the pickles of earlier releases lack."""
-        vars(self).update({"_checked": None} | state)
+        """Also fills in what the pickles of earlier releases lack."""
+        vars(self).update({"_checked": None, "_labels": None, "mode": "RGB"} | state)
+        self._alignment = Alignment(self._archives)
+
+    def __copy__(self) -> Self:
+        view = object.__new__(type(self))
+        vars(view).update(self.__getstate__(), _alignment=self._alignment)
+        return view
 
     def __repr__(self) -> str:
         where = self.root if len(self._archives) == 1 else f"{len(self._archives)} archives"
         return f"{type(self).__name__}({where}: {len(self)} images, {len(self.classes)} classes)"
 
     def _columns(self) -> Columns:
-        return Columns.of(self.columns, self._archives[0])
+        return Columns.of(self.columns, self._archives[0], self._alignment, self._labels)
+
+    def _names(self) -> list[str]:
+        """Each image's name in its archive."""
+        columns = in_parallel(lambda archive: archive.column("name").to_pylist(), self._archives)
+        names = [name for column in columns for name in column]
+        return [names[row] for row in self._images(np.arange(len(self))).indices.tolist()]
 
     def _guarded(self, name: str, entries: list[Any]) -> list[Any]:
         return entries if _subclass_reads(type(self), name) else _ReadOnlyList(name, entries)
@@ -204,16 +227,39 @@ class Dataset(torch.utils.data.Dataset[Any]):
         if unchecked and check_detail(group, image, _warn_once):
             self._checked = group.program
 
-    def _group(self) -> Group:
-        """How the samples are made. The transform is compiled again if it has changed."""
+    def _group_key(self) -> object:
+        """Datasets with equal keys can share a group, and so be rendered in one request."""
+        renumbered = id(self._alignment) if self._alignment.changes else None
+        return (
+            id(self.transform),
+            id(self.target_transform),
+            self.mode,
+            renumbered,
+            id(self._labels),
+        )
+
+    def _group(self, archives: Sequence[Archive] = ()) -> Group:
+        """How the samples are made, among these archives or else its own.
+
+        The transform is compiled again if it has changed.
+        """
+        check_choice("mode", self.mode, ("RGB", "L"))
         columns = self._columns()
         self._compiled = compile_transform(
             self.transform,
             columns.moving,
+            mode=self.mode,
+            mask_ids=_mask_ids(archives or self._archives) if "mask" in columns.names else None,
             homography="homography" in columns.names,
             previous=self._compiled,
         )
         return Group(self._compiled, columns, self.target_transform)
+
+
+def _mask_ids(archives: Sequence[Archive]) -> list[int] | None:
+    """The ids that the masks use, which their padding must not. None if an archive cannot say."""
+    recorded = [archive.header.settings.get("mask_ids") for archive in archives]
+    return None if None in recorded else sorted(set().union(*filter(None, recorded)))
 
 
 def _subclass_reads(kind: type[Dataset], name: str) -> bool:

@@ -305,15 +305,19 @@ def _unchanged(value: Any) -> Any:
 
 
 def compile_groups(options: Options, catalog: Catalog) -> dict[Group, list[int]]:
-    """The groups of a catalog's datasets. Those that have the same transform objects share one."""
-    benzina = _benzina_program(options, catalog)
-    alike: dict[tuple[int, int], list[int]] = {}
+    """The groups of a catalog's datasets. Those that are read alike share one."""
+    _check_benzinas_way(options, catalog)
+    alike: dict[object, list[int]] = {}
     for number, dataset in enumerate(() if catalog.wrapper else catalog.datasets):
-        alike.setdefault((id(dataset.transform), id(dataset.target_transform)), []).append(number)
+        alike.setdefault(dataset._group_key(), []).append(number)
     groups = {}
     for members in alike.values():
-        group = catalog.datasets[members[0]]._group()
-        group = replace(group, program=benzina) if benzina else group
+        dataset = catalog.datasets[members[0]]
+        group = dataset._group(catalog.archives)
+        if options.shape is not None:
+            dtype = None if options.batch_transform else options.dtype  # which comes after that
+            program = BenzinaProgram(options.shape, dtype, options.operations, dataset.mode)
+            group = replace(group, program=program)
         if options.dtype == torch.uint8 and group.program.normalises:
             raise ArgumentError(
                 "dtype=torch.uint8 cannot hold the result of Normalize, or of a bias or norm"
@@ -322,11 +326,12 @@ def compile_groups(options: Options, catalog: Catalog) -> dict[Group, list[int]]
     return groups
 
 
-def _benzina_program(options: Options, catalog: Catalog) -> BenzinaProgram | None:
+def _check_benzinas_way(options: Options, catalog: Catalog) -> None:
+    """Refuses what `shape` and the operations cannot be combined with."""
     if options.shape is None:
         for name in options.operations:
             raise ArgumentError(f"{name} needs shape, the output's size; {SHAPE_REMINDER}")
-        return None
+        return
     if catalog.wrapper:
         raise ArgumentError(f"shape would bypass {catalog.wrapper}.__getitem__; {SHAPE_REMINDER}")
     if any(dataset.transform is not None for dataset in catalog.datasets):
@@ -340,5 +345,3 @@ def _benzina_program(options: Options, catalog: Catalog) -> BenzinaProgram | Non
         )
     for name in catalog.columns.annotations:
         raise ArgumentError(f"the column {name!r} needs the dataset's transform, not shape")
-    dtype = None if options.batch_transform else options.dtype  # which comes after that
-    return BenzinaProgram(options.shape, dtype, options.operations)

@@ -4,7 +4,7 @@ from types import ModuleType
 
 from packaging.version import Version
 
-OLDEST = {"accelerate": "1.1", "timm": "1.0.15", "transformers": "4.57"}
+OLDEST = {"accelerate": "1.3", "timm": "1.0.15", "transformers": "4.57"}
 """The first release of each framework that filmstrip works with."""
 
 
