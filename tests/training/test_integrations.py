@@ -12,6 +12,7 @@ import torch
 
 import filmstrip
 from filmstrip import ArgumentError, FilmstripWarning, recipes
+from support.archives import build, scene
 
 timm = pytest.importorskip("timm.data")
 transformers = pytest.importorskip("transformers")
@@ -219,8 +220,62 @@ def test_what_only_timm_can_do_is_left_to_it_or_refused(archive):
             filmstrip.Dataset(archive), collate_fn=timm.loader.fast_collate, **TIMM
         )
     assert len(list(loader)) == 4
-    with pytest.raises(ArgumentError, match="class_map"):
-        create_dataset("", archive, class_map="map.txt")
+    with pytest.raises(ArgumentError, match="without load_bytes"):
+        create_dataset("", archive, load_bytes=True)
+
+
+FOLDERS = {
+    "numbers": [f"{number}/{number}.png" for number in range(12)],
+    "case": ["b/1.png", "A/10.png", "A/9.png", "C/x.png"],
+    "nested": ["animal/dog/a.png", "animal/cat/b.png", "plant/oak/c.png", "plant/d.png"],
+    "no classes": ["10.png", "9.png"],
+}
+
+
+@pytest.mark.parametrize(
+    ("layout", "class_map"),
+    [*((name, None) for name in FOLDERS), ("nested", {"oak": 5, "cat": 1}), ("case", "map.txt")],
+)
+def test_timms_reader_gives_the_same_samples(tmp_path, layout, class_map):
+    for number, name in enumerate(FOLDERS[layout]):
+        (tmp_path / "val" / name).parent.mkdir(parents=True, exist_ok=True)
+        scene(20, 20, number).save(tmp_path / "val" / name)
+    if class_map == "map.txt":
+        (class_map := tmp_path / "map.txt").write_text("C\nb\nA\n")
+    build(tmp_path / "val", tmp_path / "val.arrow", qp=None)
+    ours, theirs = (
+        create("", str(tmp_path), "validation", class_map=class_map)
+        for create in (create_dataset, timm.create_dataset)
+    )
+    assert ours.reader.class_to_idx == theirs.reader.class_to_idx
+    assert ours.targets == [label for _, label in theirs.reader.samples]
+    assert ours[1][1] == theirs[1][1]
+    for basename in (False, True):
+        assert ours.filenames(basename) == theirs.filenames(basename)
+        assert ours.filename(1, basename) == theirs.filename(1, basename)
+    batches = [
+        list(create(data, **TIMM, persistent_workers=False))
+        for create, data in ((create_loader, ours), (timm.create_loader, theirs))
+    ]
+    torch.testing.assert_close(*batches, atol=0.04, rtol=0)
+
+
+def test_labels_that_no_folder_gave_keep_their_ids(tmp_path):
+    path = build([(scene(8, 8), label) for label in (10, 2, 7)], tmp_path / "a.arrow")
+    assert create_dataset("", path).targets == filmstrip.Dataset(path).targets
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_timms_grey_input(class_folder, archive, training):
+    options = TIMM | {"input_size": (1, 16, 16), "persistent_workers": False}
+    options |= {"is_training": training, "auto_augment": "rand-m9", "re_prob": 0.5}
+    data = create_dataset("", archive, input_img_mode="L")
+    images, _ = next(iter(create_loader(data, **options)))
+    assert images.shape == (6, 1, 16, 16)
+    if not training:
+        files = timm.create_dataset("", str(class_folder), input_img_mode="L")
+        expected, _ = next(iter(timm.create_loader(files, **options)))
+        assert (images - expected).abs().mean() < 0.02
 
 
 @pytest.mark.parametrize("name", ["transformers", "accelerate", "timm"])

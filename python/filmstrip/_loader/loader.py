@@ -20,6 +20,7 @@ from filmstrip._errors import ArgumentError, WarnOnce, check_integer, warn
 from filmstrip._loader.batch import Batch
 from filmstrip._loader.benzina import SHAPE_REMINDER
 from filmstrip._loader.catalog import Catalog
+from filmstrip._loader.dataset import Dataset
 from filmstrip._loader.device.engine import Backend
 from filmstrip._loader.device.transfer import DeviceLike
 from filmstrip._loader.iterator import BatchIterator, Feed, Resources, Stats
@@ -165,7 +166,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         # Lightning rebuilds a loader from the public attributes that are named like its arguments.
         self.seed = check_integer("seed", seed, *SEED_RANGE)
         self.shape = shape
-        self.path = getattr(dataset, "filename", None) if path is None else path
+        self.path = dataset.root if path is None and isinstance(dataset, Dataset) else path
         self.device = device
         self.multibuffering = multibuffering
         self.bias_transform = bias_transform

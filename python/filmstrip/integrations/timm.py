@@ -3,26 +3,35 @@
 from __future__ import annotations
 
 import inspect
+import os
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
+import numpy as np
 import timm.data
 import torch
 from timm.data.distributed_sampler import OrderedDistributedSampler, RepeatAugSampler
+from timm.data.loader import adapt_to_chs
 from timm.data.random_erasing import RandomErasing
+from timm.data.readers.class_map import load_class_map
+from timm.utils import natural_key
 from torch import Tensor
 
 from filmstrip._errors import ArgumentError, warn
 from filmstrip._loader.catalog import Catalog
-from filmstrip._loader.dataset import Dataset
+from filmstrip._loader.dataset import Dataset, checked_indices
 from filmstrip._loader.loader import DataLoader
 from filmstrip._loader.order.samplers import Sampler
+from filmstrip.integrations import _require
 from filmstrip.transforms import Compose, MultiView
 
-__all__ = ["create_dataset", "create_loader"]
+__all__ = ["ImageDataset", "create_dataset", "create_loader"]
+
+_require(timm)
 
 _SPLITS = (("train", "training"), ("val", "valid", "validation", "eval", "evaluation"))
+_OF_DATASET = ("class_map", "transform", "target_transform", "stream", "storage_options")
 # timm itself ignores these for a folder of images.
 _OF_OTHER_READERS = {
     "is_training",
@@ -43,25 +52,102 @@ _OF_LOADER = {
 }
 
 
+class ImageDataset(Dataset):
+    """An archive, as timm's `ImageDataset` would read the folder that it was built from.
+
+    An image's class is its innermost folder. Classes and images are in natural order, in which
+    case does not count and 2 comes before 10. Labels that came from a table, or from Python, keep
+    their order and their ids.
+
+    Args:
+        root: the archive.
+        class_map: a dict from class names to ids, or a file that timm reads as one. Images of
+            other classes are left out.
+        options: those of `filmstrip.Dataset`.
+    """
+
+    def __init__(self, root: Any, class_map: Any = None, **options: Any) -> None:
+        super().__init__(root, **options)
+        del self.filename  # the archive's path, which would hide timm's method
+        stored = self._columns().stored("label", self._images(np.arange(len(self))))
+        if not isinstance(stored, Tensor) or stored.ndim != 1 or stored.is_floating_point():
+            if class_map:
+                raise ArgumentError(f"class_map needs one class for each image of {self.root}")
+            return
+        paths = self._names()
+        names, from_folders = _class_names(paths, stored.tolist(), self.classes)
+        if class_map:
+            self.class_to_idx = dict(load_class_map(class_map, os.path.dirname(self.root)))
+        elif from_folders:
+            in_order = sorted(sorted(set(names)), key=natural_key)
+            self.class_to_idx = {name: number for number, name in enumerate(in_order)}
+        else:
+            return
+        rows = [row for row, name in enumerate(names) if name in self.class_to_idx]
+        if not rows:
+            raise ArgumentError(f"class_map names no class of {self.root}, such as {names[0]!r}")
+        if from_folders:
+            rows.sort(key=lambda row: natural_key(paths[row]))
+        self.classes = sorted(self.class_to_idx, key=self.class_to_idx.__getitem__)
+        self._labels = np.array([self.class_to_idx.get(name, -1) for name in names], np.int64)
+        self._chosen = None if rows == list(range(len(paths))) else np.array(rows)
+
+    @property
+    def reader(self) -> ImageDataset:
+        """Itself, for scripts that look there for `class_to_idx` and `samples`."""
+        return self
+
+    def filename(  # type: ignore[override]
+        self, index: int, basename: bool = False, absolute: bool = False
+    ) -> str:
+        """An image's name: under the archive's folder, alone, or after the archive's path."""
+        image = self._images(checked_indices([index], len(self)))
+        return self._spelled(image.column("name")[0], basename, absolute)
+
+    def filenames(self, basename: bool = False, absolute: bool = False) -> list[str]:
+        """The `filename` of every image."""
+        return [self._spelled(name, basename, absolute) for name in self._names()]
+
+    def _spelled(self, name: Any, basename: bool, absolute: bool) -> str:
+        if basename:
+            return PurePosixPath(name).name
+        return f"{self.root}{os.sep}{name}" if absolute else str(name)
+
+
+def _class_names(paths: list[str], labels: list[int], classes: list[str]) -> tuple[list[Any], bool]:
+    """Each image's class, and whether folders gave them. Ids without names stand for themselves."""
+    folders = [path.split("/")[:-1] for path in paths]
+    if max(labels) < 0:  # images without classes, as for inference
+        return [own[-1] if own else "" for own in folders], True
+    names = [classes[label] if classes and label >= 0 else label for label in labels]
+    in_folder = [name in own for name, own in zip(names, folders, strict=True)]
+    if not any(in_folder):
+        return names, False
+    # A label that was corrected after the build is no longer its image's folder.
+    found = zip(names, folders, in_folder, strict=True)
+    return [own[-1] if inside else "" if name == -1 else name for name, own, inside in found], True
+
+
 def create_dataset(
     name: str = "", root: Any = None, split: str = "validation", **options: Any
-) -> Dataset:
-    """Opens `root` if it is an archive, or else the archive `root/SPLIT.arrow`."""
-    transforms = {key: options.pop(key, None) for key in ("transform", "target_transform")}
-    unmet = [
-        key
-        for key, value in options.items()
-        if key not in _OF_OTHER_READERS and value and (key, value) != ("input_img_mode", "RGB")
-    ]
-    if unmet := ["name"] * (name not in ("", "filmstrip")) + unmet:
-        raise ArgumentError(
-            f"an archive is opened by root and split alone, without {', '.join(unmet)}"
-        )
-    if Path(root).is_dir():
+) -> ImageDataset:
+    """In place of timm's. It opens `root` if that is an archive, or else `root/SPLIT.arrow`.
+
+    It takes timm's `class_map`, `input_img_mode` ("RGB" or "L"), `transform` and
+    `target_transform`, and `filmstrip.Dataset`'s `stream` and `storage_options`.
+    """
+    mode = options.pop("input_img_mode", "RGB")
+    passed = {key: options.pop(key) for key in _OF_DATASET if key in options}
+    unmet = [key for key, value in options.items() if key not in _OF_OTHER_READERS and value]
+    if name not in ("", "filmstrip"):
+        unmet.append("name")
+    if unmet:
+        raise ArgumentError(f"an archive is opened by root and split, without {', '.join(unmet)}")
+    if isinstance(root, str | os.PathLike) and os.path.isdir(root):
         synonyms = next((group for group in _SPLITS if split in group), ())
         paths = [Path(root, f"{each}.arrow") for each in (split, *synonyms)]
         root = next(filter(Path.exists, paths), paths[0])
-    return Dataset(root, **transforms)
+    return ImageDataset(root, mode=mode, **passed)
 
 
 @dataclass
@@ -80,7 +166,7 @@ class _BatchSteps:
 
 
 class _Loader(DataLoader):
-    """timm's training script turns MixUp off through its loader."""
+    """A loader through which timm's training script can turn MixUp off."""
 
     @property
     def mixup_enabled(self) -> bool:
@@ -143,9 +229,14 @@ def _unwrapped(given: dict[str, Any]) -> Any:
     return dataset.dataset if type(dataset) is timm.data.AugMixDataset else dataset
 
 
+def _channels(given: dict[str, Any]) -> int:
+    size = given["input_size"]
+    return int(size[0]) if isinstance(size, tuple | list) and len(size) == 3 else 3
+
+
 def _obstacle(given: dict[str, Any], signature: inspect.Signature) -> str | None:
     """The argument, if any, that only timm's own loader can honour."""
-    if Catalog(_unwrapped(given)).foreign:
+    if (catalog := Catalog(_unwrapped(given))).foreign:
         return "a dataset that is not filmstrip's"
     known = (
         _OF_LOADER | _ALWAYS_MET | inspect.signature(timm.data.create_transform).parameters.keys()
@@ -159,12 +250,10 @@ def _obstacle(given: dict[str, Any], signature: inspect.Signature) -> str | None
             and given[name] != parameter.default
         ):
             return name
-    size, collate = given["input_size"], given["collate_fn"]
+    collate, channels = given["collate_fn"], {len(each.mode) for each in catalog.datasets}
     mixes = type(collate) is timm.data.FastCollateMixup and collate.mode != "half"
     obstacles = {
-        "an input_size without 3 channels": isinstance(size, tuple | list)
-        and size[:-2]
-        and size[0] != 3,
+        "an input_size with other channels than the images": {_channels(given)} != channels,
         "this collate_fn": given["use_prefetcher"] and collate is not None and not mixes,
         "a worker_seeding function": callable(given["worker_seeding"]),
         "num_aug_splits without the prefetcher": given["num_aug_splits"]
@@ -177,6 +266,8 @@ def _transforms(given: dict[str, Any]) -> tuple[Any, _BatchSteps | None]:
     """Erasing is part of each image's transform, unless timm would do it to a whole batch."""
     names = inspect.signature(timm.data.create_transform).parameters.keys() & given.keys()
     settings = {name: given[name] for name in names} | {"use_prefetcher": False}
+    if given["use_prefetcher"]:  # which takes a colour model's statistics for grey images too
+        settings |= {name: adapt_to_chs(given[name], _channels(given)) for name in ("mean", "std")}
     splits, mixup, erasing = given["num_aug_splits"], given["collate_fn"], None
     if not (given["use_prefetcher"] and (splits or mixup or given["re_split"])):
         return timm.data.create_transform(**settings), None
@@ -195,6 +286,8 @@ def _transforms(given: dict[str, Any]) -> tuple[Any, _BatchSteps | None]:
 
 
 class _Erasing(RandomErasing):  # type: ignore[misc]
+    """timm's erasing, on whichever device the batch is."""
+
     def __call__(self, images: Tensor) -> Any:
         self.device = images.device
         return super().__call__(images)
