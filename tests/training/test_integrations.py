@@ -24,6 +24,7 @@ from filmstrip.integrations.transformers import Trainer  # noqa: E402
 
 COLUMNS = {"pixel_values": "image", "label": "index", "name": "name", "unused": "homography"}
 TIMM = {"input_size": (3, 16, 16), "batch_size": 6, "device": torch.device("cpu"), "num_workers": 0}
+TIMM["persistent_workers"] = False
 
 
 @pytest.fixture(autouse=True)
@@ -254,7 +255,7 @@ def test_timms_reader_gives_the_same_samples(tmp_path, layout, class_map):
         assert ours.filenames(basename) == theirs.filenames(basename)
         assert ours.filename(1, basename) == theirs.filename(1, basename)
     batches = [
-        list(create(data, **TIMM, persistent_workers=False))
+        list(create(data, **TIMM))
         for create, data in ((create_loader, ours), (timm.create_loader, theirs))
     ]
     torch.testing.assert_close(*batches, atol=0.04, rtol=0)
@@ -267,7 +268,7 @@ def test_labels_that_no_folder_gave_keep_their_ids(tmp_path):
 
 @pytest.mark.parametrize("training", [False, True])
 def test_timms_grey_input(class_folder, archive, training):
-    options = TIMM | {"input_size": (1, 16, 16), "persistent_workers": False}
+    options = TIMM | {"input_size": (1, 16, 16)}
     options |= {"is_training": training, "auto_augment": "rand-m9", "re_prob": 0.5}
     data = create_dataset("", archive, input_img_mode="L")
     images, _ = next(iter(create_loader(data, **options)))
