@@ -62,7 +62,6 @@ class Dataset(torch.utils.data.Dataset[Any]):
     """
 
     __module__ = "filmstrip"
-    _storage_options: Mapping[str, Any] | None = None
 
     @entry_point
     def __init__(
@@ -192,7 +191,8 @@ class Dataset(torch.utils.data.Dataset[Any]):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Also fills in what the pickles of earlier releases lack."""
-        vars(self).update({"_checked": None, "_labels": None, "mode": "RGB"} | state)
+        later = {"_checked": None, "_labels": None, "_storage_options": None, "mode": "RGB"}
+        vars(self).update(later | state)
         self._alignment = Alignment(self._archives)
 
     def __copy__(self) -> Self:

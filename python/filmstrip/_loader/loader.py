@@ -262,11 +262,9 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         self.seed, iteration, cursor = state.load(state_dict, self._run())
         self._schedule.samplers.reseed(self.seed)
         if cursor.batches or "windows" in state_dict:  # between epochs, old states left them out
-            epoch, has_begun = (
-                cursor.epoch + cursor.finished,
-                cursor.batches and not cursor.finished,
-            )
-            self._schedule.samplers.keep_windows(epoch, bool(has_begun), cursor.windows)
+            epoch = cursor.epoch + cursor.finished
+            has_begun = cursor.batches > 0 and not cursor.finished
+            self._schedule.samplers.keep_windows(epoch, has_begun, cursor.windows)
         self._schedule.resume(cursor, iteration)
 
     @property

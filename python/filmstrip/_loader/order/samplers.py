@@ -126,6 +126,10 @@ class Shuffle(ShufflingSampler, RandomSampler):
         RandomSampler.__init__(self, data_source)
         self.dataset, self.seed = data_source, seed
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Fills in what the pickles of earlier releases lack."""
+        vars(self).update(state, dataset=state["data_source"])
+
     def _order(self, epoch: int) -> Indices:
         seed = self.seed
         if self.generator is not None:  # Accelerate sets one, to make the ranks agree
