@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterator
-from functools import cache
 from typing import Any
 
 import accelerate
@@ -83,7 +82,6 @@ def prepare(accelerator: Any, loader: DataLoader) -> DataLoader:
     return prepared
 
 
-@cache
 def _prepared_class(kind: type) -> type[PreparedLoader]:
     """The class of a prepared loader, which keeps the methods of the user's subclass."""
     if kind is DataLoader:

@@ -20,7 +20,12 @@ from filmstrip._loader.streaming.windows import Windows
 
 STATE_VERSION = 1
 # What the states of earlier releases lack, and what they mean by that.
-_LATER_ENTRIES: dict[str, Any] = dict(deep_archives=None, windows=None, repeats=0, stuck=False)
+_LATER_ENTRIES: dict[str, Any] = {
+    "deep_archives": None,
+    "windows": None,
+    "repeats": 0,
+    "stuck": False,
+}
 
 
 @dataclass(frozen=True)
