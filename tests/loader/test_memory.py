@@ -56,6 +56,7 @@ def test_python_code_gets_a_few_images_at_a_time_and_the_same_ones(
 
     at_once, areas, push = batches(), [], Batch.push
     monkeypatch.setattr(route, "_STRETCH_AREA", 20_000)
+    monkeypatch.setattr(route, "_REQUEST_AREA", 20_000)
     monkeypatch.setattr(Batch, "push", counted)
     assert batches() == at_once
     assert max(areas) <= 20_000

@@ -25,7 +25,9 @@ from filmstrip._loader.options import Options
 from filmstrip._loader.order.chain import SamplerChain
 
 _MAX_REPLACEMENTS = 32
-_STRETCH_AREA = 2**22  # in pixels
+# In pixels. A stretch stays in the processor's cache until Python code reads it. Cutting a request
+# up means planning its parts again, so those may be larger.
+_STRETCH_AREA, _REQUEST_AREA = 2**20, 2**22
 
 
 class Pixels(Enum):
@@ -284,7 +286,7 @@ def _in_stretches(
     stretches: list[list[Request]] = []
     room = 0
     for whole in requests:
-        count = max(len(whole.places) * _STRETCH_AREA // max(whole.area, 1), 1)
+        count = max(len(whole.places) * _REQUEST_AREA // max(whole.area, 1), 1)
         parts = [whole]
         if count < len(whole.places):
             cuts = (slice(at, at + count) for at in range(0, len(whole.places), count))
