@@ -19,11 +19,18 @@ bool read_into(const ByteSource& source, uint64_t offset, const py::buffer& buff
 
 using Extent = std::tuple<std::shared_ptr<ByteSource>, uint64_t, size_t>;
 
+// A crop reads little of an image that is this large.
+constexpr size_t kWorthMapping = 256 << 10;
+
 // The GIL is given up once for them all. Each time, a busy training loop may keep it for 5 ms.
 std::vector<std::shared_ptr<Piece>> read_pieces(const std::vector<Extent>& extents) {
   const WithoutGil released;
   std::vector<std::shared_ptr<Piece>> pieces;
   for (const auto& [source, offset, length] : extents) {
+    if (auto mapped = length >= kWorthMapping ? source->map(offset, length) : nullptr) {
+      pieces.push_back(std::move(mapped));
+      continue;
+    }
     Bytes bytes(length);
     const ReadResult result = source->read(offset, bytes.data(), length);
     if (result.error && result.error != ENOENT) break;  // each further error could take seconds

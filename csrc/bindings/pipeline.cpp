@@ -18,8 +18,9 @@ class Handle {
  public:
   using Formats = std::vector<std::shared_ptr<hevc::TileFormat>>;
 
-  Handle(Formats formats, const Backend& backend, const Pipeline::Options& options)
-      : formats_(std::move(formats)) {
+  Handle(Formats formats, const Backend& backend, const Pipeline::Options& options,
+         py::object free_memory)
+      : formats_(std::move(formats)), free_memory_(std::move(free_memory)) {
     std::vector<const hevc::TileFormat*> borrowed;
     for (const auto& format : formats_) {
       format->require_tile_size();
@@ -41,8 +42,21 @@ class Handle {
     return *pipeline_;
   }
 
+  // Makes a call again if the device refused memory, after asking Python to free some.
+  template <typename Call>
+  auto with_memory(Call call) const {
+    try {
+      return call();
+    } catch (const OutOfMemory&) {
+      if (!free_memory_.is_none()) free_memory_();
+    }
+    get().resume_warps();
+    return call();
+  }
+
  private:
   Formats formats_;
+  py::object free_memory_;
   const pid_t owner_ = getpid();
   std::shared_ptr<Pipeline> pipeline_;
 };
@@ -56,6 +70,20 @@ class Ticket {
   ~Ticket() { cancel(); }
 
   std::optional<std::map<size_t, const char*>> pull(double timeout) {
+    return handle_->with_memory([&] { return wait(timeout); });
+  }
+
+  void cancel() {
+    if (!outputs_ || !handle_->usable()) return;
+    {
+      const WithoutGil released;
+      handle_->get().cancel(*batch_);
+    }
+    outputs_ = py::object();
+  }
+
+ private:
+  std::optional<std::map<size_t, const char*>> wait(double timeout) {
     const auto start = std::chrono::steady_clock::now();
     Pipeline& pipeline = handle_->get();
     // Letting go of the GIL for a batch that is ready could cost a whole switch interval.
@@ -70,16 +98,6 @@ class Ticket {
     return batch_->damage;
   }
 
-  void cancel() {
-    if (!outputs_ || !handle_->usable()) return;
-    {
-      const WithoutGil released;
-      handle_->get().cancel(*batch_);
-    }
-    outputs_ = py::object();
-  }
-
- private:
   std::shared_ptr<Handle> handle_;
   std::shared_ptr<Batch> batch_;
   py::object outputs_;
@@ -138,7 +156,7 @@ std::unique_ptr<Ticket> push(const std::shared_ptr<Handle>& handle, const py::li
   PlanReader reader(samples);
   std::vector<Request::View> plans;
   for (const py::tuple& view : views) plans.push_back(reader.read(view));
-  auto batch = handle->get().push({images, plans});
+  auto batch = handle->with_memory([&] { return handle->get().push({images, plans}); });
   return std::make_unique<Ticket>(handle, std::move(batch), std::move(outputs));
 }
 
@@ -168,13 +186,15 @@ void bind_pipeline(py::module_& module) {
 
   py::class_<Handle, std::shared_ptr<Handle>>(module, "Pipeline")
       .def(py::init([](Handle::Formats formats, const Backend& backend, size_t batch_bytes,
-                       size_t largest_bytes, size_t stores, size_t cache_bytes) {
+                       size_t largest_bytes, size_t stores, size_t cache_bytes,
+                       py::object free_memory) {
              return std::make_shared<Handle>(
                  std::move(formats), backend,
-                 Pipeline::Options{batch_bytes, largest_bytes, stores, cache_bytes});
+                 Pipeline::Options{batch_bytes, largest_bytes, stores, cache_bytes},
+                 std::move(free_memory));
            }),
            "formats"_a, "backend"_a, "batch_bytes"_a, "largest_bytes"_a, "stores"_a,
-           "cache_bytes"_a)
+           "cache_bytes"_a, "free_memory"_a = py::none())
       .def("push", push, "sources"_a, "rows"_a, "views"_a, "outputs"_a, "fetched"_a = py::list())
       .def("stats", stats)
       .def_property_readonly("usable", &Handle::usable);

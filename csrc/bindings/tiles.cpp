@@ -128,18 +128,10 @@ void bind_tiles(py::module_& module) {
                     Array<uint32_t>, Array<uint8_t>, Array<uint8_t>>(),
            "file"_a, "number"_a, "format"_a, "offsets"_a, "sizes"_a, "transposed"_a, "bounds"_a,
            "lengths"_a, "crcs"_a, "codecs"_a, "levels"_a)
-      .def(py::init([](std::shared_ptr<ByteSource> file, uint32_t number,
-                       std::shared_ptr<hevc::TileFormat> format, Array<uint64_t> offsets,
-                       Array<int32_t> sizes, Array<bool> transposed, Array<uint32_t> bounds,
-                       Array<uint32_t> lengths, Array<uint32_t> crcs) {
-        const Bytes codecs(offsets.size(), kH265), levels(offsets.size(), 1);
-        return new Source(file, number, format, offsets, sizes, transposed, bounds, lengths, crcs,
-                          Array<uint8_t>(codecs.size(), codecs.data()),
-                          Array<uint8_t>(levels.size(), levels.data()));
-      }))
       .def("check", check_source)
       .def("picture_bytes", picture_bytes)
       .def("extent", extent, "row"_a)
+      .def_readonly("codecs", &Source::codecs)
       .def_readonly("sizes", &Source::sizes);
 }
 

@@ -9,8 +9,13 @@ Result free_on_device(void* memory) {
 
 Owned<void*> allocate_on_device(size_t bytes) {
   DevicePointer memory = 0;
-  check(driver().cuMemAlloc_v2(&memory, bytes), "cuMemAlloc_v2",
-        " of " + std::to_string(bytes) + " bytes");
+  const Result result = driver().cuMemAlloc_v2(&memory, bytes);
+  try {
+    check(result, "cuMemAlloc_v2", " of " + std::to_string(bytes) + " bytes");
+  } catch (const DeviceError& error) {
+    if (result == kOutOfMemory) throw OutOfMemory(error);
+    throw;
+  }
   return {reinterpret_cast<void*>(memory), free_on_device};
 }
 

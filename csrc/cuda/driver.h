@@ -18,7 +18,7 @@ using ModuleHandle = struct ModuleObject*;
 using FunctionHandle = struct FunctionObject*;
 
 constexpr Result kSuccess = 0;
-constexpr Result kNoBinaryForGpu = 209, kNotSupported = 801;
+constexpr Result kOutOfMemory = 2, kNoBinaryForGpu = 209, kNotSupported = 801;
 
 constexpr int kComputeCapabilityMajor = 75, kComputeCapabilityMinor = 76;
 constexpr int kCaptureRelaxed = 2;

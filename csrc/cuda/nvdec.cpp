@@ -37,7 +37,7 @@ class Session {
   int surfaces() const { return surfaces_; }
 
   Decoder::Appetite appetite() const {
-    return {static_cast<size_t>(splicer_.capacity()), splicer_.byte_budget(), false};
+    return {static_cast<size_t>(splicer_.capacity()), splicer_.byte_budget(), SIZE_MAX};
   }
 
   void start(Strip strip) {

@@ -156,7 +156,7 @@ class LosslessUploader final : public Decoder {
         kernel_(lossless::decoder_for(set)),
         buffers_{{device, tile_pixels}, {device, tile_pixels}} {}
 
-  Appetite appetite(const hevc::TileFormat&) const override { return {kTiles, SIZE_MAX, false}; }
+  Appetite appetite(const hevc::TileFormat&) const override { return {kTiles, SIZE_MAX, SIZE_MAX}; }
   bool has_room() const override { return started_ - finished_ < 2; }
   void start(Strip strip) override { buffers_[started_++ % 2].start(strip, kernel_); }
 

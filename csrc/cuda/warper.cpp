@@ -42,11 +42,14 @@ class CudaWarper final : public Warper {
   // Freeing memory waits for the whole device, so what is outgrown is kept, and sizes double.
   void send(ChainLaunch& steps) {
     if (steps.table_bytes() > table_bytes_) {
-      tables_.emplace_back(table_bytes_ = 2 * steps.table_bytes() + (1 << 20));
+      const size_t bytes = 2 * steps.table_bytes() + (1 << 20);
+      tables_.emplace_back(bytes);
+      table_bytes_ = bytes;
     }
     if (steps.scratch_bytes() > scratch_bytes_) {
-      scratch_bytes_ = std::max(2 * scratch_bytes_, steps.scratch_bytes() / 4 * 5 + (16 << 20));
-      scratches_.push_back(allocate(device_, scratch_bytes_));
+      const size_t bytes = std::max(2 * scratch_bytes_, steps.scratch_bytes() / 4 * 5 + (16 << 20));
+      scratches_.push_back(allocate(device_, bytes));
+      scratch_bytes_ = bytes;
     }
     const Upload& table = tables_.back();
     steps.write_table(table.host<uint8_t>(), table.device<uint8_t>(), scratches_.back().get());

@@ -1,7 +1,5 @@
 #include "io/byte_source.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,6 +7,8 @@
 #include <chrono>
 #include <iterator>
 #include <thread>
+
+#include "io/system.h"
 
 namespace filmstrip {
 namespace {
@@ -44,8 +44,7 @@ ReadResult ByteSource::read(uint64_t offset, uint8_t* to, size_t length) const {
 FileSource::~FileSource() { close(descriptor_); }
 
 void FileSource::expect(uint64_t offset, uint64_t length) const {
-  posix_fadvise(descriptor_, static_cast<off_t>(offset), static_cast<off_t>(length),
-                POSIX_FADV_WILLNEED);
+  os::read_ahead(descriptor_, offset, length);
 }
 
 ReadResult FileSource::read_once(uint64_t offset, uint8_t* to, size_t length) const {
@@ -57,6 +56,21 @@ void PathSource::expect(uint64_t offset, uint64_t length) const {
   if (descriptor >= 0) FileSource(descriptor).expect(offset, length);
 }
 
+// The mapping outlasts the file's eviction.
+std::shared_ptr<Piece> PathSource::map(uint64_t offset, size_t length) const {
+  const int descriptor = identity_ ? -1 : open(path_.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return {};
+  const FileSource closer(descriptor);
+  struct stat facts;
+  if (fstat(descriptor, &facts) || offset + length > static_cast<uint64_t>(facts.st_size))
+    return {};
+  const size_t before = offset % sysconf(_SC_PAGESIZE), size = before + length;
+  void* const pages = mmap(nullptr, size, PROT_READ, MAP_SHARED, descriptor, offset - before);
+  if (pages == MAP_FAILED) return {};
+  const std::shared_ptr<void> owner(pages, [size](void* all) { munmap(all, size); });
+  return std::make_shared<Piece>(ByteSpan(static_cast<uint8_t*>(pages) + before, length), owner);
+}
+
 ReadResult PathSource::read_once(uint64_t offset, uint8_t* to, size_t length) const {
   const int descriptor = open(path_.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) return {false, errno};
@@ -64,10 +78,16 @@ ReadResult PathSource::read_once(uint64_t offset, uint8_t* to, size_t length) co
   if (identity_) {
     struct stat facts;
     if (fstat(descriptor, &facts)) return {false, errno};
-    const int64_t changed = facts.st_mtim.tv_sec * 1'000'000'000 + facts.st_mtim.tv_nsec;
+    const timespec time = os::time_of_change(facts);
+    const int64_t changed = time.tv_sec * 1'000'000'000 + time.tv_nsec;
     if (Identity(facts.st_size, changed) != identity_) return {false, ESTALE};
   }
   return read_file(descriptor, offset, to, length);
+}
+
+Piece::Piece(Bytes bytes) {
+  const auto owner = std::make_shared<const Bytes>(std::move(bytes));
+  owner_ = owner, bytes_ = *owner;
 }
 
 ReadResult Piece::read_once(uint64_t offset, uint8_t* to, size_t length) const {

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <tuple>
@@ -17,6 +18,8 @@ struct ReadResult {
   int error = 0;  // an errno
 };
 
+class Piece;
+
 // Safe to use from any thread.
 class ByteSource {
  public:
@@ -27,6 +30,10 @@ class ByteSource {
 
   // A hint that these bytes will be read soon. It may block.
   virtual void expect(uint64_t /*offset*/, uint64_t /*length*/) const {}
+
+  // The bytes without a copy, so that only the parts that are read cost anything. Null if this kind
+  // of source is never mapped, or if that failed.
+  virtual std::shared_ptr<Piece> map(uint64_t /*offset*/, size_t /*length*/) const { return {}; }
 
  private:
   virtual ReadResult read_once(uint64_t offset, uint8_t* to, size_t length) const = 0;
@@ -54,11 +61,13 @@ class PathSource final : public ByteSource {
  public:
   using Identity = std::tuple<uint64_t, int64_t>;  // the size, and the time of change in ns
 
-  // With an identity, another file at the path gives ESTALE.
+  // With an identity, another file at the path gives ESTALE. A file without one is an entry of
+  // the streaming cache, which is local and never shrinks, and so may be mapped.
   PathSource(std::string path, std::optional<Identity> identity)
       : path_(std::move(path)), identity_(identity) {}
 
   void expect(uint64_t offset, uint64_t length) const override;
+  std::shared_ptr<Piece> map(uint64_t offset, size_t length) const override;
 
  private:
   ReadResult read_once(uint64_t offset, uint8_t* to, size_t length) const override;
@@ -70,14 +79,17 @@ class PathSource final : public ByteSource {
 // Bytes that have been fetched already.
 class Piece final : public ByteSource {
  public:
-  explicit Piece(Bytes bytes) : bytes_(std::move(bytes)) {}
+  explicit Piece(Bytes bytes);
+  Piece(ByteSpan bytes, std::shared_ptr<const void> owner)
+      : owner_(std::move(owner)), bytes_(bytes) {}
 
   ByteSpan bytes() const { return bytes_; }
 
  private:
   ReadResult read_once(uint64_t offset, uint8_t* to, size_t length) const override;
 
-  Bytes bytes_;
+  std::shared_ptr<const void> owner_;
+  ByteSpan bytes_;
 };
 
 }  // namespace filmstrip

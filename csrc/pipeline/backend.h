@@ -14,6 +14,11 @@ namespace filmstrip {
 // Memory for pictures. The host may touch it only if the backend is the CPU's.
 using Memory = std::shared_ptr<uint8_t>;
 
+// The device refused memory, and nothing was changed. The call may be made again.
+struct OutOfMemory : DeviceError {
+  explicit OutOfMemory(const DeviceError& error) : DeviceError(error) {}
+};
+
 using Formats = std::vector<const hevc::TileFormat*>;
 
 // Puts tiles of one codec into the picture store. It is made, used and destroyed on one thread.
@@ -23,7 +28,7 @@ class Decoder {
   // The most that it takes at once. A single tile may exceed `bytes`.
   struct Appetite {
     size_t tiles, bytes;
-    bool one_picture;
+    size_t mixed_bytes;  // it goes on to another picture only within this many
   };
 
   virtual ~Decoder() = default;
@@ -57,7 +62,8 @@ constexpr size_t kMaxJobWarps = 8192;
 class Warper {
  public:
   virtual ~Warper() = default;
-  // On return samples [first, last) are written, or queued on the output's stream.
+  // On return samples [first, last) are written, or queued on the output's stream. After
+  // OutOfMemory the warper is still sound.
   virtual void launch(const Views& views, size_t first, size_t last) = 0;
   // Returns when they have done reading their pictures.
   virtual void finish() {}

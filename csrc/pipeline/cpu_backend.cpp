@@ -1,13 +1,12 @@
 #include "pipeline/cpu_backend.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <map>
 #include <utility>
 
 #include "base/errors.h"
 #include "hevc/splice.h"
+#include "io/system.h"
 #include "pipeline/place.h"
 #include "pipeline/software.h"
 #include "steps/cpu.h"
@@ -24,7 +23,7 @@ Memory allocate_host(size_t bytes) {
   if (memory == MAP_FAILED) {
     throw DeviceError("cannot reserve " + std::to_string(bytes) + " bytes for decoded pictures");
   }
-  madvise(memory, size, MADV_HUGEPAGE);
+  os::allow_huge_pages(memory, size);
   return {static_cast<uint8_t*>(memory), [size](uint8_t* pages) { munmap(pages, size); }};
 }
 
@@ -49,7 +48,10 @@ class LosslessDecoder final : public Decoder {
  public:
   explicit LosslessDecoder(InstructionSet set) : kernel_(lossless::decoder_for(set)) {}
 
-  Appetite appetite(const hevc::TileFormat&) const override { return kSoftwareAppetite; }
+  // A tiny image takes less time than scheduling it would, so a dozen go together.
+  Appetite appetite(const hevc::TileFormat&) const override {
+    return {kSoftwareAppetite.tiles, SIZE_MAX, 32 << 10};
+  }
   bool has_room() const override { return !decoded_; }
 
   void start(Strip strip) override {
@@ -101,7 +103,7 @@ class SpliceOnlyDecoder final : public Decoder {
 
   Appetite appetite(const hevc::TileFormat& format) const override {
     const hevc::Splicer& splicer = splicers_.at(&format);
-    return {static_cast<size_t>(splicer.capacity()), splicer.byte_budget(), false};
+    return {static_cast<size_t>(splicer.capacity()), splicer.byte_budget(), SIZE_MAX};
   }
 
   bool has_room() const override { return !spliced_; }

@@ -1,8 +1,9 @@
 #include "pipeline/pipeline.h"
 
-#include <pthread.h>
-
 #include <algorithm>
+#include <utility>
+
+#include "io/system.h"
 
 namespace filmstrip {
 namespace {
@@ -21,7 +22,7 @@ Strip take_strip(Job& job, Codec codec, const Decoder& decoder) {
   Tile* last = first + 1;
   for (size_t bytes = first->length; last != limit; bytes += last++->length) {
     if (last->format != &format || bytes + last->length > appetite.bytes) break;
-    if (appetite.one_picture && last->part != first->part) break;
+    if (last->part != last[-1].part && bytes + last->length > appetite.mixed_bytes) break;
   }
   tiles.taken += last - first;
   return {&format, first, last};
@@ -136,7 +137,9 @@ std::shared_ptr<Batch> Pipeline::push(const Request& request) {
 
 bool Pipeline::pull(const Batch& batch, std::chrono::duration<double> patience) {
   const auto deadline = Clock::now() + std::chrono::duration_cast<Clock::duration>(patience);
-  const auto over = [&] { return batch.samples_left == 0 || batch.cancelled || failure_; };
+  const auto over = [&] {
+    return batch.samples_left == 0 || batch.cancelled || failure_ || refusal_;
+  };
   Lock lock(mutex_);
   if (caller_) {
     while (!over() && Clock::now() < deadline && step(*caller_, lock)) continue;
@@ -145,8 +148,15 @@ bool Pipeline::pull(const Batch& batch, std::chrono::duration<double> patience) 
   }
   if (batch.cancelled) throw std::logic_error("the batch was cancelled");
   if (batch.samples_left > 0 && failure_) std::rethrow_exception(failure_);
+  if (batch.samples_left > 0 && refusal_) throw *refusal_;
   if (batch.samples_left == 0 && batch.read_error) throw *batch.read_error;
   return batch.samples_left == 0;
+}
+
+void Pipeline::resume_warps() {
+  const Lock lock(mutex_);
+  refusal_.reset();
+  work_ready_.notify_all();
 }
 
 void Pipeline::cancel(Batch& batch) {
@@ -164,9 +174,8 @@ Pipeline::Stats Pipeline::stats() const {
 }
 
 void Pipeline::run(const Backend::Role& role) {
-  pthread_setname_np(pthread_self(), role.decoders[kH265] || role.decoders[kLossless]
-                                         ? "filmstrip-work"
-                                         : "filmstrip-warp");
+  os::name_this_thread(role.decoders[kH265] || role.decoders[kLossless] ? "filmstrip-work"
+                                                                        : "filmstrip-warp");
   try {
     Worker worker(role, formats_);
     Lock lock(mutex_);
@@ -187,7 +196,7 @@ void Pipeline::run(const Backend::Role& role) {
 // Warps come first: they complete batches, and on the CPU their picture is still in cache.
 bool Pipeline::step(Worker& worker, Lock& lock) {
   if (failure_) return false;
-  if (worker.warper && !warp_tasks_.empty()) {
+  if (worker.warper && !warp_tasks_.empty() && !refusal_) {
     run_warps(worker, lock);
     return true;
   }
@@ -294,9 +303,20 @@ void Pipeline::run_warps(Worker& worker, Lock& lock) {
   const bool wanted = !batch.cancelled && batch.damage.empty();
   if (wanted) {
     ++batch.warps_running;
-    unlocked(lock, stats_.warp_seconds,
-             [&] { worker.warper->launch(job.views, task.first, task.last); });
+    std::optional<OutOfMemory> refusal;
+    unlocked(lock, stats_.warp_seconds, [&] {
+      try {
+        worker.warper->launch(job.views, task.first, task.last);
+      } catch (const OutOfMemory& error) {
+        refusal = error;
+      }
+    });
     --batch.warps_running;
+    if (refusal) {
+      refusal_ = refusal;
+      warp_tasks_.push_front(task);
+      return progress_.notify_all();
+    }
   }
   if (!failure_) batch.samples_left -= task.last - task.first;
   if (batch.samples_left == 0 || batch.cancelled) progress_.notify_all();
@@ -331,13 +351,14 @@ void Pipeline::admit_jobs() {
     for (size_t i = 0; i < job->samples.size(); ++i) {
       if (job->samples[i].tiles_left > 0) continue;
       stats_.cache_hits += job->samples[i].parts > 0;
-      sample_decoded(job, i);
+      samples_decoded(job, i, i + 1);
     }
     work_ready_.notify_all();
   }
 }
 
 void Pipeline::settle(const std::shared_ptr<Job>& job, Strip strip, bool decoded) {
+  size_t first = 0, last = 0;  // the latest run of samples that this strip completes
   for (const Tile& tile : strip) {
     const size_t number = job->parts[tile.part].sample;
     Job::Sample& sample = job->samples[number];
@@ -348,14 +369,17 @@ void Pipeline::settle(const std::shared_ptr<Job>& job, Strip strip, bool decoded
       Cache::Entry* const entry = job->parts[sample.first_part + i].filling;
       if (entry) entry->state = sample.whole ? Cache::State::kReady : Cache::State::kEmpty;
     }
-    sample_decoded(job, number);
+    if (number != last) samples_decoded(job, std::exchange(first, number), last);
+    last = number + 1;
   }
+  samples_decoded(job, first, last);
 }
 
-void Pipeline::sample_decoded(const std::shared_ptr<Job>& job, size_t sample) {
+void Pipeline::samples_decoded(const std::shared_ptr<Job>& job, size_t first, size_t last) {
+  if (first == last) return;
   if (!warps_whole_jobs_) {
-    warp_tasks_.push_back({job, sample, sample + 1});  // this thread takes it next
-  } else if (++job->samples_decoded == job->samples.size()) {
+    warp_tasks_.push_back({job, first, last});  // this thread takes it next
+  } else if ((job->samples_decoded += last - first) == job->samples.size()) {
     warp_tasks_.push_back({job, 0, job->samples.size()});
     work_ready_.notify_all();
   }

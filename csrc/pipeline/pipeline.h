@@ -2,7 +2,8 @@
 //
 //   push -> job waits for a store -> strips: read, check, decode -> warps -> pull
 //
-// Damage or a failed read spoils only its batch. Any other failure means that a device cannot be
+// Damage or a failed read spoils only its batch. If a warper is refused memory, the warps pause
+// until the caller has freed some. Any other failure means that a device cannot be
 // trusted: it ends the pipeline, and every batch that was not yet complete throws it.
 #pragma once
 
@@ -44,6 +45,8 @@ class Pipeline {
   std::shared_ptr<Batch> push(const Request& request);
   // Whether the batch is complete. If not, it has waited for about `patience`.
   bool pull(const Batch& batch, std::chrono::duration<double> patience);
+  // After `pull` has thrown OutOfMemory, as it goes on doing until this is called.
+  void resume_warps();
   // On return no thread writes to the outputs any more, or queues work that does.
   void cancel(Batch& batch);
 
@@ -83,7 +86,7 @@ class Pipeline {
   void enlarge_stores(size_t bytes);
   void admit_jobs();
   void settle(const std::shared_ptr<Job>& job, Strip strip, bool decoded);
-  void sample_decoded(const std::shared_ptr<Job>& job, size_t sample);
+  void samples_decoded(const std::shared_ptr<Job>& job, size_t first, size_t last);
   void fail(std::exception_ptr failure);
 
   const Formats formats_;
@@ -100,6 +103,7 @@ class Pipeline {
   Queue queues_[kCodecs];
   std::deque<WarpTask> warp_tasks_;
   std::exception_ptr failure_;
+  std::optional<OutOfMemory> refusal_;  // for which the warps are paused
   size_t workers_ready_ = 0;
   bool stopping_ = false;
   Stats stats_;

@@ -1,8 +1,7 @@
 #include "pipeline/reads.h"
 
-#include <pthread.h>
-
 #include "base/crc32c.h"
+#include "io/system.h"
 
 namespace filmstrip {
 namespace {
@@ -76,7 +75,7 @@ void ReadAhead::request(const std::vector<Tile>& tiles, std::shared_ptr<const vo
 }
 
 void ReadAhead::run() {
-  pthread_setname_np(pthread_self(), "filmstrip-read");
+  os::name_this_thread("filmstrip-read");
   for (std::unique_lock lock(mutex_);; lock.lock()) {
     requested_.wait(lock, [&] { return stopping_ || !queue_.empty(); });
     if (stopping_) return;

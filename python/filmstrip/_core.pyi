@@ -1,6 +1,6 @@
 """The native core. Its sources, under csrc/, have the details."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -41,7 +41,10 @@ class Piece(ByteSource):
     def __bytes__(self) -> bytes: ...
 
 def read_pieces(extents: Sequence[tuple[ByteSource, int, int]]) -> list[Piece | None]:
-    """Each extent has an offset and a length. None stands for any that was not read."""
+    """Each extent has an offset and a length. None stands for any that was not read.
+
+    A large extent of a PathSource without an identity is mapped, and not copied.
+    """
 
 class TileFormat:
     def __init__(self, parameter_sets: bytes, filler: bytes) -> None: ...
@@ -94,8 +97,8 @@ class TileSource:
         bounds: NDArray[np.uint32],
         lengths: NDArray[np.uint32],
         crcs: NDArray[np.uint32],
-        codecs: NDArray[np.uint8] = ...,
-        levels: NDArray[np.uint8] = ...,
+        codecs: NDArray[np.uint8],
+        levels: NDArray[np.uint8],
     ) -> None: ...
     def check(self) -> None: ...
     def picture_bytes(self) -> tuple[int, int, int]:
@@ -103,6 +106,8 @@ class TileSource:
     def extent(self, row: int) -> tuple[int, int]: ...
     @property
     def sizes(self) -> NDArray[np.int32]: ...
+    @property
+    def codecs(self) -> NDArray[np.uint8]: ...
 
 class DeviceFacts:
     name: str
@@ -183,7 +188,9 @@ class Pipeline:
         largest_bytes: int,
         stores: int,
         cache_bytes: int,
-    ) -> None: ...
+        free_memory: Callable[[], object] | None = None,
+    ) -> None:
+        """If the device refuses memory later on, `free_memory` is called before a second try."""
     def push(
         self,
         sources: list[TileSource],

@@ -11,13 +11,14 @@
 FILMSTRIP_BEGIN_TARGET
 namespace filmstrip::lossless::FILMSTRIP_TARGET {
 
+constexpr int kLoadBytes = 8, kRowsAhead = 3;
 constexpr int kHalves = kVectorBytes / 8;
 constexpr std::make_index_sequence<kHalves> kEachHalf;
 
 // Each half moves up by `kBy` places, and zeros come in.
 template <size_t kBy, size_t... kPlace>
 FILMSTRIP_INLINE Halves move_up(Halves halves, std::index_sequence<kPlace...>) {
-  return Halves{halves[(kPlace - kBy) % kHalves]...} & Halves{(kPlace < kBy ? 0 : UINT64_MAX)...};
+  return __builtin_shufflevector(Halves{}, halves, (kHalves + kPlace - kBy)...);
 }
 
 // Each byte plus all before it, plus the low byte of `carry`, to which their total is added.
@@ -51,7 +52,7 @@ constexpr auto kRunShapes = [] {
 // One plane's latest line, and the residuals of its next.
 class Line {
  public:
-  // It may read a whole line of the greatest length, and 8 bytes more. Gives the line's end, or
+  // It may read a whole line of the greatest length, and kLoadBytes more. Gives the line's end, or
   // null if it is not valid.
   FILMSTRIP_INLINE const uint8_t* read(const uint8_t* codes, int runs) {
     const uint8_t* bytes = codes + code_bytes(runs);
@@ -117,7 +118,6 @@ inline bool decode_rows(ByteSpan tile, int width, int height, const Placement& t
   uint8_t* red = to.picture.at(0, to.box.x0, to.box.y0);
 
   // A row is read before its length is checked. So the last ones are read from a padded copy.
-  constexpr int kLoadBytes = 8;
   const ptrdiff_t reach = max_row_bytes(width) + kLoadBytes;
   uint8_t tail[2 * (max_row_bytes(kMaxWidth) + kLoadBytes)];
   const uint8_t *bytes = tile.begin(), *end = tile.end();
@@ -129,6 +129,12 @@ inline bool decode_rows(ByteSpan tile, int width, int height, const Placement& t
       uint8_t* const copied = std::copy(bytes, end, tail);
       std::fill_n(copied, reach, 0);
       bytes = tail, end = copied, in_tail = true;
+    }
+    // The picture store is far larger than the caches.
+    for (int plane = 0; plane < 3 && y + kRowsAhead < rows; ++plane) {
+      for (int x = 0; x < wanted; x += 64) {
+        __builtin_prefetch(red + kRowsAhead * pitch + plane * plane_bytes + x, 1);
+      }
     }
     const int predictors = *bytes++;
     // Reading all three first lets their small stores finish before vectors load them.

@@ -155,7 +155,7 @@ inline void warp_vector(const Warp& warp, int x, int y, OutputRow& output) {
   Floats pixels[3] = {};
   resample(picture, across, down, pixels);
   for (int c = 0; c < 3; ++c) {
-    const Floats value = shade(warp, c, pixels);
+    const Floats value = Shading(warp)(c, pixels);
     store(output.channel(c) + x, inside ? value : floats(warp.fill[c]));
   }
 }

@@ -30,11 +30,24 @@ class FloatBuffer {
 };
 
 // The vector form of `filmstrip::shade`.
-FILMSTRIP_INLINE Floats shade(const Warp& warp, int channel, const Floats (&pixels)[3]) {
-  const float* m = warp.colour[channel];
-  const Floats value = m[2] * pixels[2] + (m[1] * pixels[1] + (m[0] * pixels[0] + m[3]));
-  return clamp(value, 0, 255) * warp.gain[channel] + warp.offset[channel];
-}
+class Shading {
+ public:
+  FILMSTRIP_INLINE explicit Shading(const Warp& warp) {
+    for (int c = 0; c < 3; ++c) {
+      for (int i = 0; i < 4; ++i) terms_[c][i] = warp.colour[c][i];
+      terms_[c][4] = warp.gain[c], terms_[c][5] = warp.offset[c];
+    }
+  }
+
+  FILMSTRIP_INLINE Floats operator()(int channel, const Floats (&pixels)[3]) const {
+    const float* m = terms_[channel];
+    const Floats value = m[2] * pixels[2] + (m[1] * pixels[1] + (m[0] * pixels[0] + m[3]));
+    return clamp(value, 0, 255) * m[4] + m[5];
+  }
+
+ private:
+  float terms_[3][6];
+};
 
 #ifdef FILMSTRIP_FEATURES
 
