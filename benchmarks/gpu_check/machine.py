@@ -4,9 +4,9 @@ import os
 import platform
 import shutil
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -15,8 +15,8 @@ from filmstrip import _cuda
 from filmstrip._archive import Archive
 from filmstrip._cli.diagnosis import diagnose
 from filmstrip._loader.device import gpu
-from filmstrip._loader.device.selfcheck import SelfCheck
-from gpu_check.setting import LONE_TILE_ROWS, QPS, Setting
+from filmstrip._planning import selfcheck
+from gpu_check.setting import ARCHIVES, LONE_TILE_ROWS, Setting
 
 _SMI_FIELDS = "name,driver_version,memory.total,memory.used,mig.mode.current,clocks.max.video"
 
@@ -41,30 +41,30 @@ def machine(setting: Setting) -> Iterator[dict[str, Any]]:
 def exactness(setting: Setting) -> Iterator[dict[str, Any]]:
     """Short strips come first, in case a tall one takes the context down."""
     stream = _cuda.SideStream(0)
-    proven = gpu.Gpu(0, stream, [Archive(setting.archive())])
-    yield {"check": "the CUDA warp", "exact": True}
-    lone = gpu.Gpu(0, stream, [Archive(setting.lone_tile_archive)])
-    yield _trial(
-        f"a tile of {LONE_TILE_ROWS} rows alone", partial(lone.prove_strips, LONE_TILE_ROWS)
-    )
+
+    def gpu_for(path: Path) -> gpu.Gpu:
+        return gpu.Gpu(0, stream, [Archive(path)])
+
+    proven, usual = gpu_for(setting.archive()), gpu.Nvdec(1, gpu.TUNING.strip_rows)
+    yield {"check": "the CUDA warp, lossless tiles and levels", "exact": True}
+    lone = gpu_for(setting.lone_tile_archive)
+    yield _trial(f"a tile of {LONE_TILE_ROWS} rows alone", lone, gpu.Nvdec(1, LONE_TILE_ROWS))
     for rows in setting.strip_rows:
-        yield _trial(f"strips of {rows} rows", partial(proven.prove_strips, rows))
-    together = gpu.Nvdec(gpu.count_decoders(proven.device), setting.strip_rows[1], None)
-    strips = partial(SelfCheck(stream, Archive(setting.archive())).strips, proven.device)
-    for name, threads in {"all engines at once": 0, "all engines beside CPU threads": 2}.items():
-        backend = proven.backend(together, threads)
-        yield _trial(name, partial(strips, backend, together.strip_rows, together.decoders))
-    for qp in QPS:
-        check = gpu.Gpu(0, stream, [Archive(setting.archive(qp))]).prove_strips
-        with mock.patch.object(gpu, "_passed", set()):  # the QP is no part of an archive's format
-            yield _trial(f"QP {qp}", partial(check, gpu.TUNING.strip_rows))
+        yield _trial(f"strips of {rows} rows", proven, gpu.Nvdec(1, rows))
+    together = gpu.Nvdec(gpu.count_decoders(proven.device), setting.strip_rows[1])
+    yield _trial("all engines at once", proven, together)
+    yield _trial("all engines beside CPU threads", proven, together, threads=2)
+    for name in ARCHIVES:
+        if name != "lossless":
+            yield _trial(f"the archive {name}", gpu_for(setting.archive(name)), usual)
     with mock.patch.object(gpu, "TUNING", replace(gpu.TUNING, intra_only=True)):
-        yield _trial("ulIntraDecodeOnly", partial(proven.prove_strips, gpu.TUNING.strip_rows))
+        yield _trial("ulIntraDecodeOnly", proven, usual)
 
 
-def _trial(name: str, check: Callable[[], None]) -> dict[str, Any]:
+def _trial(name: str, on: gpu.Gpu, nvdec: gpu.Nvdec, threads: int = 0) -> dict[str, Any]:
     try:
-        check()
+        with mock.patch.object(selfcheck, "_passed", set()):  # QPs may share a tile format
+            on.prove(nvdec, threads)
     except filmstrip.DeviceError as error:
         return {"check": name, "exact": False, "fault": f"{name}: {error}"}
     return {"check": name, "exact": True}

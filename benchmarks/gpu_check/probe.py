@@ -16,7 +16,7 @@ PROBES = {
     "machine": ("machine:machine", 90),
     "workload": ("workload:workload", 60),
     "exactness": ("machine:exactness", 45),
-    "four-cores": ("rates:four_cores", 30),
+    "four-cores": ("rates:four_cores", 45),
     "qp": ("rates:qp", 25),
     "sharing": ("rates:sharing", 35),
     "workers": ("baselines:workers", 60),

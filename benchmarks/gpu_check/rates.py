@@ -11,9 +11,9 @@ from unittest import mock
 import torch
 
 import filmstrip
-from filmstrip import _core, recipes
+from filmstrip import _core, _cuda, recipes
 from filmstrip._loader.device import gpu
-from gpu_check.setting import DEFAULT_QP, QPS, Setting
+from gpu_check.setting import KINDS, QPS, SMALL, Setting
 from gpu_check.timing import long_shuffle, measure
 
 Rows = Iterator[dict[str, Any]]
@@ -23,10 +23,10 @@ _HOST_CORES = 4
 
 
 def make_loader(
-    setting: Setting, transform: Any = None, qp: int = DEFAULT_QP, **options: Any
+    setting: Setting, transform: Any = None, archive: str = SMALL, **options: Any
 ) -> filmstrip.DataLoader:
     return filmstrip.DataLoader(
-        filmstrip.Dataset(setting.archive(qp), transform or recipes.torchvision_v1(setting.side)),
+        filmstrip.Dataset(setting.archive(archive), transform or recipes.torchvision_v1(setting.side)),
         batch_size=setting.batch_size,
         sampler=long_shuffle(setting),
         device="cuda",
@@ -35,10 +35,10 @@ def make_loader(
     )
 
 
-def what_ran(loader: filmstrip.DataLoader) -> dict[str, str]:
+def what_ran(loader: filmstrip.DataLoader, lossless: bool = False) -> dict[str, str]:
     """Part of every row that has a rate. A fallback is measured, and then fails its step."""
     backend = loader.backend
-    expected = "cpu" if loader.decoder == "cpu" else "nvdec"
+    expected = "cpu" if lossless or loader.decoder == "cpu" else "nvdec"
     row = {"decoder": backend.decoder, "backend": str(backend)}
     if (backend.decoder, backend.warp) != (expected, "cuda"):
         row["fault"] = f"the loader fell back to {backend}"
@@ -46,14 +46,19 @@ def what_ran(loader: filmstrip.DataLoader) -> dict[str, str]:
 
 
 def four_cores(setting: Setting) -> Rows:
-    """The defaults, as a user gets them, with the whole process held to four cores."""
+    """The loader's defaults on each kind of archive, with the whole process held to four cores."""
     cores = _hold_to(_HOST_CORES)
-    free = _free_memory(setting)
-    loader = make_loader(setting)
-    row = {"cores": cores} | _measured(replace(setting, seconds=3 * setting.seconds), loader)
-    multibuffer = loader.multibuffering * setting.batch_size * 3 * setting.side**2 * 2
-    beyond = max(free - _free_memory(setting) - multibuffer, 0)
-    yield row | {"gigabytes_beyond_multibuffer": round(beyond / 1e9, 3)}
+    longer = replace(setting, seconds=2 * setting.seconds)
+    for archive in KINDS:
+        free = _free_memory(setting)
+        loader = make_loader(setting, archive=archive)
+        row = {"archive": archive, "cores": cores} | _measured(longer, loader, archive == "lossless")
+        multibuffer = loader.multibuffering * setting.batch_size * 3 * setting.side**2 * 2
+        beyond = max(free - _free_memory(setting) - multibuffer, 0)
+        yield row | {"gigabytes_beyond_multibuffer": round(beyond / 1e9, 3)}
+        del loader
+        gc.collect()
+        _cuda.empty_cache()
 
 
 def sharing(setting: Setting) -> Rows:
@@ -94,7 +99,8 @@ def strip_rows(setting: Setting) -> Rows:
 
 def qp(setting: Setting) -> Rows:
     for value in QPS:
-        yield {"qp": value} | _measured(setting, make_loader(setting, qp=value, decoder="nvdec"))
+        loader = make_loader(setting, archive=f"size-256-qp-{value}", decoder="nvdec")
+        yield {"qp": value} | _measured(setting, loader)
 
 
 def waiting(setting: Setting) -> Rows:
@@ -116,8 +122,12 @@ def _sweep(setting: Setting, tunings: Iterable[dict[str, Any]]) -> Rows:
         # Shorter strips must not be measured in place of those that the row names.
         with mock.patch.multiple(gpu, TUNING=tuning, _MIN_ROWS=tuning.strip_rows):
             try:
-                row = _measured(setting, make_loader(setting, decoder="nvdec"))
-                measured = True
+                loader = make_loader(setting, decoder="nvdec")
+                if "decoders" in changes and not loader.backend.reason.startswith(f"{gpu.count_decoders(_core.open_device(0))} "):
+                    row: dict[str, Any] = {"refused": loader.backend.reason}  # it took fewer
+                else:
+                    row, measured = _measured(setting, loader), True
+                del loader
             except filmstrip.DeviceError as error:
                 row = {"refused" if is_refusal(error) else "fault": str(error)}
         yield changes | row
@@ -125,10 +135,10 @@ def _sweep(setting: Setting, tunings: Iterable[dict[str, Any]]) -> Rows:
         raise SystemExit("the GPU refused every setting")
 
 
-def _measured(setting: Setting, loader: filmstrip.DataLoader) -> dict[str, Any]:
+def _measured(setting: Setting, loader: filmstrip.DataLoader, lossless: bool = False) -> dict[str, Any]:
     """The times of the stages are summed over threads, and show which one is the limit."""
     gc.collect()  # so that no earlier loader's decoders are destroyed during the measurement
-    row: dict[str, Any] = {**what_ran(loader), **measure(setting, iter(loader))}
+    row: dict[str, Any] = {**what_ran(loader, lossless), **measure(setting, iter(loader))}
     stats = loader.stats()
     row["share_on_nvdec"] = round(stats["nvdec_tiles"] / stats["tiles"], 3)
     row["kilobytes_read_per_image"] = round(stats["bytes_read"] / stats["images"] / 1000, 1)

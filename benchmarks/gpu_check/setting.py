@@ -2,9 +2,17 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-DEFAULT_QP = 22
-QPS = (17, DEFAULT_QP, 27)
+QPS = (17, 22, 27)
+SMALL = "size-256-qp-22"  # the archive that is read unless a probe names another
+KINDS = (SMALL, "default", "lossless")
+# The options that each archive is built with.
+ARCHIVES: dict[str, dict[str, Any]] = {
+    "default": {},
+    "lossless": {"lossless": True},
+    **{f"size-256-qp-{qp}": {"size": 256, "qp": qp} for qp in QPS},
+}
 LONE_TILE_ROWS = 160  # a tile that is a legal NVDEC picture by itself
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
@@ -51,5 +59,5 @@ class Setting:
     def lone_tile_archive(self) -> Path:
         return self.folder / "lone-tiles.arrow"
 
-    def archive(self, qp: int = DEFAULT_QP) -> Path:
-        return self.folder / f"qp{qp}.arrow"
+    def archive(self, name: str = SMALL) -> Path:
+        return self.folder / f"{name}.arrow"

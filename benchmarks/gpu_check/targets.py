@@ -4,22 +4,24 @@ import operator
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from gpu_check.setting import KINDS, SMALL
+
 Steps = Mapping[str, Mapping[str, Any]]
 
 _FILE_SETS = 2  # a baseline has a row for the source files and one for the resized ones
 _COMPARISONS = {"at least": operator.ge, "at most": operator.le, "under": operator.lt}
 
 
-def _on_nvdec(steps: Steps, step: str, name: str) -> float:
-    """A figure from a step's first row. One that a fallback gave counts as missing."""
-    row = steps[step]["rows"][0]
+def _on_nvdec(steps: Steps, step: str, name: str, number: int = 0) -> float:
+    """A figure from one of a step's rows. One that a fallback gave counts as missing."""
+    row = steps[step]["rows"][number]
     if row["decoder"] != "nvdec":
         raise LookupError(name)
     return float(row[name])
 
 
-def _on_four_cores(steps: Steps, name: str) -> float:
-    return _on_nvdec(steps, "four-cores", name)
+def _on_four_cores(steps: Steps, archive: str, name: str) -> float:
+    return _on_nvdec(steps, "four-cores", name, KINDS.index(archive))
 
 
 def _lead_over_baselines(steps: Steps) -> float:
@@ -28,17 +30,17 @@ def _lead_over_baselines(steps: Steps) -> float:
         for name in ("workers", "nvjpeg")
         for files in range(_FILE_SETS)
     ]
-    return _on_four_cores(steps, "images_per_second") / float(max(rates))
+    return _on_four_cores(steps, "default", "images_per_second") / float(max(rates))
 
 
 _TARGETS: list[tuple[str, str, float, Callable[[Steps], float]]] = [
     (
-        "images/s on 4 host cores",
+        "images/s at size 256, on 4 host cores",
         "at least",
         30_000,
-        lambda steps: _on_four_cores(steps, "images_per_second"),
+        lambda steps: _on_four_cores(steps, SMALL, "images_per_second"),
     ),
-    ("times the best baseline", "at least", 2, _lead_over_baselines),
+    ("times the best baseline, on the default archive", "at least", 2, _lead_over_baselines),
     (
         "ResNet-50 step, over one on synthetic data",
         "at most",
@@ -49,7 +51,7 @@ _TARGETS: list[tuple[str, str, float, Callable[[Steps], float]]] = [
         "GB of GPU memory beyond the multibuffer",
         "under",
         1,
-        lambda steps: _on_four_cores(steps, "gigabytes_beyond_multibuffer"),
+        lambda steps: _on_four_cores(steps, "default", "gigabytes_beyond_multibuffer"),
     ),
 ]
 

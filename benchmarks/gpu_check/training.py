@@ -21,7 +21,7 @@ _ROUNDS = 3
 
 def training(setting: Setting) -> Iterator[dict[str, Any]]:
     step = _training_step(setting)
-    loader = make_loader(setting, memory_format=torch.channels_last)
+    loader = make_loader(setting, archive="default", memory_format=torch.channels_last)
     batches = iter(loader)
     sources: dict[str, Iterator[Any]] = {
         "synthetic": itertools.repeat([one.clone() for one in next(batches)]),
@@ -61,7 +61,7 @@ def training(setting: Setting) -> Iterator[dict[str, Any]]:
         try:
             yield {"loader": "beside training"} | ran | measure(setting, batches)
             for mode, options in others.items():
-                other = make_loader(setting, **options)
+                other = make_loader(setting, archive="default", **options)
                 row = what_ran(other) | measure(setting, iter(other))
                 yield {"loader": f"beside training, {mode}"} | row
         finally:

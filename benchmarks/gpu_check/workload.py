@@ -11,7 +11,9 @@ import numpy as np
 from PIL import Image, ImageOps
 
 import filmstrip
-from gpu_check.setting import LONE_TILE_ROWS, QPS, Setting
+from filmstrip._archive import Archive
+from filmstrip._archive.kinds import Codec
+from gpu_check.setting import ARCHIVES, LONE_TILE_ROWS, Setting
 
 _CLASSES = 2
 
@@ -38,14 +40,17 @@ def workload(setting: Setting) -> Iterator[dict[str, Any]]:
         size = sum(path.stat().st_size for path in _jpegs_under(folder))
         yield {"files": name, "kilobytes_per_image": size / setting.images / 1000}
     workers = 1 if setting.rehearsal else len(os.sched_getaffinity(0))
-    for qp in QPS:
-        filmstrip.build(source, setting.archive(qp), qp=qp, workers=workers, progress=False)
-        size = setting.archive(qp).stat().st_size
-        yield {"files": f"archive at QP {qp}", "kilobytes_per_image": size / setting.images / 1000}
+    for name, options in ARCHIVES.items():
+        path = setting.archive(name)
+        filmstrip.build(source, path, workers=workers, progress=False, **options)
+        size, share = path.stat().st_size, np.mean(Archive(path).tiles.codecs == Codec.H265)
+        yield {"archive": name, "kilobytes_per_image": size / setting.images / 1000, "share_of_h265": share}
+        # By default a tiny photo is lossless.
+        if (share > 0) if name == "lossless" else (share < 0.9):
+            raise SystemExit(f"{share:.0%} of the images of the archive {name!r} are H.265")
     few = [_textured_image(seed).convert("RGB") for seed in range(2)]
-    filmstrip.build(
-        few, setting.lone_tile_archive, tile_height=LONE_TILE_ROWS, workers=1, progress=False
-    )
+    options = {"size": 256, "qp": 22, "tile_height": LONE_TILE_ROWS}
+    filmstrip.build(few, setting.lone_tile_archive, workers=1, progress=False, **options)
 
 
 def _jpegs_under(folder: Path) -> list[Path]:

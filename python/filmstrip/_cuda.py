@@ -43,6 +43,11 @@ def empty(shape: Sequence[int], dtype: torch.dtype, index: int) -> Tensor:
     return torch.empty(shape, dtype=dtype, device=torch.device("cuda", index))
 
 
+def empty_cache() -> None:
+    """Gives the driver back the memory that torch holds and does not use."""
+    torch.cuda.empty_cache()
+
+
 def pinned_bytes(count: int) -> Tensor:
     """torch does not reuse them until the copies that it has queued from them have run."""
     return torch.empty(count, dtype=torch.uint8, device="cpu", pin_memory=True)
@@ -105,6 +110,10 @@ class SideStream:
     def mark(self) -> Any:
         """An event that follows all that is queued now."""
         return self._stream.record_event()
+
+    def mark_callers(self) -> Any:
+        """An event that follows the current stream's work. The host sleeps as it waits for it."""
+        return torch.cuda.current_stream(self._device).record_event(torch.cuda.Event(blocking=True))
 
     def wait(self, event: Any) -> None:
         """Holds the current stream's later work back until the event."""

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from filmstrip import _core
 from filmstrip._archive import Archive
-from filmstrip._archive.kinds import IMAGE, TILES, further_images
+from filmstrip._archive.kinds import IMAGE, TILES, Codec, further_images
 
 _FEW_ARCHIVES = 256
 
@@ -33,31 +33,41 @@ def open_pipeline(
     batch_size: int = 1,
     stores: int = 1,
     cache_bytes: int = 0,
+    free_memory: Callable[[], object] | None = None,
 ) -> _core.Pipeline:
-    """Only the indexes of a few local archives are read, to spare enlarging the stores later."""
+    """Its stores are sized for a batch of these archives, to spare enlarging them later."""
     formats = {archive.header.tile_format: archive.native_format for archive in archives}
-    few = len(archives) <= _FEW_ARCHIVES
-    sizes = [
-        size
-        for archive in archives
-        for size in (_measure(archive) if few and archive.file.source else _estimate(archive))
-    ]
+    if sources := _indexes(archives):
+        sizes = [source.picture_bytes() for source in sources]
+    else:
+        sizes = [size for archive in archives for size in _estimate(archive)]
     largest, usual, total = zip(*sizes, strict=True)
     batch_bytes = sum(usual) * batch_size // sum(map(len, archives))
     cache_bytes = min(cache_bytes, sum(total))
     return _core.Pipeline(
-        list(formats.values()), backend, batch_bytes, max(largest), stores, cache_bytes
+        list(formats.values()), backend, batch_bytes, max(largest), stores, cache_bytes, free_memory
     )
 
 
-def _measure(archive: Archive) -> list[tuple[int, int, int]]:
-    """`picture_bytes` of each column of images."""
-    names = TILES, *further_images(archive.columns)
-    return [archive.tiles_of(name).picture_bytes() for name in names]
+def possible_codecs(archives: Sequence[Archive]) -> set[Codec]:
+    """Those that the archives' images have, or all if that would take long to find out."""
+    sources = _indexes(archives)
+    return {
+        codec
+        for codec in Codec
+        if not sources or any((source.codecs == codec).any() for source in sources)
+    }
+
+
+def _indexes(archives: Sequence[Archive]) -> list[_core.TileSource]:
+    """Of every column of images, if the archives are few and local. Else none is read."""
+    if len(archives) > _FEW_ARCHIVES or not all(archive.file.source for archive in archives):
+        return []
+    return [a.tiles_of(name) for a in archives for name in (TILES, *further_images(a.columns))]
 
 
 def _estimate(archive: Archive) -> list[tuple[int, int, int]]:
-    """The same from the header alone. The total is a bound: any of the tiles may be RGB."""
+    """`picture_bytes` from the header alone. The total is a bound: any of the tiles may be RGB."""
     tile = archive.header.tile_format
     scales = (column.scale for column in archive.columns.values() if column.kind is IMAGE)
     pixels = archive.contents.tiles * tile.width * tile.height

@@ -8,6 +8,7 @@ from torchvision.transforms.v2 import functional
 
 from filmstrip import ArgumentError, _core
 from filmstrip._archive import Archive
+from filmstrip._archive.kinds import Codec
 from filmstrip._native import open_pipeline
 from filmstrip._plan import WARP_DTYPES, Filter, Plan
 from support.archives import build, scene
@@ -20,7 +21,28 @@ KERNELS = pytest.mark.parametrize("kernel", _core.cpu_kernels())
 @pytest.fixture(scope="module")
 def odd_sizes(tmp_path_factory):
     path = tmp_path_factory.mktemp("warp") / "sizes.arrow"
-    return Archive(build([scene(*size) for size in SIZES], path, size=0))
+    archive = Archive(build([scene(*size) for size in SIZES], path))
+    assert set(archive.tiles.codecs) == {Codec.H265}
+    return archive
+
+
+@pytest.fixture(scope="module", params=Codec, ids=lambda codec: codec.name)
+def each_codec(request, tmp_path_factory):
+    """The last image has a reduced level."""
+    images, path = [scene(*size) for size in [*SIZES, (531, 520)]], tmp_path_factory.mktemp("warp")
+    archive = Archive(build(images, path / "sizes.arrow", lossless=request.param == Codec.LOSSLESS))
+    assert set(archive.tiles.codecs) == {request.param}
+    return archive
+
+
+def any_plan(archive, rng, kind):
+    """With any filter. Some of the upright ones only move or mirror the pixels."""
+    plan = random_plan(archive, rng, kind)
+    plan.filter[:] = rng.integers(len(Filter), size=len(plan))
+    if kind == "aligned" and rng.random() < 0.2:
+        plan.homography[:, :2, :2] = np.sign(plan.homography[:, :2, :2])
+        plan.homography[:] = plan.homography.round()
+    return plan
 
 
 def render(archive, rows, plan, kernel, channels_last=False, cache_bytes=0, stats=None):
@@ -41,23 +63,23 @@ def render(archive, rows, plan, kernel, channels_last=False, cache_bytes=0, stat
 
 @pytest.mark.parametrize("kernel", _core.cpu_kernels()[:-1])
 @pytest.mark.parametrize("kind", ["aligned", "rotated", "perspective"])
-def test_fast_kernels_match_the_reference(odd_sizes, kernel, kind):
-    rng, rows = np.random.default_rng(0), range(len(odd_sizes))
-    for _ in range(40):
-        plan = random_plan(odd_sizes, rng, kind)
-        fast, reference = (render(odd_sizes, rows, plan, each) for each in (kernel, "reference"))
+def test_fast_kernels_match_the_reference(each_codec, kernel, kind):
+    rng, rows = np.random.default_rng(0), range(len(each_codec))
+    for _ in range(25):
+        plan = any_plan(each_codec, rng, kind)
+        fast, reference = (render(each_codec, rows, plan, each) for each in (kernel, "reference"))
         torch.testing.assert_close(fast, reference, atol=0.02, rtol=0)
 
 
 @KERNELS
 @pytest.mark.parametrize("kind", ["aligned", "rotated", "perspective"])
-def test_skipping_tiles_changes_no_bit(odd_sizes, kernel, kind):
-    rng, rows = np.random.default_rng(1), range(len(odd_sizes))
+def test_skipping_tiles_changes_no_bit(each_codec, kernel, kind):
+    rng, rows = np.random.default_rng(1), range(len(each_codec))
     some, every, spared = {}, {}, 0
-    for _ in range(15):
-        plan = random_plan(odd_sizes, rng, kind)
-        skipping = render(odd_sizes, rows, plan, kernel, stats=some)
-        whole = render(odd_sizes, rows, plan, kernel, cache_bytes=2**30, stats=every)
+    for _ in range(8):
+        plan = any_plan(each_codec, rng, kind)
+        skipping = render(each_codec, rows, plan, kernel, stats=some)
+        whole = render(each_codec, rows, plan, kernel, cache_bytes=2**30, stats=every)
         assert torch.equal(skipping, whole)
         assert every["tiles"] >= some["tiles"]
         spared += every["tiles"] - some["tiles"]
@@ -129,6 +151,24 @@ def test_resizing_a_crop_matches_torchvision(photos_archive, kernel, mode):
         how = functional.InterpolationMode(mode)
         theirs = functional.resized_crop(decoded, *box, out[::-1].tolist(), how, antialias=True)
         assert (render(archive, [row], plan, kernel).float() - theirs).abs().mean() < 0.5
+
+
+@KERNELS
+@pytest.mark.parametrize("name", ["BILINEAR", "BICUBIC", "LANCZOS", "BOX", "AREA"])
+def test_each_filter_is_pils_or_opencvs(tmp_path, kernel, name):
+    image = scene(131, 97)
+    archive = Archive(build([image], tmp_path / "exact.arrow", lossless=True))
+    for size in [(24, 18), (100, 76), (200, 158)]:
+        plan = Plan.identity(archive.sizes)
+        plan.size[:], plan.filter[:] = size, Filter[name]
+        plan.homography[0, :2, :2] = np.diag(np.divide(image.size, size))
+        if name == "AREA":
+            cv2 = pytest.importorskip("cv2")
+            theirs = cv2.resize(np.asarray(image), size, interpolation=cv2.INTER_AREA)
+        else:
+            theirs = np.asarray(image.resize(size, Image.Resampling[name]))
+        ours = render(archive, [0], plan, kernel)[0].permute(1, 2, 0).numpy()
+        assert np.abs(ours.astype(int) - theirs).max() <= 1
 
 
 @KERNELS

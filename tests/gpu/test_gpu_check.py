@@ -59,7 +59,7 @@ def rates(*values):
 def measurements(decoder):
     ours = {"decoder": decoder, "images_per_second": 30_000, "gigabytes_beyond_multibuffer": 1.0}
     return {
-        "four-cores": {"rows": [ours]},
+        "four-cores": {"rows": [ours, ours | {"images_per_second": 24_000}]},
         "workers": rates(4_000, 10_000),
         "nvjpeg": rates(5_000, 20_000),
         "training": {"rows": [{"decoder": decoder, "ratio": 1.02}]},
@@ -69,7 +69,7 @@ def measurements(decoder):
 def test_targets_are_judged_only_on_whole_measurements():
     steps = measurements("nvdec")
     verdicts = [(target["measured"], target["met"]) for target in judge(steps)]
-    assert verdicts == [(30_000, True), (1.5, False), (1.02, True), (1, False)]
+    assert verdicts == [(30_000, True), (1.2, False), (1.02, True), (1, False)]
     partial = steps | {"nvjpeg": rates(5_000), "training": {"rows": []}}
     assert [target["met"] for target in judge(partial)] == [True, None, None, False]
 
@@ -105,7 +105,7 @@ def test_a_wrong_nvdec_fails_the_check(tmp_path):
     status, report = rehearse(tmp_path, "wrong-nvdec", "exactness", "strip-rows")
     step = report["steps"]["exactness"]
     assert (status, report["passed"], step["outcome"]) == (1, False, "failed")
-    assert [row["exact"] for row in step["rows"]] == [True] + [False] * 9
+    assert [row["exact"] for row in step["rows"]] == [True] + [False] * 10
     assert all("self-check" in row["fault"] for row in report["steps"]["strip-rows"]["rows"])
 
 
@@ -114,6 +114,7 @@ def test_a_missing_nvdec_fails_the_check_though_the_loader_falls_back(tmp_path):
     status, report = rehearse(tmp_path, "missing-nvdec", "four-cores")
     step = report["steps"]["four-cores"]
     assert (status, report["passed"], step["outcome"]) == (1, False, "failed")
-    (row,) = step["rows"]
-    assert (row["decoder"], row["images_per_second"] > 0) == ("cpu", True)
+    assert all(row["decoder"] == "cpu" and row["images_per_second"] > 0 for row in step["rows"])
+    faults = {row["archive"]: "fault" in row for row in step["rows"]}
+    assert faults == {"size-256-qp-22": True, "default": True, "lossless": False}
     assert [target["met"] for target in judge(report["steps"])] == [None] * 4

@@ -8,6 +8,7 @@ import torch
 
 from filmstrip import Prefetcher
 from filmstrip import transforms as T
+from filmstrip._loader.device.transfer import MAX_BATCHES_AHEAD
 from standin.loaders import RECIPES, assert_same, cpu_epoch, epoch, make_loader, on_host
 from standin.warps import KINDS, assert_random_warps_match
 from support.archives import build, scene
@@ -35,9 +36,10 @@ def test_the_gpu_gives_the_cpus_batches(archive, recipe, decoder):
     assert_same(epoch(loader), cpu_epoch(archive, transform, **options), 2 * tolerance)
 
 
+@pytest.mark.parametrize("lossless", [False, True])
 @pytest.mark.parametrize("kind", KINDS)
-def test_random_warps_match_the_reference(tmp_path, kind):
-    assert_random_warps_match(tmp_path, kind, rounds=40)
+def test_random_warps_match_the_reference(tmp_path, kind, lossless):
+    assert_random_warps_match(tmp_path, kind, rounds=20, lossless=lossless)
 
 
 @pytest.mark.parametrize("extra", [{}, {"cache": "1GB"}, {"threads": 12}], ids=str)
@@ -81,6 +83,7 @@ def test_a_batch_can_be_lent_on_to_another_stream(archive):
 
 def test_loading_does_not_wait_for_the_users_stream(archive):
     loader = make_loader(archive, decoder="nvdec")
+    assert 2 * len(loader) <= MAX_BATCHES_AHEAD
     list(loader)  # loads the kernels and fills torch's caches, which may synchronise
     torch.cuda.synchronize()
     torch.cuda._sleep(3 * SECOND)
@@ -88,6 +91,15 @@ def test_loading_does_not_wait_for_the_users_stream(archive):
     assert len(list(loader)) == 3
     assert not training.query()
     torch.cuda.synchronize()
+
+
+def test_a_loop_that_never_waits_for_the_gpu_holds_few_batches(archive):
+    loader = make_loader(archive, batch_size=4, shuffle=False, sampler=list(range(24)) * 10)
+    slots = set()
+    for images, *_ in loader:
+        torch.cuda._sleep(SECOND // 50)
+        slots.add(images.data_ptr())
+    assert len(slots) <= 2 * (loader.multibuffering + MAX_BATCHES_AHEAD) < len(loader) / 2
 
 
 def test_memory_is_flat_after_warm_up(photo_sized):

@@ -5,7 +5,6 @@ import torch
 import filmstrip
 from filmstrip import transforms as T
 from filmstrip._loader.device import gpu
-from filmstrip._loader.device.selfcheck import SelfCheck
 from filmstrip._planning import selfcheck
 from standin.torch_model import TorchModel
 
@@ -34,7 +33,7 @@ def plug_in_gpu(driver, index=0, strip_rows=256, self_check=False):
     """
     gpu.TUNING = gpu.Tuning(strip_rows)
     if not self_check:
-        SelfCheck.warp = SelfCheck.strips = selfcheck.prove = lambda *arguments: None
+        selfcheck.once = lambda *arguments: None
     return TorchModel(driver, index)
 
 

@@ -1,6 +1,8 @@
 """The shipped GPU path, under the stand-in, gives the CPU path's batches."""
 
+import numpy as np
 import pytest
+import torch
 from torch.utils.data import ConcatDataset
 
 import filmstrip
@@ -28,6 +30,7 @@ def test_nvdec_gives_the_cpus_batches(driver, archive, recipe):
     loader = make_loader(archive, transform, decoder="nvdec", **options)
     assert_same(epoch(loader), cpu_epoch(archive, transform, **options), tolerance)
     assert (loader.backend.decoder, loader.backend.warp) == ("nvdec", "cuda")
+    assert loader.stats()["nvdec_tiles"] == loader.stats()["tiles"] > 0
 
 
 def test_cpu_decoding_with_the_cuda_warp_needs_no_video_library(driver, archive):
@@ -55,6 +58,40 @@ def test_archives_of_several_formats_and_odd_sizes_share_batches(
     options = {"batch_size": 11, "shuffle": True, "seed": 0}
     actual = epoch(filmstrip.DataLoader(data, decoder=decoder, **options))
     assert_same(actual, epoch(filmstrip.DataLoader(data, device="cpu", **options)))
+
+
+@pytest.fixture(scope="module")
+def mixed(tmp_path_factory):
+    """JPEG and PNG files in turn, the largest with reduced levels."""
+    folder = tmp_path_factory.mktemp("mixed")
+    (folder / "files/0").mkdir(parents=True)
+    sizes = [(300, 200), (21, 20), (530, 1030), (1030, 530), (150, 333), (32, 32), (200, 130)]
+    for number, size in enumerate(sizes):
+        scene(*size, number).save(folder / f"files/0/{number}.{'png' if number % 2 else 'jpg'}")
+    return build(folder / "files", folder / "mixed.arrow", qp=None)
+
+
+@pytest.mark.parametrize("options", [{}, {"threads": 3}, {"cache": "1GB"}, {"decoder": "cpu"}], ids=str)
+def test_lossless_tiles_and_levels_share_batches_with_h265(driver, mixed, options):
+    plug_in_gpu(driver)
+    transform = T.MultiView([RECIPES["rotated"][0], T.Compose([T.CenterCrop(20), T.PILToTensor()])])
+    loader, plain = make_loader(mixed, transform, **options), make_loader(mixed, transform, device="cpu")
+    for _ in range(2):
+        assert_same(epoch(loader), epoch(plain))
+    assert loader.backend.decoder == options.get("decoder", "nvdec")
+    assert driver.tallies("launched.").keys() >= {"place_tiles", "copy_tiles"}
+    assert (loader.stats()["nvdec_tiles"] > 0) == (loader.backend.decoder == "nvdec")
+
+
+def test_a_lossless_archive_is_exact_and_needs_no_video_library(driver, tmp_path):
+    plug_in_gpu(driver)
+    driver.hide_library("libnvcuvid.so.1")
+    images = [scene(273, 35, seed) for seed in range(5)]
+    path = build(images, tmp_path / "lossless.arrow", lossless=True)
+    loader = filmstrip.DataLoader(filmstrip.Dataset(path, T.PILToTensor(), columns=("index",)), 5)
+    ((pixels, _),) = epoch(loader)
+    assert pixels.equal(torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2))
+    assert str(loader.backend) == "cpu decode, cuda warp: all the images are lossless"
 
 
 def test_a_batchs_indices_choose_images_though_they_are_on_the_gpu(driver, archive):

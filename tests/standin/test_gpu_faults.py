@@ -5,6 +5,7 @@ The server adds what holds for every test here: no crash, no hang, no misuse and
 
 import gc
 import pickle
+import re
 import warnings
 
 import pytest
@@ -13,10 +14,11 @@ from filmstrip import DeviceError, FilmstripWarning
 from filmstrip import transforms as T
 from filmstrip._errors import WarnOnce
 from filmstrip._loader.device import engine
-from filmstrip._loader.device.hints import hint
+from filmstrip._loader.device.gpu import hint
 from standin.build import imported_calls
 from standin.driver import ILLEGAL_ADDRESS, OUT_OF_MEMORY, Fault
-from standin.loaders import assert_same, cpu_epoch, epoch, make_loader, on_host, plug_in_gpu
+from standin.loaders import RECIPES, assert_same, cpu_epoch, epoch, make_loader, on_host, plug_in_gpu
+from support.archives import build, scene
 
 CALLS = imported_calls("driver.h") + imported_calls("cuvid.h")
 ONLY_THE_DOCTORS = {"cuDriverGetVersion", "cuDeviceGetName"}
@@ -160,6 +162,45 @@ def test_an_output_too_large_for_the_gpu_is_refused(driver, archive, side):
     plug_in_gpu(driver)
     with pytest.raises(DeviceError, match=f"images of {side}x{side} take .* GB"):
         next(iter(make_loader(archive, T.Resize((side, side)), batch_size=24)))
+
+
+@pytest.mark.parametrize("call", ["cuMemAlloc_v2", "cuvidCreateDecoder"])
+@pytest.mark.parametrize("self_check", [False, True])
+def test_a_loader_starts_on_nvdec_when_torchs_cache_holds_the_memory(driver, archive, call, self_check):
+    plug_in_gpu(driver, self_check=self_check).empty_cache = driver.clear_faults
+    driver.inject(call, Fault.FAIL_ALWAYS, result=OUT_OF_MEMORY)
+    assert make_loader(archive).backend.reason.startswith("2 decoders, on strips of 256 rows")
+
+
+def test_the_steps_scratch_comes_out_of_torchs_cache_or_else_can_be_tried_again(driver, archive):
+    model, transform = plug_in_gpu(driver), RECIPES["per-batch steps"][0]
+    loader = make_loader(archive, transform)
+    assert loader.backend.decoder == "nvdec"
+    driver.inject("cuMemAlloc_v2", Fault.FAIL_ALWAYS, result=OUT_OF_MEMORY)
+    with pytest.raises(DeviceError, match=r"cuMemAlloc_v2 .*OUT_OF_MEMORY"):
+        epoch(loader)
+    model.empty_cache = driver.clear_faults
+    loader.set_epoch(0)
+    assert_same(epoch(loader), cpu_epoch(archive, transform))
+
+
+def test_a_store_for_a_large_level_comes_out_of_torchs_cache(driver, tmp_path):
+    path, whole = build([scene(700, 600)], tmp_path / "large.arrow"), T.PILToTensor()
+    plug_in_gpu(driver).empty_cache = driver.clear_faults
+    loader = make_loader(path, whole, batch_size=1)
+    assert loader.backend.decoder == "nvdec"
+    driver.inject("cuMemAlloc_v2", Fault.FAIL_ALWAYS, result=OUT_OF_MEMORY)
+    assert_same(epoch(loader), cpu_epoch(path, whole, batch_size=1))
+    assert driver.tallies("struck.")["cuMemAlloc_v2"]
+
+
+@pytest.mark.parametrize("self_check", [False, True])
+def test_fewer_decoders_are_tried_before_any_fallback(driver, archive, self_check):
+    plug_in_gpu(driver, self_check=self_check)
+    driver.set(engines=7, max_decoders=4)
+    loader = make_loader(archive)
+    assert_same(epoch(loader), cpu_epoch(archive))
+    assert re.match(r"3 decoders, .* \(with 7 decoders, .*OUT_OF_MEMORY", loader.backend.reason)
 
 
 def test_a_cache_that_does_not_fit_is_an_error_and_no_fallback(driver, archive):

@@ -12,7 +12,7 @@ import torch
 
 import filmstrip
 from filmstrip import transforms as T
-from filmstrip._loader.device.transfer import DeviceTransfer
+from filmstrip._loader.device.transfer import MAX_BATCHES_AHEAD, DeviceTransfer
 from standin.client import Client
 from standin.driver import Fault
 from standin.loaders import (
@@ -55,6 +55,16 @@ def test_queued_work_reads_its_batch_after_the_batch_is_dropped(driver, archive,
         ]
     stream.synchronize()
     assert_same(copies, cpu_epoch(archive, batch_size=2))
+
+
+def test_a_loop_that_never_waits_for_the_gpu_gets_only_so_far_ahead(driver, archive):
+    model = plug_in_gpu(driver)
+    options = {"batch_size": 4, "shuffle": False, "sampler": list(range(24)) * 8}
+    loader = make_loader(archive, **options)
+    copies = [model.queue_copy(images) for images, *_ in loader]
+    assert count_slots(model, 4) <= loader.multibuffering + 2 + MAX_BATCHES_AHEAD < len(loader) / 4
+    model.current_stream().synchronize()
+    assert_same([[copy] for copy in copies], [batch[:1] for batch in cpu_epoch(archive, **options)])
 
 
 def test_a_batch_can_be_lent_on_to_another_stream(driver, archive):

@@ -12,10 +12,11 @@ default_compiler = pytest.mark.skipif(
 )
 
 
+@pytest.mark.parametrize("lossless", [False, True])
 @pytest.mark.parametrize("kind", KINDS)
-def test_random_warps_match_the_reference(driver, tmp_path, kind):
+def test_random_warps_match_the_reference(driver, tmp_path, kind, lossless):
     plug_in_gpu(driver)
-    assert_random_warps_match(tmp_path, kind, rounds=16)
+    assert_random_warps_match(tmp_path, kind, rounds=8, lossless=lossless)
 
 
 @default_compiler

@@ -39,6 +39,15 @@ def test_it_finds_a_fault_that_shows_only_when_a_surface_is_reused(driver, archi
         next(iter(make_loader(archive, decoder="nvdec")))
 
 
+def test_it_finds_a_fault_that_shows_only_when_decoders_run_together(driver, archive):
+    plug_in_gpu(driver, self_check=True)
+    driver.set(engines=4, wrong_above_decoders=2)
+    loader = make_loader(archive, decoder="nvdec")
+    assert_same(epoch(loader), cpu_epoch(archive))
+    assert loader.backend.reason.startswith("2 decoders")
+    assert "with 4 decoders, NVDEC failed the self-check" in loader.backend.reason
+
+
 def test_it_runs_every_kernel(driver, archive):
     plug_in_gpu(driver, self_check=True)
     assert make_loader(archive, decoder="cpu").backend.warp == "cuda"
@@ -78,6 +87,11 @@ FAILURES = {
         lambda driver: driver.set(wrong_warp=1),
         "cpu",
         "the CUDA kernels failed the self-check.*filmstrip doctor",
+    ),
+    "a wrong copy of lossless tiles": (
+        lambda driver: driver.set(wrong_copy=1),
+        "cpu",
+        "the CUDA kernels failed the self-check: .* after decoding",
     ),
     "wrong steps": (
         lambda driver: driver.set(wrong_steps=1),
@@ -130,7 +144,7 @@ def test_it_runs_once_for_a_device_and_format(driver, archive):
     for _ in range(2):
         assert make_loader(archive).backend.decoder == "nvdec"
         decoders.append(driver.tallies("created.")["decoder"])
-    assert decoders == [4, 6]
+    assert decoders == [6, 8]  # to count surfaces, one alone, both at once, and the loader's
 
 
 def damage(archive, path, rows):
@@ -158,8 +172,10 @@ def test_damaged_images_are_not_blamed_on_the_gpu(driver, archive, tmp_path):
 
 def test_an_archive_with_no_sound_image_is_reported_as_damaged(driver, archive, tmp_path):
     plug_in_gpu(driver, self_check=True)
+    loader = make_loader(damage(archive, tmp_path / "all.arrow", range(24)))
+    assert loader.backend.decoder == "nvdec"
     with pytest.raises(ArchiveError, match="checksum"):
-        next(iter(make_loader(damage(archive, tmp_path / "all.arrow", range(24)))))
+        next(iter(loader))
 
 
 @pytest.mark.parametrize("decoder", ["nvdec", "cpu"])

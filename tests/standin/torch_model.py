@@ -28,8 +28,12 @@ class Stream:
     index: int
     cuda_stream: int
 
-    def record_event(self):
-        return self.model.driver.control("torch_mark", self.index, self.cuda_stream)
+    def record_event(self, event=None):
+        mark = self.model.driver.control("torch_mark", self.index, self.cuda_stream)
+        if event is None:
+            return mark
+        event.synchronize = lambda: self.model.driver.control("torch_reach", mark)
+        return event
 
     def wait_event(self, event):
         self.model.driver.control("torch_wait", self.index, self.cuda_stream, event)
@@ -137,8 +141,13 @@ class TorchModel:
                 Stream=lambda device, priority: self.new_stream(device.index),
                 device=lambda device: self._device(device.index),
                 stream=self.stream,
+                Event=lambda blocking: SimpleNamespace(),
+                empty_cache=lambda: self.empty_cache(),
             ),
         )
+
+    def empty_cache(self):
+        """A test may replace it, to give the driver memory."""
 
     def new_stream(self, index=0):
         return Stream(self, index, self.driver.control("torch_stream", index))

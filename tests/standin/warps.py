@@ -7,22 +7,24 @@ from filmstrip import _core, _cuda
 from filmstrip._archive import Archive
 from filmstrip._loader.device.gpu import Gpu
 from filmstrip._native import open_pipeline
-from filmstrip._plan import WARP_DTYPES
+from filmstrip._plan import WARP_DTYPES, Filter
 from support.archives import build, scene
 from support.plans import SIZES, random_plan
 
 KINDS = ["aligned", "rotated", "perspective"]
 
 
-def assert_random_warps_match(folder, kind, rounds):
+def assert_random_warps_match(folder, kind, rounds, lossless):
     """Each round also takes the next output type and layout, which must be casts of float32."""
-    archive = Archive(build([scene(*size) for size in SIZES], folder / "sizes.arrow", size=0))
+    images = [scene(*size) for size in [*SIZES, (520, 530)]]
+    archive = Archive(build(images, folder / "sizes.arrow", lossless=lossless))
     stream, rng = _cuda.SideStream(0), np.random.default_rng(0)
     on_gpu = open_pipeline([archive], Gpu(0, stream, [archive]).backend(None, 1))
     reference = open_pipeline([archive], _core.cpu_backend(0, "reference"))
     with stream.active():
         for number in range(rounds):
             plan = random_plan(archive, rng, kind)
+            plan.filter[:] = rng.integers(len(Filter), size=len(plan))
             exact = _render(on_gpu, archive, plan, stream.empty)
             expected = _render(reference, archive, plan, lambda shape, dtype: torch.empty(shape))
             torch.testing.assert_close(exact, expected, atol=0.02, rtol=0)

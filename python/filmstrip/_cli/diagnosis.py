@@ -3,16 +3,10 @@
 from __future__ import annotations
 
 import platform
-import tempfile
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
-from pathlib import Path
 from typing import Literal, NamedTuple
 
-import av
-import numpy as np
 import torch
-from PIL import Image
 
 import filmstrip
 from filmstrip import _core, _cuda
@@ -20,11 +14,9 @@ from filmstrip._archive import Archive
 from filmstrip._archive.locate import locate
 from filmstrip._errors import DeviceError, check_integer
 from filmstrip._loader.device.engine import default_threads
-from filmstrip._loader.device.gpu import Gpu
-from filmstrip._loader.device.hints import hint
+from filmstrip._loader.device.gpu import Gpu, hint
 from filmstrip._native import cpu_kernel
 
-_SAMPLE_SIZES = [(384, 256), (256, 341)] * 6
 
 
 class Finding(NamedTuple):
@@ -39,28 +31,20 @@ def _problem(subject: str, error: DeviceError) -> Finding:
 
 
 def diagnose(location: str | None, device: int | None) -> Iterator[Finding]:
-    given = [Archive(path) for path in locate(location)] if location else None
+    archives = [Archive(path) for path in locate(location)] if location else []
     yield from _packages()
     if not (yield from _driver()):
         return
     if device is not None:
         check_integer("--device", device, 0, _cuda.device_count() - 1)
-    with _or_samples(given) as archives:
-        for index in range(_cuda.device_count()) if device is None else [device]:
-            yield from _gpu(index, archives)
+    for index in range(_cuda.device_count()) if device is None else [device]:
+        yield from _gpu(index, archives)
 
 
 def _packages() -> Iterator[Finding]:
     yield Finding("ok", "filmstrip", f"{filmstrip.__version__}, Python {platform.python_version()}")
     build = f"built for CUDA {torch.version.cuda}" if torch.version.cuda else "a CPU build"
     yield Finding("ok", "torch", f"{torch.__version__}, {build}")
-    libavcodec = ".".join(map(str, av.library_versions["libavcodec"]))
-    codecs = f"{av.__version__}, libavcodec {libavcodec}"
-    if missing := sorted({"hevc", "libx265"} - av.codecs_available):
-        advice = "Install PyAV's own wheel: pip install --force-reinstall --only-binary av av"
-        yield Finding("problem", "PyAV", f"{codecs}, without {' and '.join(missing)}", advice)
-    else:
-        yield Finding("ok", "PyAV", codecs)
     yield Finding("ok", "CPU", f"{default_threads()} threads, {cpu_kernel()} kernels")
     if compiler := _core.kernel_compiler():
         yield Finding("ok", "CUDA kernels", f"{compiler}, for {_core.kernel_architectures()}")
@@ -109,26 +93,9 @@ def _gpu(index: int, archives: list[Archive]) -> Iterator[Finding]:
         subject = f"cuda:{index} NVDEC"
         engines = gpu.device.nvdec_caps().engines or "an unknown number"
         yield Finding("ok", subject, f"libnvcuvid.so.1; engines: {engines}")
-        nvdec = gpu.prove_nvdec()
+        nvdec = gpu.start_nvdec(lambda nvdec: nvdec)
         yield Finding("note" if nvdec.setback else "ok", subject, str(nvdec))
     except DeviceError as error:
         yield _problem(subject, error)
     except RuntimeError as error:  # torch's own, such as on a GPU that its build has no code for
         yield _problem(subject, DeviceError(f"torch failed: {error}"))
-
-
-@contextmanager
-def _or_samples(archives: list[Archive] | None) -> Iterator[list[Archive]]:
-    """The given archives, or else one of made-up images in the default format."""
-    if archives:
-        yield archives
-        return
-    rng = np.random.default_rng(0)
-    images = [
-        Image.fromarray(rng.integers(0, 256, (8 * number, 8 * number, 3), np.uint8)).resize(size)
-        for number, size in enumerate(_SAMPLE_SIZES, start=1)
-    ]
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "samples.arrow")
-        filmstrip.build(images, path, workers=1, progress=False)
-        yield [Archive(path)]

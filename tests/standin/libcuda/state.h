@@ -92,6 +92,8 @@ struct State {
       {"hostile_parser", 0},
       {"deaf_parser", 0},          // returns success without a callback, as it does for garbage
       {"wrong_above_rows", 8192},  // taller pictures come out wrong
+      {"wrong_above_decoders", 64},  // with more alive, pictures come out wrong
+      {"max_decoders", 64},  // there is no memory for more
       {"stale_above_rows", 8192},  // taller pictures repeat the decoder's second
       {"stale_surfaces", 0},       // a surface keeps the first picture that it held
       {"decode_status", 2},

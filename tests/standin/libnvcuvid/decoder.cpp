@@ -103,6 +103,7 @@ void decoder_create(Handle* decoder, const DecoderSettings* given) {
               covers(settings.display_area, settings) &&
               (all_zero(settings.target_area) || covers(settings.target_area, settings)),
           "implies a rescale");
+  if (tally("live.decoder", 0) >= setting("max_decoders")) throw Refusal{kOutOfMemory};
   *decoder = decoders.add(std::make_shared<Decoder>(device, settings));
 }
 
@@ -116,7 +117,7 @@ void decoder_destroy(Handle handle) {
 
 // The ways in which hardware might take a tall picture badly, all without reporting an error.
 void spoil(Decoder& decoder, std::vector<uint8_t>& nv12) {
-  if (decoder.height > setting("wrong_above_rows")) {
+  if (decoder.height > setting("wrong_above_rows") || tally("live.decoder", 0) > setting("wrong_above_decoders")) {
     // The least that can go wrong: one bit of one chroma sample, in the strip's last tile.
     nv12[(decoder.height + (decoder.height - 64) / 2) * decoder.width] ^= 1;
   }

@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 
 from filmstrip import _core, _cuda
 from filmstrip._archive import Archive
+from filmstrip._archive.kinds import Codec
 from filmstrip._background import Background
 from filmstrip._errors import DeviceError, WarnOnce
-from filmstrip._loader.device.gpu import Gpu, Nvdec
-from filmstrip._loader.device.hints import with_hint
+from filmstrip._loader.device.gpu import Gpu, Nvdec, with_hint, with_memory
 from filmstrip._loader.device.slots import CudaSlots, HostSlots, Slots
 from filmstrip._loader.device.transfer import DeviceTransfer
-from filmstrip._native import cpu_backend, open_pipeline
+from filmstrip._native import cpu_backend, open_pipeline, possible_codecs
 
 _MAX_DEFAULT_THREADS = 32
+_MAX_LOSSLESS_THREADS = 8  # beside NVDEC; each decodes gigabytes a second
 _FINISHER = "filmstrip-finish"
 _warn_once = WarnOnce()
 
@@ -57,16 +60,42 @@ class Engine:
     finisher: Background  # its threads start at the first task
 
 
+def _count_in(variable: str) -> int:
+    """0 if the environment has none."""
+    value = os.environ.get(variable, "")
+    return int(value) if value.isdigit() else 0
+
+
+def _slurm_tasks() -> int:
+    """That srun started on this machine. It lists them by machine, as in "4(x2),3"."""
+    listed = re.findall(r"(\d+)(?:\(x(\d+)\))?", os.environ.get("SLURM_STEP_TASKS_PER_NODE", ""))
+    counts = [int(tasks) for tasks, machines in listed for _ in range(int(machines or 1))]
+    machine = _count_in("SLURM_NODEID")
+    return max(counts[machine], 1) if machine < len(counts) else 1
+
+
 def local_ranks() -> int:
-    """Those on this machine, as torchrun counts them."""
-    ranks = os.environ.get("LOCAL_WORLD_SIZE", "")
-    return int(ranks) or 1 if ranks.isdigit() else 1
+    """How many ranks of this job are on this machine."""
+    tasks, launched = _slurm_tasks(), _count_in("LOCAL_WORLD_SIZE")
+    if launched or tasks > 1:
+        return tasks * max(launched, 1)
+    # Lightning's launcher and `mp.spawn` tell only the world's size. Over several machines, each
+    # is taken to have a rank for each of its GPUs.
+    started = torch.distributed.is_available() and torch.distributed.is_initialized()
+    world = torch.distributed.get_world_size() if started else _count_in("WORLD_SIZE")
+    if world > 1 and os.environ.get("MASTER_ADDR", "localhost") not in ("localhost", "127.0.0.1"):
+        world = min(world, _cuda.device_count())
+    return max(world, 1)
 
 
 def default_threads() -> int:
-    """This process's share of the cores that it may use."""
-    share = len(os.sched_getaffinity(0)) // local_ranks()
-    return min(max(share, 1), _MAX_DEFAULT_THREADS)
+    """This rank's share of the cores that its affinity and its container's quota allow."""
+    import loky
+
+    cores, tasks = loky.cpu_count(), _slurm_tasks()
+    # srun may have bound each task to its own share already.
+    together = min(cores * tasks, _count_in("SLURM_CPUS_ON_NODE") or cores) if tasks > 1 else cores
+    return min(max(int(together) // local_ranks(), 1), _MAX_DEFAULT_THREADS)
 
 
 def start_on_cpu(archives: Sequence[Archive], options: EngineOptions, reason: str) -> Engine:
@@ -94,15 +123,26 @@ def start(archives: Sequence[Archive], options: EngineOptions, transfer: DeviceT
             raise DeviceError(f"decoder='nvdec' needs a CUDA device, not {transfer.device}")
         return start_on_cpu(archives, options, f"the device is {transfer.device}")
 
-    def on_gpu(gpu: Gpu, nvdec: Nvdec | None, threads: int, reason: str) -> Engine:
+    codecs, threads = possible_codecs(archives), options.threads or default_threads()
+
+    def on_nvdec(nvdec: Nvdec) -> Engine:
+        spare = max((options.threads or 0) - nvdec.decoders, 0)
+        if spare:
+            reason = f"{nvdec}; {spare} of the threads decode on the CPU"
+            return on_gpu(gpu.backend(nvdec, spare), "nvdec", reason)
+        lossless = min(threads, _MAX_LOSSLESS_THREADS) if Codec.LOSSLESS in codecs else 0
+        return on_gpu(gpu.backend(nvdec, 0, lossless), "nvdec", str(nvdec))
+
+    def on_gpu(decoders: _core.Backend, decoder: str, reason: str) -> Engine:
         pipeline = open_pipeline(
             archives,
-            gpu.backend(nvdec, threads),
+            decoders,
             batch_size=options.batch_size,
             stores=min(options.multibuffering, 3),
             cache_bytes=options.cache_bytes,
+            free_memory=_cuda.empty_cache,
         )
-        backend = Backend("nvdec" if nvdec else "cpu", "cuda", reason)
+        backend = Backend(decoder, "cuda", reason)
         slots = CudaSlots(options.multibuffering + 1, stream)
         finisher = Background(1, _FINISHER, _cuda.spare_graph_captures)
         return Engine(backend, pipeline, slots, transfer, finisher)
@@ -117,20 +157,18 @@ def start(archives: Sequence[Archive], options: EngineOptions, transfer: DeviceT
     except DeviceError as error:
         return _after_warning(start_on_cpu(archives, options, excuse(error)))
 
-    reason = "decoder='cpu'"
-    if options.decoder != "cpu":
+    wants_nvdec = options.decoder != "cpu" and Codec.H265 in codecs
+    reason = "decoder='cpu'" if options.decoder == "cpu" else "all the images are lossless"
+    if wants_nvdec:
         try:
-            nvdec = gpu.prove_nvdec()
-            spare = max((options.threads or 0) - nvdec.decoders, 0)
-            helpers = f"; {spare} of the threads decode on the CPU" if spare else ""
-            return on_gpu(gpu, nvdec, spare, f"{nvdec}{helpers}")
+            return gpu.start_nvdec(on_nvdec)
         except DeviceError as error:
             reason = excuse(error)
     try:
-        engine = on_gpu(gpu, None, options.threads or default_threads(), reason)
+        engine = with_memory(partial(on_gpu, gpu.backend(None, threads), "cpu", reason))
     except DeviceError as error:  # such as a cache that does not fit, which no fallback should hide
         raise with_hint(error) from None
-    return engine if options.decoder == "cpu" else _after_warning(engine)
+    return _after_warning(engine) if wants_nvdec else engine
 
 
 def _after_warning(engine: Engine) -> Engine:

@@ -6,7 +6,6 @@ memory. A slot is reused only when nothing refers to it; if the user keeps batch
 
 from __future__ import annotations
 
-import contextlib
 import mmap
 import os
 import threading
@@ -20,7 +19,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from filmstrip import _cuda
+from filmstrip import _cuda, _system
 from filmstrip._errors import DeviceError
 from filmstrip._plan import WARP_DTYPES
 
@@ -118,8 +117,7 @@ def _tensor(spec: Spec, lease: NDArray[np.uint8], start: int) -> Tensor:
 
 def _map(size: int) -> mmap.mmap:
     slot = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
-    with contextlib.suppress(OSError):  # kernels without huge pages refuse
-        slot.madvise(mmap.MADV_HUGEPAGE)
+    _system.allow_huge_pages(slot)
     return slot
 
 

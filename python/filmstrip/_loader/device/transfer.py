@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from contextlib import AbstractContextManager, nullcontext
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -14,6 +15,10 @@ from filmstrip._errors import ArgumentError, DeviceError
 from filmstrip._nests import map_leaves
 
 DeviceLike = torch.device | str | int | None
+
+# torch reuses a batch's memory only once the GPU has done with it. So a loop that never waits for
+# the GPU, as under CUDA graphs, is held back when it is this many batches ahead.
+MAX_BATCHES_AHEAD = 6
 
 
 def parse_device(device: DeviceLike) -> torch.device | None:
@@ -56,6 +61,7 @@ class DeviceTransfer:
     def __init__(self, device: torch.device) -> None:
         self.device = device
         self.stream = _cuda.SideStream(device.index) if device.type == "cuda" else None
+        self._handovers: deque[Any] = deque()  # events on the user's stream
 
     def working(self) -> AbstractContextManager[Any]:
         """Torch operations in this context go to the side stream."""
@@ -74,8 +80,11 @@ class DeviceTransfer:
         return PendingBatch(batch, tensors, self.stream.mark() if self.stream else None)
 
     def receive(self, pending_batch: PendingBatch) -> Any:
-        """Makes the batch safe to use on the current stream, without making the host wait."""
+        """Makes the batch safe to use on the current stream. Only a host far ahead waits."""
         if self.stream:
+            self._handovers.append(self.stream.mark_callers())
+            if len(self._handovers) > MAX_BATCHES_AHEAD:
+                self._handovers.popleft().synchronize()
             self.stream.wait(pending_batch.event)
             for tensor in pending_batch.tensors:
                 self.stream.lend(tensor)
