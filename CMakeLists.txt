@@ -1,7 +1,8 @@
 cmake_minimum_required(VERSION 3.20)
 project(filmstrip LANGUAGES CXX)
 
-option(FILMSTRIP_CUDA "Embed the CUDA kernels" ON)
+include(CMakeDependentOption)
+cmake_dependent_option(FILMSTRIP_CUDA "Embed the CUDA kernels" ON "NOT APPLE" OFF)
 set(FILMSTRIP_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
 
 set(CMAKE_CXX_STANDARD 17)

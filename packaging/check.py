@@ -2,7 +2,9 @@
 
     python packaging/check.py [REQUIREMENT ...]
 
-The requirements, such as a torch version, are installed first. The last commit is what is checked.
+The requirements, such as a torch version, are installed first. The wheel also takes the
+tests of exits, since an installed package is torn down in another order than an editable one.
+The last commit is what is checked.
 """
 
 import os
@@ -14,6 +16,10 @@ import zipfile
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[1]
+EXITS = (
+    "tests/loader/test_scripts.py::test_an_exit_with_loaders_at_work_is_clean_and_silent",
+    "tests/training/test_prefetcher.py::test_exit_with_a_live_iterator_is_clean",
+)
 
 
 def run(*command: object, folder: Path, **settings: str) -> None:
@@ -49,6 +55,9 @@ def main(requirements: list[str]) -> None:
         for source in (repaired, sdist, f"git+{CHECKOUT.as_uri()}"):
             run(*pip, "install", source, folder=folder)
             run(python, "clone/packaging/main_job.py", folder=folder, PATH=tools)  # no compiler
+            if source == repaired:
+                run(*pip, "install", "av", "pytest", "torchvision", folder=folder)
+                run(python, "-m", "pytest", *EXITS, folder=folder / "clone")
             run(*pip, "uninstall", "--yes", "filmstrip", folder=folder)
             print(f"passed: {source}", flush=True)
 

@@ -16,8 +16,8 @@ jobs:
       matrix:
         include:
           - { python: "3.11", torch: "torch torchvision", check: bash .ci/run }
-          - { python: "3.12", torch: "torch==2.11.* torchvision==0.26.*", check: bash .ci/run }
-          - { python: "3.13", torch: "torch torchvision", check: bash .ci/run }
+          - { python: "3.11", torch: pip, check: make test-oldest } # it installs its own torch
+          - { python: "3.14", torch: "torch torchvision", check: bash .ci/run }
           - { python: "3.12", torch: "torch torchvision", check: make test-all }
           - { python: "3.12", torch: "torch torchvision", check: make asan tsan fuzz }
     steps:
@@ -39,7 +39,22 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
-      - run: make check-packages
+      - run: make check-packages check-macos
+
+  macos:
+    runs-on: macos-15
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: pip install '.[test]'
+      - run: python packaging/main_job.py
+      # The stand-in driver, and the tests that watch /proc, need Linux.
+      - run: >-
+          python -m pytest tests/released tests/archive tests/loader/test_pixels.py
+          tests/core/test_levels.py tests/core/test_lossless.py tests/core/test_steps.py
+          tests/core/test_warp.py
 
   cuda:
     # Set the repository variable CUDA_RUNNER to the label of a runner that has an NVIDIA GPU.

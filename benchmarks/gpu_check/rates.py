@@ -26,7 +26,9 @@ def make_loader(
     setting: Setting, transform: Any = None, archive: str = SMALL, **options: Any
 ) -> filmstrip.DataLoader:
     return filmstrip.DataLoader(
-        filmstrip.Dataset(setting.archive(archive), transform or recipes.torchvision_v1(setting.side)),
+        filmstrip.Dataset(
+            setting.archive(archive), transform or recipes.torchvision_v1(setting.side)
+        ),
         batch_size=setting.batch_size,
         sampler=long_shuffle(setting),
         device="cuda",
@@ -52,7 +54,9 @@ def four_cores(setting: Setting) -> Rows:
     for archive in KINDS:
         free = _free_memory(setting)
         loader = make_loader(setting, archive=archive)
-        row = {"archive": archive, "cores": cores} | _measured(longer, loader, archive == "lossless")
+        row = {"archive": archive, "cores": cores} | _measured(
+            longer, loader, archive == "lossless"
+        )
         multibuffer = loader.multibuffering * setting.batch_size * 3 * setting.side**2 * 2
         beyond = max(free - _free_memory(setting) - multibuffer, 0)
         yield row | {"gigabytes_beyond_multibuffer": round(beyond / 1e9, 3)}
@@ -123,7 +127,9 @@ def _sweep(setting: Setting, tunings: Iterable[dict[str, Any]]) -> Rows:
         with mock.patch.multiple(gpu, TUNING=tuning, _MIN_ROWS=tuning.strip_rows):
             try:
                 loader = make_loader(setting, decoder="nvdec")
-                if "decoders" in changes and not loader.backend.reason.startswith(f"{gpu.count_decoders(_core.open_device(0))} "):
+                if "decoders" in changes and not loader.backend.reason.startswith(
+                    f"{gpu.count_decoders(_core.open_device(0))} "
+                ):
                     row: dict[str, Any] = {"refused": loader.backend.reason}  # it took fewer
                 else:
                     row, measured = _measured(setting, loader), True
@@ -135,7 +141,9 @@ def _sweep(setting: Setting, tunings: Iterable[dict[str, Any]]) -> Rows:
         raise SystemExit("the GPU refused every setting")
 
 
-def _measured(setting: Setting, loader: filmstrip.DataLoader, lossless: bool = False) -> dict[str, Any]:
+def _measured(
+    setting: Setting, loader: filmstrip.DataLoader, lossless: bool = False
+) -> dict[str, Any]:
     """The times of the stages are summed over threads, and show which one is the limit."""
     gc.collect()  # so that no earlier loader's decoders are destroyed during the measurement
     row: dict[str, Any] = {**what_ran(loader, lossless), **measure(setting, iter(loader))}

@@ -44,7 +44,11 @@ def workload(setting: Setting) -> Iterator[dict[str, Any]]:
         path = setting.archive(name)
         filmstrip.build(source, path, workers=workers, progress=False, **options)
         size, share = path.stat().st_size, np.mean(Archive(path).tiles.codecs == Codec.H265)
-        yield {"archive": name, "kilobytes_per_image": size / setting.images / 1000, "share_of_h265": share}
+        yield {
+            "archive": name,
+            "kilobytes_per_image": size / setting.images / 1000,
+            "share_of_h265": share,
+        }
         # By default a tiny photo is lossless.
         if (share > 0) if name == "lossless" else (share < 0.9):
             raise SystemExit(f"{share:.0%} of the images of the archive {name!r} are H.265")

@@ -1,5 +1,8 @@
 """Reduced levels: how they are made, which one a warp reads, and what that costs."""
 
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -126,3 +129,16 @@ def test_the_cache_keeps_what_crops_read_and_not_the_full_size(archive, source, 
     patches = [(800, 800, 864, 864), (100, 100, 164, 164)]
     assert [hits(box) for box in patches * 2] == [0, 0, 1, 0]
     assert cached.stats()["cache_bytes"] < 3 * SIZE[0] * SIZE[1] / 30
+
+
+def test_a_large_streamed_image_is_mapped_and_outlasts_its_eviction(tmp_path):
+    data = np.random.default_rng(0).bytes(2**20)
+    (entry := tmp_path / "entry").write_bytes(data)
+    cached = _core.PathSource(bytes(entry))
+    large, small, beyond = _core.read_pieces(
+        [(cached, 5, 2**19), (cached, 7, 9), (cached, 1, 2**20)]
+    )
+    if sys.platform == "linux":
+        assert Path("/proc/self/maps").read_text().count(str(entry)) == 1
+    entry.unlink()
+    assert (bytes(large), bytes(small), beyond) == (data[5 : 5 + 2**19], data[7:16], None)

@@ -158,7 +158,8 @@ def test_resizing_a_crop_matches_torchvision(photos_archive, kernel, mode):
 def test_each_filter_is_pils_or_opencvs(tmp_path, kernel, name):
     image = scene(131, 97)
     archive = Archive(build([image], tmp_path / "exact.arrow", lossless=True))
-    for size in [(24, 18), (100, 76), (200, 158)]:
+    # With odd sides no edge of a box meets a centre, where rounding errors decide for PIL.
+    for size in [(25, 19), (101, 75), (201, 159)]:
         plan = Plan.identity(archive.sizes)
         plan.size[:], plan.filter[:] = size, Filter[name]
         plan.homography[0, :2, :2] = np.diag(np.divide(image.size, size))

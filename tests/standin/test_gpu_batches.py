@@ -71,11 +71,16 @@ def mixed(tmp_path_factory):
     return build(folder / "files", folder / "mixed.arrow", qp=None)
 
 
-@pytest.mark.parametrize("options", [{}, {"threads": 3}, {"cache": "1GB"}, {"decoder": "cpu"}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{}, {"threads": 3}, {"cache": "1GB"}, {"decoder": "cpu"}], ids=str
+)
 def test_lossless_tiles_and_levels_share_batches_with_h265(driver, mixed, options):
     plug_in_gpu(driver)
     transform = T.MultiView([RECIPES["rotated"][0], T.Compose([T.CenterCrop(20), T.PILToTensor()])])
-    loader, plain = make_loader(mixed, transform, **options), make_loader(mixed, transform, device="cpu")
+    loader, plain = (
+        make_loader(mixed, transform, **options),
+        make_loader(mixed, transform, device="cpu"),
+    )
     for _ in range(2):
         assert_same(epoch(loader), epoch(plain))
     assert loader.backend.decoder == options.get("decoder", "nvdec")
@@ -88,7 +93,9 @@ def test_a_lossless_archive_is_exact_and_needs_no_video_library(driver, tmp_path
     driver.hide_library("libnvcuvid.so.1")
     images = [scene(273, 35, seed) for seed in range(5)]
     path = build(images, tmp_path / "lossless.arrow", lossless=True)
-    loader = filmstrip.DataLoader(filmstrip.Dataset(path, T.PILToTensor(), columns=("index",)), 5)
+    loader = filmstrip.DataLoader(
+        filmstrip.Dataset(path, T.PILToTensor(), columns=("index",)), batch_size=5
+    )
     ((pixels, _),) = epoch(loader)
     assert pixels.equal(torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2))
     assert str(loader.backend) == "cpu decode, cuda warp: all the images are lossless"

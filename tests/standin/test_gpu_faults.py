@@ -17,7 +17,15 @@ from filmstrip._loader.device import engine
 from filmstrip._loader.device.gpu import hint
 from standin.build import imported_calls
 from standin.driver import ILLEGAL_ADDRESS, OUT_OF_MEMORY, Fault
-from standin.loaders import RECIPES, assert_same, cpu_epoch, epoch, make_loader, on_host, plug_in_gpu
+from standin.loaders import (
+    RECIPES,
+    assert_same,
+    cpu_epoch,
+    epoch,
+    make_loader,
+    on_host,
+    plug_in_gpu,
+)
 from support.archives import build, scene
 
 CALLS = imported_calls("driver.h") + imported_calls("cuvid.h")
@@ -166,7 +174,9 @@ def test_an_output_too_large_for_the_gpu_is_refused(driver, archive, side):
 
 @pytest.mark.parametrize("call", ["cuMemAlloc_v2", "cuvidCreateDecoder"])
 @pytest.mark.parametrize("self_check", [False, True])
-def test_a_loader_starts_on_nvdec_when_torchs_cache_holds_the_memory(driver, archive, call, self_check):
+def test_a_loader_starts_on_nvdec_when_torchs_cache_holds_the_memory(
+    driver, archive, call, self_check
+):
     plug_in_gpu(driver, self_check=self_check).empty_cache = driver.clear_faults
     driver.inject(call, Fault.FAIL_ALWAYS, result=OUT_OF_MEMORY)
     assert make_loader(archive).backend.reason.startswith("2 decoders, on strips of 256 rows")

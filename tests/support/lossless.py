@@ -1,4 +1,4 @@
-"""A reader of lossless tiles that is written from docs/format.md, and shares nothing with the core."""
+"""A reader of lossless tiles that follows docs/format.md, and shares nothing with the core."""
 
 import numpy as np
 

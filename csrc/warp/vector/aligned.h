@@ -1,7 +1,6 @@
 // The warp for crops, resizes and flips, whose output rows and columns are the image's.
 #pragma once
 
-#include <cstdlib>
 #include "warp/vector/bands.h"
 #include "warp/vector/rows.h"
 

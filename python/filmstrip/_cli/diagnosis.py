@@ -18,7 +18,6 @@ from filmstrip._loader.device.gpu import Gpu, hint
 from filmstrip._native import cpu_kernel
 
 
-
 class Finding(NamedTuple):
     status: Literal["ok", "note", "problem"]  # a note, such as that there is no GPU, is no fault
     subject: str

@@ -40,7 +40,9 @@ def _compare(name: str, actual: Tensor, expected: Tensor, tolerance: float, code
     apart = (actual.float() - expected.float()).abs()
     if wrong := int((~(apart <= tolerance)).sum()):
         count, most = f"{wrong:,} of {apart.numel():,} values", float(apart.max())
-        raise DeviceError(f"{name.format(count)} differ from the CPU's, by up to {most:.3g}", code=code)
+        raise DeviceError(
+            f"{name.format(count)} differ from the CPU's, by up to {most:.3g}", code=code
+        )
 
 
 def _compare_kernels(name: str, actual: Tensor, expected: Tensor, tolerance: float) -> None:
@@ -139,7 +141,9 @@ class Samples:
         """An image of each of these codecs, with a reduced level. Every other one is a portrait."""
         rng, encoder = np.random.default_rng(0), _core.Encoder(*tile_size, 27, "fast", cpu_kernel())
         sizes = [(171, 133) if number % 2 else (133, 171) for number in range(len(codecs))]
-        transposed = [codec == Codec.H265 and number % 2 == 0 for number, codec in enumerate(codecs)]
+        transposed = [
+            codec == Codec.H265 and number % 2 == 0 for number, codec in enumerate(codecs)
+        ]
         images = []
         for (width, height), codec, turned in zip(sizes, codecs, transposed, strict=True):
             full = _core.halve(rng.integers(0, 256, (2 * height, 2 * width, 3), np.uint8))
@@ -184,7 +188,11 @@ class Samples:
         return rows[: np.searchsorted(counts.cumsum(), tiles) + 1]
 
     def render(
-        self, backend: _core.Backend, rows: NDArray[np.int64], views: Sequence[_View], index: int | None
+        self,
+        backend: _core.Backend,
+        rows: NDArray[np.int64],
+        views: Sequence[_View],
+        index: int | None,
     ) -> tuple[list[Tensor], dict[int, str]]:
         """The views, made on that GPU or else on the CPU, and any damage."""
         outputs, requests = [], []

@@ -90,12 +90,12 @@ struct State {
       {"max_rows", 8192},
       {"graph_capture", 0},  // another thread is capturing a CUDA graph
       {"hostile_parser", 0},
-      {"deaf_parser", 0},          // returns success without a callback, as it does for garbage
-      {"wrong_above_rows", 8192},  // taller pictures come out wrong
+      {"deaf_parser", 0},            // returns success without a callback, as it does for garbage
+      {"wrong_above_rows", 8192},    // taller pictures come out wrong
       {"wrong_above_decoders", 64},  // with more alive, pictures come out wrong
-      {"max_decoders", 64},  // there is no memory for more
-      {"stale_above_rows", 8192},  // taller pictures repeat the decoder's second
-      {"stale_surfaces", 0},       // a surface keeps the first picture that it held
+      {"max_decoders", 64},          // there is no memory for more
+      {"stale_above_rows", 8192},    // taller pictures repeat the decoder's second
+      {"stale_surfaces", 0},         // a surface keeps the first picture that it held
       {"decode_status", 2},
       {"status_waits_for_map", 0},  // a picture is "in progress" until it is mapped
       {"min_surfaces", 6},

@@ -117,7 +117,8 @@ void decoder_destroy(Handle handle) {
 
 // The ways in which hardware might take a tall picture badly, all without reporting an error.
 void spoil(Decoder& decoder, std::vector<uint8_t>& nv12) {
-  if (decoder.height > setting("wrong_above_rows") || tally("live.decoder", 0) > setting("wrong_above_decoders")) {
+  if (decoder.height > setting("wrong_above_rows") ||
+      tally("live.decoder", 0) > setting("wrong_above_decoders")) {
     // The least that can go wrong: one bit of one chroma sample, in the strip's last tile.
     nv12[(decoder.height + (decoder.height - 64) / 2) * decoder.width] ^= 1;
   }

@@ -119,10 +119,12 @@ class Gpu:
 
         for tile_format in self._archives or [None]:
             key = self._index, tile_format, nvdec.decoders, nvdec.strip_rows, threads, TUNING
-            proof = partial(prove_format, tile_format and self._archives[tile_format])
+            proof = partial(prove_format, self._archives[tile_format] if tile_format else None)
             selfcheck.once(key, partial(with_memory, proof))
 
-    def backend(self, nvdec: Nvdec | None, threads: int, lossless_threads: int = 0) -> _core.Backend:
+    def backend(
+        self, nvdec: Nvdec | None, threads: int, lossless_threads: int = 0
+    ) -> _core.Backend:
         """The hardware decoders and `threads` share H.265 tiles by how fast each is.
 
         Lossless tiles go to those threads, and to `lossless_threads` more.
