@@ -85,7 +85,8 @@ def _colour(name: str, value: Any) -> tuple[int, ...]:
     from PIL import ImageColor
 
     try:
-        red, green, blue = ImageColor.getrgb(value) if isinstance(value, str) else value
+        parts: Any = ImageColor.getrgb(value) if isinstance(value, str) else value
+        red, green, blue = parts
     except (TypeError, ValueError):
         raise ArgumentError(
             f"{name} must be a colour, such as 'white', '#808080' or (0, 0, 0), not {value!r:.60}"

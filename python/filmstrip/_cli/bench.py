@@ -4,11 +4,13 @@ import itertools
 import json
 import time
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
 import filmstrip
+from filmstrip._cli.reading import Archives, StorageOptions
 from filmstrip._errors import check_integer
 
 _ADVICE = {
@@ -21,7 +23,7 @@ _MIN_EPOCH_BATCHES = 64  # the threads run dry between epochs, which a small arc
 
 
 def bench(
-    archives: Annotated[list[str], Argument(help="Archives, a glob in quotes, or a URL.")],
+    archives: Archives,
     crop: Annotated[int, Option(help="The side of the random crops.")] = 224,
     batch_size: Annotated[int, Option(help="Images in a batch.")] = 256,
     threads: Annotated[
@@ -34,10 +36,13 @@ def bench(
     cache: Annotated[str | None, Option(help="A budget for decoded pictures, like 8GB.")] = None,
     seconds: Annotated[float, Option(min=0, help="How long to measure.")] = 10,
     as_json: Annotated[bool, Option("--json", help="Print the figures as JSON.")] = False,
+    storage_options: StorageOptions = None,
 ) -> None:
     """Measure how fast an archive loads on this machine, and which stage limits it."""
+    from filmstrip._archive.locate import locate
+
     options = {"threads": threads, "device": device, "decoder": decoder, "cache": cache}
-    figures = _measure(archives, crop, batch_size, seconds, **options)
+    figures = _measure(locate(archives, storage_options), crop, batch_size, seconds, **options)
     if as_json:
         print(json.dumps(figures))
         return
@@ -49,7 +54,7 @@ def bench(
 
 
 def _measure(
-    archives: Sequence[str], crop: int, batch_size: int, seconds: float, **options: Any
+    archives: Sequence[Path], crop: int, batch_size: int, seconds: float, **options: Any
 ) -> dict[str, Any]:
     """Random resized crops, flipped and normalised to float32. `options` are the loader's."""
     from filmstrip import transforms as T

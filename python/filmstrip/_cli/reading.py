@@ -8,9 +8,21 @@ from typing import Annotated, Any
 from rich.filesize import decimal
 from typer import Argument, Exit, Option
 
-from filmstrip._errors import ArchiveError, counted, escaped
+from filmstrip._errors import ArchiveError, ArgumentError, counted, escaped
+
+
+def _parse_options(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError as error:  # the text may hold a secret, so the message leaves it out
+        raise ArgumentError(f"--storage-options must be a JSON object: {error}") from None
+
 
 Archives = Annotated[list[str], Argument(help="Archives, a glob in quotes, or a URL.")]
+StorageOptions = Annotated[
+    dict | None,  # type: ignore[type-arg]  # Typer takes no parameters here
+    Option(parser=_parse_options, metavar="JSON", help="fsspec's options, for a URL."),
+]
 
 _NAMES_SHOWN = 5
 
@@ -20,11 +32,12 @@ def info(
     as_json: Annotated[
         bool, Option("--json", help="Print one line of JSON for each archive.")
     ] = False,
+    storage_options: StorageOptions = None,
 ) -> None:
     """Show what an archive holds."""
     from filmstrip._archive.locate import locate
 
-    for path in locate(archives):
+    for path in locate(archives, storage_options):
         facts = _facts(path)
         print(json.dumps(facts) if as_json else _text(facts))
 
@@ -110,11 +123,11 @@ def _text(facts: dict[str, Any]) -> str:
     return "\n".join(map(escaped, lines))
 
 
-def verify(archives: Archives) -> None:
+def verify(archives: Archives, storage_options: StorageOptions = None) -> None:
     """Check every byte of an archive, and list what is damaged."""
     from filmstrip._archive.locate import locate
 
-    results = [_verify_one(path) for path in locate(archives)]
+    results = [_verify_one(path) for path in locate(archives, storage_options)]
     if not all(results):
         raise Exit(1)
 
@@ -154,7 +167,7 @@ class Recipe(StrEnum):
 
 
 def preview(
-    archive: Annotated[Path, Argument(help="The archive to show.")],
+    archive: Annotated[str, Argument(help="The archive to show: a path or a URL.")],
     output: Annotated[Path, Option("--output", "-o", help="The picture to write.")] = Path(
         "sheet.png"
     ),
@@ -163,9 +176,14 @@ def preview(
     ] = None,
     count: Annotated[int, Option(min=1, max=200, help="How many images to show.")] = 24,
     seed: Annotated[int, Option(min=0, help="Picks the images and the recipe's draws.")] = 0,
+    storage_options: StorageOptions = None,
 ) -> None:
     """Draw a labelled contact sheet, with masks and boxes if the archive has them."""
+    from filmstrip._archive.locate import locate
     from filmstrip._cli.sheet import save_sheet
 
-    shown = save_sheet(archive, output, recipe and recipe.value, count, seed)
+    path, *others = locate(archive, storage_options)
+    if others:
+        raise ArgumentError(f"preview shows one archive, and {len(others) + 1} match")
+    shown = save_sheet(path, output, recipe and recipe.value, count, seed)
     print(f"Wrote {output}: {counted(shown, 'image')}")

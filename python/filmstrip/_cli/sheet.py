@@ -15,7 +15,7 @@ from filmstrip import DataLoader, Dataset, recipes
 from filmstrip._archive import Archive
 from filmstrip._archive.kinds import STANDARD, TILES, Motion
 from filmstrip._errors import ArgumentError
-from filmstrip.transforms._arguments import IGNORE
+from filmstrip._planning.targets import IGNORE
 
 _SIDE = 256  # the longest that a picture is shown
 _COLUMNS = 6
@@ -31,7 +31,8 @@ View = dict[str, Any]
 def _colour(class_id: int) -> tuple[int, ...]:
     """Steps of the golden ratio keep the hues of nearby ids far apart."""
     shares = colorsys.hsv_to_rgb(class_id * 0.618034 % 1, 0.9, 1)
-    return (255, 255, 255) if class_id == IGNORE else tuple(round(255 * s) for s in shares)
+    is_padding = class_id == IGNORE or class_id < 0
+    return (255, 255, 255) if is_padding else tuple(round(255 * s) for s in shares)
 
 
 def _tinted(image: Image.Image, mask: NDArray[Any]) -> Image.Image:
@@ -116,7 +117,7 @@ def _cards(path: Path, recipe: str | None, count: int, seed: int) -> Iterator[Im
     archive = Archive(path)
     targets = [name for name in archive.columns if name not in (TILES, "crowds")]
     transform = getattr(recipes, recipe)() if recipe else None
-    data = Dataset(path, transform, columns=("label", "name", *targets))
+    data = Dataset(path, transform, columns=("label", "name", *targets), mode="RGB")
     rows = np.sort(np.random.default_rng(seed).choice(len(data), min(count, len(data)), False))
     loader = DataLoader(data, batch_size=1, sampler=rows.tolist(), seed=seed, device="cpu")
     for row, (images, (label,), (name,), *columns) in zip(rows, loader, strict=True):
