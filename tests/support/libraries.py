@@ -8,8 +8,9 @@ import torch
 
 from support.scenes import ALIKE, as_tensor, assert_same_distribution
 
-# Both would otherwise ask the network for their newest version.
+# They would otherwise ask the network for their newest version, or report their use.
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
+os.environ["ALBUMENTATIONS_NO_TELEMETRY"] = os.environ["ALBUMENTATIONS_OFFLINE"] = "1"
 os.environ["LIGHTLY_DID_VERSION_CHECK"] = "True"
 
 ROWS = ALIKE * 120

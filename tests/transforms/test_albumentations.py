@@ -42,9 +42,11 @@ GEOMETRY = {
     "affine": A.Affine(
         {"x": 1.5, "y": 1.3}, 0.1, rotate=twice(-8), shear={"x": 5.0, "y": -3.0}, p=1
     ),
+    "no perspective": A.Perspective((0, 0), p=1),
     "shift": A.ShiftScaleRotate(twice(0.07), twice(0.4), twice(10), p=1),
 }
 FIXED = GEOMETRY | {
+    "area": A.Resize(31, 40, interpolation=3),
     "reflect": A.Rotate(twice(-40), border_mode=4, p=1),
     "symmetric": A.PadIfNeeded(100, 130, border_mode=2),
     "brightness": A.RandomBrightnessContrast(twice(0.1), twice(0.3), p=1),
@@ -70,6 +72,8 @@ RANDOM = {
     "affine": A.Affine(
         (0.5, 1.2), translate_px=(-9, 20), rotate=(-9, 40), balanced_scale=True, border_mode=1
     ),
+    "d4": A.Compose([A.CenterCrop(48, 48), A.D4()]),
+    "perspective": A.Perspective((0.05, 0.3), p=0.9),
     "one of": A.OneOf([A.ToGray(p=0.1), A.InvertImg(p=0.3), A.ChannelShuffle()], p=0.8),
     "jitter": A.ColorJitter(0.4, 0.4, 0.4, 0.1),
     "blurs": A.Sequential([A.Blur(), A.GaussianBlur((3, 9))], p=0.9),
@@ -147,9 +151,9 @@ def test_bbox_params_are_honoured(scenes, first, form, limits):
     ("step", "cause"),
     [
         (Unknown(p=1), "Unknown cannot"),
-        (A.CLAHE(twice(2), p=1), "CLAHE cannot.*RandomEqualize"),
+        (A.CLAHE(twice(2), p=1), "CLAHE cannot.*albumentations' RandomGamma"),
         (A.OneOf([A.MedianBlur(twice(3))], p=1), "MedianBlur cannot"),
-        (A.Resize(30, 30, interpolation=3), "its interpolation is 3"),
+        (A.Resize(30, 30, interpolation=4), "its interpolation is 4"),
         (A.Rotate(twice(30), border_mode=4, p=1), "mirror boxes"),
     ],
 )

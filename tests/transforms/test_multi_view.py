@@ -13,7 +13,7 @@ CROP = T.RandomResizedCrop(24)
 
 
 @per_sample
-@pytest.mark.parametrize("first", [SAME, lambda image: image], ids=["planned", "in Python"])
+@pytest.mark.parametrize("first", [SAME, lambda image: image.copy()], ids=["planned", "in Python"])
 def test_steps_before_are_shared_and_steps_after_are_drawn_for_each(scenes, first):
     shared = [first, CROP, T.ColorJitter(0.5, 0.5), T.GaussianNoise()]
     views = T.MultiView([SAME, T.RandomHorizontalFlip(1), SAME])

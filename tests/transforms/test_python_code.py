@@ -24,11 +24,13 @@ class Spy:
 
 
 class TheirResize(v2.Resize):
-    pass
+    def transform(self, image, params):
+        return image.copy()
 
 
 class OurResize(T.Resize):
-    pass
+    def __call__(self, image):
+        return image.copy()
 
 
 def batch_with_warning(scenes, name, *arguments, **options):
@@ -152,7 +154,7 @@ sys.modules["torchvision"] = None
 warnings.simplefilter("ignore")
 import filmstrip
 from filmstrip import transforms as T
-steps = [T.RandomResizedCrop(16), T.ToImage(), lambda *x: x, T.RandAugment(), T.Pad(1)]
+steps = [T.RandomResizedCrop(16), T.ToImage(), lambda x, y: (+x, y), T.RandAugment(), T.Pad(1)]
 data = filmstrip.Dataset({str(scenes.path)!r}, T.Compose(steps), columns=("mask", "boxes"))
 image, mask, boxes = data[0]
 print(*image.shape, *mask.shape, boxes.shape[1])

@@ -1,80 +1,97 @@
 """Translates any transform into `nodes`: other libraries' into ours, and the rest as Python code.
 
 torchvision, timm, lightly and albumentations each have a module, which reads their objects by
-their `attributes` and never imports the library. `wrappers` traces the user's own plain code.
+their `attributes` and never imports the library. `wrappers` traces the user's own code, where its
+`bytecode` is plain. Whatever is left gets a node with `advice`.
 """
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
+from contextlib import suppress
+from dataclasses import is_dataclass, replace
 from typing import Any, cast
 
 from torch import nn
 
 from filmstrip._adapters import albumentations, lightly, timm, torchvision, wrappers
-from filmstrip._adapters.advice import python_code
-from filmstrip._adapters.attributes import has_hooks, package_of
-from filmstrip._adapters.nodes import Chain, Fork, Node, Op, Python, as_transform, innermost
+from filmstrip._adapters.advice import because, python_code
+from filmstrip._adapters.attributes import as_base, require_shipped
+from filmstrip._adapters.bytecode import Effects, package_of
+from filmstrip._adapters.nodes import (
+    Chain,
+    Context,
+    Fork,
+    Node,
+    Op,
+    Python,
+    as_transform,
+    innermost,
+)
+from filmstrip._archive.kinds import Column, Motion
 from filmstrip._errors import ArgumentError
-from filmstrip.transforms import Compose, MultiView, ToImage, ToTensor
+from filmstrip.transforms import Compose, Grayscale, MultiView, RandomApply, ToImage, ToTensor
 from filmstrip.transforms._base import Transform
 from filmstrip.transforms._containers import AnyTransform, Container, is_container, name_of
 from filmstrip.transforms._mixing import Mix
 
-_DEEPEST = 32  # so that a wrapper which calls itself is left alone
-
 
 def _copy_of(ours: Any) -> Transform | None:
     """Ours are copied, so that an edit of one cannot reach a pass that is under way."""
-    return replace(cast(Any, ours)) if isinstance(ours, Transform) else None
+    return replace(cast(Any, ours)) if isinstance(ours, Transform) and is_dataclass(ours) else None
 
 
-# By the package that defines the object's very class: a subclass of the user's may do anything.
-# A converter gives our equal of the object, or None for a class that it does not know. For settings
-# that it does not know it raises ArgumentError.
-_CONVERTERS: dict[str, Callable[[Any], Transform | None]] = {
+# By the package that defines the class. A converter gives our equal of an object, or None for a
+# class that it does not know. For settings that it does not know it raises ArgumentError.
+_CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "filmstrip": _copy_of,
     "lightly": lightly.convert,
     "timm": timm.convert,
+    "torch": lambda module: Compose(list(module)) if type(module) is nn.Sequential else None,
     "torchvision": torchvision.convert,
 }
 
 
-def translate(transform: AnyTransform, with_targets: bool, depth: int = 0) -> Node:
-    """The node of a transform. `with_targets` says whether it is called with masks or boxes."""
+def translate(transform: AnyTransform, columns: tuple[Column, ...], grey: bool) -> Node:
+    """The node of a dataset's transform, which these columns follow. It may start from `grey`."""
+    with_targets = any(column.kind.motion is not Motion.PIXELS for column in columns)
+    first = (Op('mode="L"', Grayscale(), Grayscale()),) if grey else ()
+    context = Context(_node, columns, with_targets, first)
+    node = context.translate(transform)
+    if (effects := Effects.of(context.python)).names:
+        node = replace(context, effects=effects).translate(transform)
+    return Chain(node.name, node.call, [*first, node])
+
+
+def _library_object(transform: Any) -> Any:
+    """The transform as an object of the nearest class of a library's, if that does the same."""
+    base = next((each for each in type(transform).__mro__ if package_of(each) in _CONVERTERS), None)
+    return None if base is None or inspect.isabstract(base) else as_base(transform, base)
+
+
+def _node(transform: AnyTransform, context: Context) -> Node:
     if isinstance(transform, Mix) or torchvision.is_mixing(transform):
         raise ArgumentError(
             f"{name_of(transform)} mixes whole batches: give it to DataLoader as batch_transform"
         )
     if albumentations.is_transform(transform):
-        return albumentations.translate(transform)
-    translate_part = partial(translate, depth=depth + 1)
-    convert = _CONVERTERS.get(package_of(type(transform)), lambda _: None)
+        return albumentations.translate(transform, context)
+    known = _library_object(transform)
     try:
-        container = container_of(transform)
-        ours = None if container else convert(transform)
+        ours = None if known is None else _CONVERTERS[package_of(type(known))](known)
+        if ours is not None:
+            require_shipped(known)
+            context.require_fixed(transform)
     except ArgumentError as error:
-        return python_code(transform, transform, str(error))
-    if container:
-        parts = [translate_part(part, with_targets) for part in container.transforms]
-        return _container_node(transform, container, parts, with_targets)
-    if ours:
-        call = ours if _runs_as_ours(transform, with_targets) else transform
-        return Op(name_of(transform), call, ours, isinstance(ours, ToTensor | ToImage))
-    if depth < _DEEPEST and (node := wrappers.translate(transform, translate_part, with_targets)):
-        return node
-    return python_code(transform, transform)
-
-
-def container_of(transform: Any) -> Container | None:
-    """Our container that does the same, around the very same parts."""
-    if is_container(transform):
-        return transform
-    if type(transform) is nn.Sequential and not has_hooks(transform):
-        return Compose(list(transform))
-    return torchvision.container_of(transform)
+        return python_code(transform, transform, context, str(error))
+    if ours is None:
+        return wrappers.translate(transform, context) or python_code(transform, transform, context)
+    as_ours = _runs_as_ours(known, context.with_targets)
+    if is_container(ours) and (is_container(known) or torchvision.is_container(known)):
+        return _container_node(transform, ours, context, as_ours)
+    call = ours if as_ours else transform
+    return Op(name_of(transform), call, ours, isinstance(ours, ToTensor | ToImage))
 
 
 def _runs_as_ours(transform: AnyTransform, with_targets: bool) -> bool:
@@ -85,19 +102,39 @@ def _runs_as_ours(transform: AnyTransform, with_targets: bool) -> bool:
 
 
 def _container_node(
-    transform: AnyTransform, container: Container, parts: list[Node], with_targets: bool
+    transform: AnyTransform, container: Container, context: Context, as_ours: bool
 ) -> Node:
+    """`container` is our equal of the transform, and still holds the user's own parts."""
+    parts: list[Node] = []
+    for part in container.transforms:
+        in_turn = isinstance(container, Compose | RandomApply)
+        parts.append((context.after(*parts) if in_turn else context).translate(part))
     calls = replace(container, transforms=[part.call for part in parts])
     names = ", ".join(part.name for part in parts)
-    if type(container) is Compose:
+    if isinstance(container, Compose):
         return Chain(names, calls, parts)
-    name = f"{name_of(container)}({names})"
-    if type(container) is MultiView:
+    name = f"{name_of(transform)}({names})"
+    if isinstance(container, MultiView):
         return Fork(name, calls, parts)
-    call = calls if _runs_as_ours(transform, with_targets) else transform
+    call = calls if as_ours else transform
     for code in (each for part in parts for each in innermost(part) if isinstance(each, Python)):
         return replace(code, name=name, call=call)
     try:
         return Op(name, call, replace(container, transforms=list(map(as_transform, parts))))
     except ArgumentError as error:
-        return replace(python_code(call, transform, str(error)), name=name)
+        return Python(name, call, name, because(str(error)))
+
+
+def same_name(transform: Any) -> Any:
+    """Our equal of a transform that `filmstrip.transforms` has under that name, or else None.
+
+    A container still holds the user's own parts.
+    """
+    known = _library_object(transform)
+    with suppress(ArgumentError):
+        if known is not None:
+            require_shipped(known)
+            if package_of(type(known)) == "filmstrip":
+                return known
+            return _CONVERTERS["torch"](known) or torchvision.same_name(known)
+    return None

@@ -1,29 +1,46 @@
-"""Reads another library's transform by its attributes, and refuses any that it does not know."""
+"""Reads a library's transform by its attributes, but only if a call would do what they say.
+
+That takes an object whose settings are all known, and whose code is as the library shipped it: on
+the instance, on its classes, and in the library's functions that those call.
+"""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Collection
-from functools import cache
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from functools import cache, partial
+from types import FunctionType, MethodType, ModuleType
 from typing import Any, TypeVar
 
+from torch import nn
+
+from filmstrip._adapters.bytecode import is_librarys, names_in, package_of
 from filmstrip._planning.form import UnplannableError
 
 _Result = TypeVar("_Result")
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks")
-
-
-def package_of(kind: type) -> str:
-    return kind.__module__.partition(".")[0]
+# What a class may define although no call of its objects runs it.
+_NOT_CALLED_NAMES = """
+    __init__ __post_init__ __init_subclass__ InitSchema __repr__ __str__ extra_repr __eq__ __hash__
+    __module__ __doc__ __dict__ __weakref__ __annotations__ __annotate_func__ __annotations_cache__
+    __firstlineno__ __static_attributes__ __abstractmethods__ _abc_impl __parameters__ __slotnames__
+    __dataclass_fields__ __dataclass_params__ __match_args__ __replace__ __getstate__ __setstate__
+"""
+_NOT_CALLED = frozenset(_NOT_CALLED_NAMES.split())
+# Of torch's classes, which many libraries extend, only these are on the way of a call.
+_MODULE_CALL = ("__call__", "_wrapped_call_impl", "_call_impl", "forward", "__iter__")
 
 
 def has_hooks(transform: object) -> bool:
-    return any(getattr(transform, "__dict__", {}).get(name) for name in _HOOKS)
+    if not isinstance(transform, nn.Module):
+        return False
+    everywhere = vars(nn.modules.module)
+    return any(getattr(transform, name) or everywhere.get(f"_global{name}") for name in _HOOKS)
 
 
 def settings_of(transform: object, ignored: Collection[str] = ()) -> dict[str, Any]:
-    if has_hooks(transform):
-        raise UnplannableError("it has hooks")
+    """An object's public attributes."""
     public = {name: value for name, value in vars(transform).items() if not name.startswith("_")}
     return {name: value for name, value in public.items() if name not in ("training", *ignored)}
 
@@ -42,17 +59,169 @@ def require(name: str, value: object, *known: object) -> None:
 
 @cache
 def _parameters(make: Callable[..., Any]) -> tuple[set[str], set[str]]:
-    """All of them, and those without a default."""
+    """The names of all the parameters, and of those without a default."""
     parameters = inspect.signature(make).parameters
     return set(parameters), {
         name for name, each in parameters.items() if each.default is each.empty
     }
 
 
-def read(make: Callable[..., _Result], transform: object, ignored: Collection[str] = ()) -> _Result:
-    """Calls `make`, whose parameters are named like the attributes that it knows."""
-    settings, (known, needed) = settings_of(transform, ignored), _parameters(make)
+def read(make: Callable[..., _Result], settings: Mapping[str, Any]) -> _Result:
+    """Calls `make`, whose parameters are named like the settings that it knows."""
+    known, needed = _parameters(make)
     refuse_unknown(settings.keys() - known)
     if missing := needed - settings.keys():
         raise UnplannableError(f"this version of it has no {', '.join(sorted(missing))}")
     return make(**settings)
+
+
+def as_base(transform: Any, base: type) -> Any:
+    """The object as one of a library's very class, or None if a call would run its subclass."""
+    if type(transform) is base:
+        return transform
+    names = _survey(base).names
+
+    def is_unused(name: str) -> bool:
+        return not (name.startswith("__") or name in names or hasattr(base, name))
+
+    for kind in set(type(transform).__mro__) - set(base.__mro__):
+        for name, value in vars(kind).items():
+            inherited = getattr(value, "__func__", value) is getattr(base, name, kind)
+            if not (name in _NOT_CALLED or inherited or is_unused(name)):
+                return None
+    plain: Any = object.__new__(base)
+    vars(plain).update(
+        {name: each for name, each in vars(transform).items() if not is_unused(name)}
+    )
+    return plain
+
+
+def require_shipped(transform: Any) -> None:
+    """Refuses a library's object or function, unless all that a call would run is unchanged."""
+    is_function = isinstance(transform, FunctionType)
+    if has_hooks(transform):
+        raise UnplannableError("it has hooks")
+    for name in () if is_function else vars(transform):
+        replaced = next(
+            (vars(each)[name] for each in type(transform).__mro__ if name in vars(each)), 0
+        )
+        if isinstance(replaced, FunctionType | staticmethod | dict) or name == "_transformed_types":
+            raise UnplannableError(f"it has a {name} of its own")
+    if changed := _survey(transform if is_function else type(transform)).changed:
+        raise UnplannableError(f"{changed} has been replaced")
+
+
+class _Survey:
+    """Goes through all of a library's code that a class or function of it names.
+
+    Attributes:
+        changed: the name of something that is not the library's own, if there is one.
+        names: all that the code mentions.
+    """
+
+    def __init__(self, start: type | FunctionType) -> None:
+        self.changed, self.names = "", set[str]()
+        self._package = package_of(start)
+        self._visited: set[int] = set()
+        self._classes: set[type] = set()
+        self._places: dict[tuple[int, Any], tuple[Mapping[Any, Any], Any, Any]] = {}
+        self._lengths: list[tuple[Mapping[Any, Any], int]] = []
+        if isinstance(start, type):
+            self._check_methods_belong(start)
+        self._pending: list[tuple[Any, str]] = [(start, start.__name__)]
+        while self._pending:
+            self._examine(*self._pending.pop())
+
+    def is_current(self) -> bool:
+        """Whether everything that was looked at is still in its place."""
+        return all(len(space) == length for space, length in self._lengths) and all(
+            space.get(name) is value for space, name, value in self._places.values()
+        )
+
+    def _look_up(self, space: Mapping[Any, Any], name: Any, owner: str) -> Any:
+        value = space.get(name)
+        if callable(value) or isinstance(
+            value, staticmethod | classmethod | property | dict | tuple
+        ):
+            self._places[id(space), name] = space, name, value
+            self._visit(value, f"{owner}.{name}")
+        return value
+
+    def _visit(self, value: Any, name: str) -> None:
+        if id(value) not in self._visited:
+            self._visited.add(id(value))
+            self._pending.append((value, name))
+
+    def _examine(self, value: Any, name: str) -> None:
+        if isinstance(value, type):
+            if package_of(value) == self._package:
+                for base in value.__mro__[:-1]:
+                    self._visit_class(base)
+        elif isinstance(value, FunctionType):
+            self._visit_function(value, name)
+        elif isinstance(value, staticmethod | classmethod | MethodType):
+            self._visit(value.__func__, name)
+        elif isinstance(value, property | partial):
+            self._visit(value.fget if isinstance(value, property) else value.func, name)
+        elif callable(value) and not is_librarys(type(value)):
+            self.changed = name
+
+    def _visit_class(self, kind: type) -> None:
+        members = vars(kind)
+        if kind in self._classes:
+            return
+        self._classes.add(kind)
+        self._lengths.append((members, len(members)))
+        for name, member in members.items():
+            if name in _NOT_CALLED:
+                self.names |= (
+                    names_in(member.__code__) if isinstance(member, FunctionType) else set()
+                )
+            elif package_of(kind) != "torch" or name in _MODULE_CALL:
+                self._look_up(members, name, kind.__name__)
+                if isinstance(member, dict):  # a table, such as RandAugment's
+                    self._lengths.append((member, len(member)))
+                    for key in member:
+                        entry = self._look_up(member, key, f"{kind.__name__}.{name}")
+                        for part in entry if isinstance(entry, tuple) else ():
+                            self._visit(part, f"{kind.__name__}.{name}.{key}")
+
+    def _visit_function(self, function: FunctionType, name: str) -> None:
+        if not is_librarys(function):
+            self.changed = name
+            return
+        for cell in function.__closure__ or ():  # it may be a decorator's
+            with suppress(ValueError):
+                self._visit(cell.cell_contents, name)
+        names = names_in(function.__code__)
+        self.names |= names
+        # A change of filmstrip's own functions would reach the plan too.
+        if package_of(function) != self._package or self._package in ("filmstrip", "torch"):
+            return
+        spaces = [function.__globals__]
+        for space in spaces:
+            for each in names & space.keys():
+                value = self._look_up(space, each, space["__name__"])
+                in_library = isinstance(value, ModuleType) and package_of(value) == self._package
+                if in_library and not any(vars(value) is other for other in spaces):
+                    spaces.append(vars(value))
+
+    def _check_methods_belong(self, kind: type) -> None:
+        """A method may also have been replaced by that of another of the library's classes."""
+        family = {base.__name__ for base in kind.__mro__}
+        for base in kind.__mro__:
+            for name, member in vars(base).items():
+                function = getattr(member, "__func__", member)
+                if isinstance(function, FunctionType) and name not in _NOT_CALLED:
+                    owner, _, rest = function.__code__.co_qualname.partition(".")
+                    if rest and "<locals>" not in rest and owner not in family:
+                        self.changed = f"{base.__name__}.{name}"
+
+
+_surveys: dict[Any, _Survey] = {}
+
+
+def _survey(start: type | FunctionType) -> _Survey:
+    if start not in _surveys or not _surveys[start].is_current():
+        _surveys[start] = _Survey(start)
+    return _surveys[start]

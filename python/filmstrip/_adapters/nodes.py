@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any, cast
 
 import numpy as np
 
 from filmstrip import _nests
+from filmstrip._adapters.bytecode import Effects
+from filmstrip._archive.kinds import Column
 from filmstrip._draws import Draws
+from filmstrip._errors import ArgumentError
 from filmstrip._planning import adjustments
-from filmstrip._planning.form import UnplannableError
-from filmstrip._planning.trace import Trace
+from filmstrip._planning.form import Form, UnplannableError
+from filmstrip._planning.targets import Move
+from filmstrip._planning.trace import Trace, no_draws
 from filmstrip.transforms import Compose
 from filmstrip.transforms._base import Transform
 from filmstrip.transforms._containers import AnyTransform, leaves
@@ -82,6 +87,47 @@ class Path:
     steps: Sequence[Node | Branch]
 
 
+@dataclass(frozen=True)
+class Context:
+    """Where a transform stands, which its translation can depend on.
+
+    Attributes:
+        translator: gives the node of any transform in a context.
+        columns: the dataset's that move with the image.
+        with_targets: whether the transform is called with masks or boxes.
+        before: the nodes that the image has been through.
+        wrappers: those within which the transform is called.
+        effects: what the pipeline's Python code may change.
+        python: collects that code.
+    """
+
+    translator: Callable[[AnyTransform, Context], Node]
+    columns: tuple[Column, ...]
+    with_targets: bool
+    before: tuple[Node, ...] = ()
+    wrappers: tuple[Any, ...] = ()
+    effects: Effects = field(default_factory=Effects)
+    python: list[Any] = field(default_factory=list)
+
+    def translate(self, transform: AnyTransform) -> Node:
+        return self.translator(transform, self)
+
+    def after(self, *nodes: Node) -> Context:
+        return replace(self, before=(*self.before, *nodes))
+
+    def form(self) -> Form:
+        """The image's type here. After Python code that is unknown, and it raises."""
+        trace = Trace.dry(column.name for column in self.columns)
+        for node in self.before:
+            as_transform(node)._trace(trace, no_draws())
+        return trace.form
+
+    def require_fixed(self, transform: object) -> None:
+        """Refuses a transform whose settings could change from one sample to the next."""
+        if id(transform) in self.effects.objects:
+            raise UnplannableError("other code of the transform can change it")
+
+
 def innermost(node: Node | Branch) -> Iterator[Op | Python]:
     """The nodes within a node that hold no others."""
     match node:
@@ -113,6 +159,15 @@ def as_transform(node: Node) -> Transform:
     raise UnplannableError("only some samples would have several views")
 
 
+def moves_pixels(node: Node | Branch) -> bool:
+    """Whether any transform of ours within a node crops, resizes, flips or warps."""
+    trace = Trace.dry(["boxes"])
+    for transform in known_transforms(node):
+        with suppress(ArgumentError):  # those that move pixels take any type of image
+            cast(Transform, transform)._trace(trace, no_draws())
+    return any(isinstance(each, Move) for each in trace.path)
+
+
 # Transforms that stand for steps of more than one library.
 
 
@@ -141,4 +196,5 @@ class RandomChannelPermutation(Transform):
     """Puts the three channels into a random order."""
 
     def _trace(self, trace: Trace, draws: Draws) -> None:
-        adjustments.multiply(trace, np.eye(3, 4)[draws.random(3).argsort(axis=1)], clips=False)
+        if trace.form.channels == 3:
+            adjustments.multiply(trace, np.eye(3, 4)[draws.random(3).argsort(axis=1)], clips=False)

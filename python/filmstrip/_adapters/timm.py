@@ -3,14 +3,22 @@
 from __future__ import annotations
 
 import math
-import sys
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
-from filmstrip._adapters.attributes import package_of, read, refuse_unknown
+from filmstrip._adapters.attributes import (
+    read,
+    refuse_unknown,
+    require,
+    require_shipped,
+    settings_of,
+)
+from filmstrip._adapters.bytecode import package_of
 from filmstrip._draws import Draws
 from filmstrip._errors import check_choice, check_integer
 from filmstrip._plan import Filter
@@ -187,6 +195,11 @@ _AMOUNTS: dict[str, tuple[str, Callable[[Floats, Floats], Floats]]] = {
     "GaussianBlur": ("Blur", lambda x, sign: 0.1 + 1.9 * x.clip(0, 1)),
     "GaussianBlurRand": ("Blur", lambda x, sign: _WIDEST_BLUR * x.clip(0, 1)),
 }
+_LEVEL_RANGES = {
+    "Desaturate": {"min_val": 0.5, "max_val": 1.0},
+    "GaussianBlur": {"min_val": 0.1, "max_val": 2.0},
+    "GaussianBlurRand": {},
+}
 _HYPERPARAMETERS = {
     *("translate_const", "translate_pct", "img_mean", "interpolation"),
     *("magnitude_std", "magnitude_max"),
@@ -231,6 +244,25 @@ class TimmAction:
             operate(trace, operation, amount, warp)
 
 
+def _functions_of(name: str) -> list[str]:
+    """The names of the functions that timm ships for an operation, and for its level."""
+    words = re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower()
+    operation = words.removesuffix("_increasing").removesuffix("_original")
+    if name in ("AutoContrast", "Equalize", "Invert"):
+        return [operation]
+    if name.startswith("Translate"):
+        unit = "rel" if name.endswith("Rel") else "abs"
+        return [f"{operation.removesuffix('_rel')}_{unit}", f"_translate_{unit}_level_to_arg"]
+    if name in _LEVEL_RANGES:
+        return [operation, "_minmax_level_to_arg"]
+    if name.startswith(_BLENDS):
+        words = words.replace(operation, "enhance")
+    return [
+        operation,
+        "_shear_level_to_arg" if name.startswith("Shear") else f"_{words}_level_to_arg",
+    ]
+
+
 def _entry(
     name: str,
     aug_fn: Any,
@@ -242,14 +274,17 @@ def _entry(
     magnitude_std: float,
     magnitude_max: float | None,
 ) -> Entry:
-    timm = sys.modules["timm.data.auto_augment"]
     refuse_unknown({name} - _AMOUNTS.keys())
-    if (
-        aug_fn is not timm.NAME_TO_OP[name]
-        or level_fn is not timm.LEVEL_TO_ARG[name]
-        or aug_fn.__module__ != timm.__name__
-    ):
+    if name in _LEVEL_RANGES:  # its level's function may be a partial one
+        require(f"{name}'s range", getattr(level_fn, "keywords", {}), _LEVEL_RANGES[name])
+        level_fn = getattr(level_fn, "func", level_fn)
+    functions = [each for each in (aug_fn, level_fn) if each is not None]
+    if not all(isinstance(each, FunctionType) and package_of(each) == "timm" for each in functions):
         raise UnplannableError(f"its {name} has a function of its own")
+    require(f"{name}'s code", [each.__name__ for each in functions], _functions_of(name))
+    require("_LEVEL_DENOM", aug_fn.__globals__.get("_LEVEL_DENOM"), 10)
+    for function in functions:
+        require_shipped(function)
     refuse_unknown(hparams.keys() - _HYPERPARAMETERS | kwargs.keys() ^ {"fillcolor", "resample"})
     shift = (
         hparams.get("translate_pct", 0.45)
@@ -269,7 +304,8 @@ def _entry_of(operation: Any) -> Entry:
     kind = type(operation)
     if (package_of(kind), kind.__name__) != ("timm", "AugmentOp"):
         raise UnplannableError(f"it holds {kind.__name__}, which is Python code")
-    return read(_entry, operation)
+    require_shipped(operation)
+    return read(_entry, settings_of(operation))
 
 
 def _auto_augment(policy: Sequence[Sequence[Any]]) -> SubPolicies:
@@ -358,4 +394,4 @@ _CLASSES: dict[str, Callable[..., Transform]] = {
 
 def convert(transform: Any) -> Transform | None:
     make = _CLASSES.get(type(transform).__name__)
-    return read(make, transform) if make else None
+    return read(make, settings_of(transform)) if make else None

@@ -7,16 +7,24 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from filmstrip import transforms
-from filmstrip._adapters.attributes import read, refuse_unknown, require, settings_of
+from filmstrip._adapters.attributes import (
+    read,
+    refuse_unknown,
+    require,
+    require_shipped,
+    settings_of,
+)
+from filmstrip._adapters.bytecode import package_of
 from filmstrip._adapters.nodes import BoxFormat, RandomChannelPermutation
 from filmstrip._draws import Draws
 from filmstrip._errors import ArgumentError
-from filmstrip._planning.form import Form
+from filmstrip._planning.form import Form, UnplannableError
 from filmstrip._planning.matrices import Flags, Floats, Integers, frames
 from filmstrip._planning.trace import Trace
 from filmstrip.transforms import _arguments as check
@@ -33,13 +41,20 @@ from filmstrip.transforms._base import Sometimes, Transform
 from filmstrip.transforms._colour import ColorJitter
 from filmstrip.transforms._containers import (
     Compose,
-    Container,
     RandomApply,
     RandomChoice,
 )
 
 _DEFAULT_LABELS_GETTER = "_find_labels_default_heuristic"
-_CONTAINERS = ("Compose", "RandomApply", "RandomChoice", "RandomOrder")
+_CONTAINERS = ("Compose", "RandomApply", "RandomChoice", "RandomOrder", "Sequential")
+_FUNCTIONS: dict[str, Callable[..., Transform]] = {
+    "center_crop": transforms.CenterCrop,
+    "normalize": transforms.Normalize,
+    "pil_to_tensor": transforms.PILToTensor,
+    "resize": transforms.Resize,
+    "to_image": transforms.ToImage,
+    "to_tensor": transforms.ToTensor,
+}
 _ROUNDS = 100  # torchvision tries for ever; we then leave the image uncropped
 
 
@@ -151,7 +166,7 @@ def version_of(transform: object) -> int | None:
 
 def has_labels_getter(transform: object) -> bool:
     """Whether it is one of torchvision's that was told where in its inputs the labels are."""
-    getter = getattr(transform, "_labels_getter", None)
+    getter = getattr(transform, "_labels_getter", None) if version_of(transform) else None
     return getter is not None and getattr(getter, "__name__", "") != _DEFAULT_LABELS_GETTER
 
 
@@ -191,11 +206,37 @@ def same_name(transform: Any) -> Any:
     ours = getattr(transforms, name)
     known = {field.name for field in fields(ours)} | {"labels_getter"}
     refuse_unknown(settings_of(transform).keys() - known)
+    if name in ("RandAugment", "TrivialAugmentWide"):
+        _require_table(transform, TORCHVISION_OPERATIONS)
     return ours(**_arguments(transform, ours))
 
 
-def container_of(transform: Any) -> Container | None:
-    return same_name(transform) if type(transform).__name__ in _CONTAINERS else None
+def is_container(transform: object) -> bool:
+    """Whether it holds parts of the user's, as torch's Sequential does too."""
+    return type(transform).__name__ in _CONTAINERS
+
+
+def _require_table(transform: Any, names: Sequence[str]) -> None:
+    """v2 keeps a policy's operations in a table, where v1 has a method."""
+    if (table := getattr(transform, "_AUGMENTATION_SPACE", None)) is None:
+        return
+    require("table of operations", list(table), list(names))
+    written = [magnitudes.__code__ for magnitudes, _ in table.values()]
+    lines = [code.co_firstlineno for code in written]
+    in_place = all(code.co_qualname.startswith(type(transform).__name__) for code in written)
+    signed = [name for name, (_, is_signed) in table.items() if is_signed]
+    if not in_place or lines != sorted(set(lines)) or signed != list(TORCHVISION_OPERATIONS[1:10]):
+        raise UnplannableError("its table of operations has been changed")
+
+
+def function_equal(function: Any, *arguments: Any, **named: Any) -> Transform | None:
+    """Our equal of a function of torchvision's, with the arguments that follow the image."""
+    if not isinstance(function, FunctionType) or package_of(function) != "torchvision":
+        return None
+    if (make := _FUNCTIONS.get(function.__name__)) is None:
+        return None
+    require_shipped(function)
+    return make(*arguments, **named)
 
 
 def _preset(*geometry: Transform, mean: Any, std: Any) -> Compose:
@@ -242,6 +283,7 @@ def _auto_augment(transform: Any) -> SubPolicies:
     refuse_unknown(settings_of(transform).keys() - {"policy", "policies", "interpolation", "fill"})
     rows, fill = getattr(transform, "policies", None) or transform._policies, _fill_of(transform)
     known = {"Invert", *TORCHVISION_OPERATIONS}
+    _require_table(transform, [*TORCHVISION_OPERATIONS[1:], "Invert"])
     refuse_unknown({name for row in rows for name, _, _ in row} - known)
     style = transforms.RandAugment(interpolation=transform.interpolation, fill=fill)
     return SubPolicies(
@@ -272,6 +314,6 @@ def convert(transform: Any) -> Transform | None:
     if name == "AutoAugment":
         return _auto_augment(transform)
     ours: Transform | None = (
-        read(_OTHERS[name], transform) if name in _OTHERS else same_name(transform)
+        read(_OTHERS[name], settings_of(transform)) if name in _OTHERS else same_name(transform)
     )
     return ours

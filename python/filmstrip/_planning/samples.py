@@ -70,7 +70,15 @@ def to_arguments(sample: Sample, box_format: str = "XYXY") -> tuple[Any, ...]:
     return image, target if "boxes" in target else target["mask"]
 
 
+def _as_numbers(values: Any) -> Any:
+    """A mask that is a PIL image becomes an array, of int64 unless it holds floats."""
+    if isinstance(values, Image.Image):
+        return np.array(values, None if values.mode == "F" else np.int64)
+    return values
+
+
 def from_arguments(image: Any, target: Any = None) -> Sample:
+    """The reverse of `to_arguments`. Where the keypoints' visibility was lost, it is NaN."""
     if target is None:
         return {"image": image}
     if not isinstance(target, Mapping):
@@ -79,16 +87,30 @@ def from_arguments(image: Any, target: Any = None) -> Sample:
     for key, (name, _) in _TARGETS.items():
         if name in target and (key in ("mask", "box_classes") or "boxes" in target):
             try:
-                sample[key] = torch.as_tensor(target[name]).as_subclass(Tensor)
+                sample[key] = torch.as_tensor(_as_numbers(target[name])).as_subclass(Tensor)
             except (TypeError, ValueError, RuntimeError):
                 kind = type(target[name]).__name__
                 raise ArgumentError(f"a sample's {name} must be a tensor, not {kind}") from None
     if "keypoints" in sample:
         points, seen = sample.pop("keypoints"), target.get("visibility")
-        if seen is not None:  # without it they are of the caller's own form, and are left alone
-            seen = seen if len(seen) == len(points) else torch.full(points.shape[:-1], torch.nan)
-            sample["keypoints"] = torch.cat([points, seen[..., None]], dim=-1)
+        if points.shape[-1] == 2:
+            known = seen is not None and len(seen) == len(points)
+            seen = seen if known else torch.full(points.shape[:-1], torch.nan)
+            points = torch.cat([points, seen[..., None]], dim=-1)
+        sample["keypoints"] = points
     return sample
+
+
+def hide_outside(points: Tensor, image: Any, before: Tensor, image_before: Any) -> None:
+    """Zeroes the visibility of the keypoints that Python code has moved out of the image.
+
+    A flip takes a point late in the last pixel to just under 0. That does not hide it.
+    """
+    xy, xy_before = points[..., :2], before[..., :2]
+    limits, last = (torch.tensor(height_and_width(each)[::-1]) for each in (image, image_before))
+    unmoved_or_flipped = torch.cat([xy_before, last - 1 - xy_before], dim=-1)
+    excused = torch.isclose(xy[..., None], unmoved_or_flipped[..., None, :], 0, 1e-4).any(dim=-1)
+    points[..., 2] *= (((xy >= 0) | (excused & (xy >= -1))) & (xy < limits)).all(dim=-1)
 
 
 def as_columns(sample: Sample) -> dict[str, tuple[Motion, list[Any]]]:

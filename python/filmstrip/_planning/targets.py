@@ -210,8 +210,7 @@ def _move_points(points: Sequence[NDArray[Any]], geometry: Geometry) -> list[Flo
         forward, half = np.linalg.inv(move.matrix)[row], move.by_centres / 2
         before = moved[touched, :2] + half
         xy1 = np.einsum("nij,nj->ni", forward[:, :, :2], before) + forward[:, :, 2]
-        after = xy1[:, :2] / xy1[:, 2:]
-        moved[touched, :2] = after - half
+        after = moved[touched, :2] = xy1[:, :2] / xy1[:, 2:] - half
         if move.hides:
             moved[touched, 2] *= ((after >= 0) & (after < move.size[row])).all(axis=1)
         if move.keypoint_order is not None:

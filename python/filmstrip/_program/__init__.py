@@ -1,13 +1,13 @@
 """All that the loader knows of transforms: a `Program`, and the batches that it plans.
 
 A transform is translated into nodes by `_adapters`, and split into `views`. For each batch, the
-views' planned steps are traced by `_planning`. Whatever is left runs `per_sample`. `batch` has the
-loader's `batch_transform`.
+views' planned steps are traced by `_planning`. Whatever is left runs `per_sample`, where a
+check of `stillness` guards what cannot follow it. `batch` has the loader's `batch_transform`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from functools import partial
 from itertools import groupby
@@ -20,8 +20,8 @@ from numpy.typing import NDArray
 
 from filmstrip import _nests
 from filmstrip._adapters import translate
-from filmstrip._adapters.attributes import package_of
-from filmstrip._adapters.nodes import Chain, Node, Op
+from filmstrip._adapters.bytecode import package_of
+from filmstrip._adapters.nodes import Node, known_transforms
 from filmstrip._archive.kinds import Column, Motion
 from filmstrip._draws import Draws
 from filmstrip._errors import ArgumentError
@@ -30,13 +30,11 @@ from filmstrip._planning.planned import Output, Planned, PlannedView
 from filmstrip._planning.samples import Sample
 from filmstrip._planning.targets import void_class
 from filmstrip._program.batch import BatchTransform
-from filmstrip._program.per_sample import finish_view
+from filmstrip._program.per_sample import PythonRest
 from filmstrip._program.views import View, compile_views
-from filmstrip.transforms import Compose, Grayscale
+from filmstrip.transforms import Compose
 
 __all__ = ["BatchTransform", "Output", "Planned", "Program", "compile_transform"]
-
-_TO_GREY = Grayscale()
 
 Reader = Callable[[str], Sequence[Any]]
 """Reads a column that moves with the image, for all the samples that are being planned."""
@@ -102,10 +100,12 @@ def compile_transform(
             f"not {transform!r}"
         )
     columns = tuple(columns)
-    node = translate(transform, any(each.kind.motion is not Motion.PIXELS for each in columns))
-    if mode == "L":
-        node = Chain(node.name, node.call, [Op('mode="L"', _TO_GREY, _TO_GREY), node])
-    arguments = node, columns, void_class(mask_ids)
+    arguments = (
+        translate(transform, columns, mode == "L"),
+        columns,
+        void_class(mask_ids),
+        homography,
+    )
     if isinstance(previous, _TransformProgram) and _same(previous.arguments, arguments):
         return previous
     return _TransformProgram(*arguments)
@@ -123,21 +123,34 @@ def _same(first: Any, second: Any) -> bool:
         return all(_same(getattr(first, f.name), getattr(second, f.name)) for f in fields(first))
     if isinstance(first, np.ndarray):
         return np.array_equal(first, second)
-    return isinstance(first, Number | str | MethodType) and first == second
+    return isinstance(first, Number | str | MethodType | Column) and first == second
+
+
+def _check_fills(node: Node, maps: list[str]) -> None:
+    for transform in known_transforms(node):
+        fill = getattr(transform, "mask_fill", None)
+        for name in fill.keys() - maps if isinstance(fill, Mapping) else ():
+            raise ArgumentError(f"mask_fill names {name!r}, but the maps are: {', '.join(maps)}")
 
 
 class _TransformProgram:
     """The `Program` of a translated transform."""
 
-    def __init__(self, node: Node, columns: tuple[Column, ...], void: int) -> None:
-        self.arguments = node, columns, void
-        self.columns, self.void = columns, void
+    def __init__(
+        self, node: Node, columns: tuple[Column, ...], void: int, homography: bool
+    ) -> None:
+        self.arguments = node, columns, void, homography
+        self._names, self._void = ["image", *(each.name for each in columns)], void
         self._targets = {
             each.name: each.kind.motion for each in columns if each.kind.motion is not Motion.PIXELS
         }
         self._nest = compile_views([node], list(self._targets)).arranged()
         self._views: list[View] = _nests.leaves(self._nest, View)
         self._multi_view = not isinstance(self._nest, View)
+        self._rests = [PythonRest(view, columns, void, homography) for view in self._views]
+        maps = [name for name, motion in self._targets.items() if motion is Motion.GRID]
+        if maps:
+            _check_fills(node, maps)
 
         stopped = next((view for view in self._views if view.rest), self._views[0])
         self.unplanned, self.advice = stopped.blamed, stopped.advice
@@ -150,7 +163,7 @@ class _TransformProgram:
         targets = {name: partial(read, name) for name in self._targets}
         views = [view.plan(sizes.astype(np.int64), draws, targets) for view in self._views]
         planned = partial(
-            Planned, motions=self._targets, multi_view=self._multi_view, void=self.void
+            Planned, motions=self._targets, multi_view=self._multi_view, void=self._void
         )
         outputs = np.hstack([view.geometry.sizes for view in views])
         if (outputs == outputs[:1]).all():
@@ -164,15 +177,13 @@ class _TransformProgram:
         return sorted(groups, key=lambda group: group.samples[0])
 
     def finish_sample(self, values: Sample) -> Sample:
-        names = ["image", *(each.name for each in self.columns)]
         if not self._multi_view:
-            sample = {name: values[name] for name in names}
-            return values | finish_view(self._views[0], sample, self.columns)
+            return values | self._rests[0]({name: values[name] for name in self._names})
         finished = [
-            finish_view(view, {name: values[name][number] for name in names}, self.columns)
-            for number, view in enumerate(self._views)
+            rest({name: values[name][number] for name in self._names})
+            for number, rest in enumerate(self._rests)
         ]
-        return values | {name: [each[name] for each in finished] for name in names}
+        return values | {name: [each[name] for each in finished] for name in self._names}
 
     def arrange(self, views: Any, tuples: type = tuple) -> Any:
         if not self._multi_view:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from torch import Tensor
 
-from filmstrip._adapters import container_of, torchvision
-from filmstrip._adapters.attributes import package_of
+from filmstrip._adapters import same_name, torchvision
+from filmstrip._adapters.bytecode import package_of
 from filmstrip._adapters.torchvision import has_labels_getter
 from filmstrip._draws import Draws
 from filmstrip._errors import ArgumentError
@@ -55,13 +54,12 @@ class BatchTransform:
 
 def _in_our_classes(transform: AnyTransform) -> AnyTransform:
     """The same transform, with our classes in the place of torchvision's of the same name."""
-    with suppress(ArgumentError):  # settings that only torchvision's own class has
-        if container := container_of(transform):
-            return replace(container, transforms=list(map(_in_our_classes, container.transforms)))
-        if torchvision.version_of(transform) == 1 and type(transform).__name__ == "Lambda":
-            return Lambda(transform)
-        return torchvision.same_name(transform) or transform
-    return transform
+    if torchvision.version_of(transform) == 1 and type(transform).__name__ == "Lambda":
+        return Lambda(transform)
+    ours: AnyTransform = same_name(transform) or transform
+    if is_container(ours):
+        return replace(ours, transforms=list(map(_in_our_classes, ours.transforms)))
+    return ours
 
 
 def _steps(transform: AnyTransform, draws: Draws) -> Iterator[AnyTransform]:

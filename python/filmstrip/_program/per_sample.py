@@ -1,102 +1,309 @@
 """Takes one view of one sample through the part of its transform that runs in Python.
 
-That code is called with one image, and at most one mask and one set of boxes. For each further
-image or map it is called again, with the global generators as they were, so that it draws the same.
+Note [Lanes]: a step is called with one image, and at most one mask and one set of boxes. So each
+further image or map goes through the steps in a lane of its own, with a copy of the rest, and every
+lane's call starts from the same state of the random generators. Only albumentations takes all the
+columns in one call. Lanes that start from the same image must end with the same, or the step has
+drawn differently in them, and is refused.
 """
 
 from __future__ import annotations
 
 import random
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from contextvars import copy_context
+from functools import partial
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from PIL import Image
+from torch import Tensor
 
-from filmstrip._adapters.nodes import Node
+from filmstrip import _nests
+from filmstrip._adapters.albumentations.calling import Call
+from filmstrip._adapters.bytecode import package_of, reachable
+from filmstrip._adapters.nodes import Node, moves_pixels
 from filmstrip._archive.kinds import Column, Motion
-from filmstrip._errors import ArgumentError
+from filmstrip._errors import ArgumentError, Error
+from filmstrip._planning.form import tv_tensors
 from filmstrip._planning.samples import (
     TARGET_COLUMNS,
     Sample,
     from_arguments,
     height_and_width,
+    hide_outside,
+    mask_column,
     to_arguments,
 )
+from filmstrip._program.stillness import IMAGES, copied, require_still
 from filmstrip._program.views import View
-from filmstrip.transforms._containers import Views, call_in_turn
+from filmstrip.transforms import Lambda
+from filmstrip.transforms._containers import AnyTransform, call_in_turn, call_with, name_of
 
 
-def finish_view(view: View, sample: Sample, columns: Sequence[Column]) -> Sample:
-    """Gives the image and the `columns` that move with it. After MultiView, each is a list."""
-    images = [each for each in columns if each.kind.motion is Motion.PIXELS]
-    if not view.rest:
-        names = ["image", *(each.name for each in images)]
-        return sample | {name: view.form.wrap(sample[name]) for name in names}
-    given = {name: sample[name] for name in ("image", *TARGET_COLUMNS) if name in sample}
-    maps = [each.name for each in columns if each.name not in given and each not in images]
-    objects = [name for name in given if name not in ("image", "mask", "boxes", "box_classes")]
-    if not (maps or objects or images):
-        return _gather(_run(view, given))
-    states = random.getstate(), np.random.get_state(), torch.get_rng_state()
+class Lanes(NamedTuple):
+    """A sample on its way through the steps. See Note [Lanes]."""
 
-    def run_again(**changes: Any) -> Views:
-        random.setstate(states[0])
-        np.random.set_state(states[1])
-        torch.set_rng_state(states[2])
-        return _run(view, {name: each.clone() for name, each in given.items()} | changes)
-
-    first = run_again()
-    for name in maps:
-        for result, again in zip(first.results, run_again(mask=sample[name]).results, strict=True):
-            result[name] = again["mask"]
-    for column in images:
-        further = run_again(image=sample[column.name])
-        for result, again in zip(first.results, further.results, strict=True):
-            _check_scale(column, result["image"], again["image"])
-            result[column.name] = again["image"]
-    if objects:
-        numbered = run_again(box_classes=torch.arange(len(given["boxes"])))
-        for result, again in zip(first.results, numbered.results, strict=True):
-            _drop_objects(result, given, objects, again["box_classes"])
-    return _gather(first)
+    start: Sample  # as it was when the lanes were made
+    arguments: dict[str, tuple[Any, ...]]  # for the next step, by the column that each lane moves
 
 
-def _run(view: View, sample: Sample) -> Views:
-    """Calls the view's Python code. Each result is a sample."""
-    inputs = to_arguments(sample | {"image": view.form.wrap(sample["image"])}, view.form.box_format)
-    outputs = call_in_turn([step.call for step in view.rest if isinstance(step, Node)], inputs)
-    samples = [
-        from_arguments(*each) if len(inputs) > 1 else {"image": each} for each in outputs.results
-    ]
-    return outputs._replace(results=samples)
+_ROWS = "/rows"  # a lane whose labels number the objects, to tell which of them a step drops
+_CONTROL = "/control"  # a lane that repeats the first
+# The checks that cost further calls are made on this many samples, and then on one in as many.
+_CHECKED = 32
 
 
-def _gather(views: Views) -> Sample:
-    return {
-        name: views._replace(results=[each[name] for each in views.results]).arranged()
-        for name in views.results[0]
-    }
+class PythonRest:
+    """Finishes the samples of one view.
+
+    Args:
+        columns: those that move with the image.
+        void: the dataset's `void_class`.
+        homography: whether that column is asked for. It holds only if no step moves pixels.
+    """
+
+    def __init__(self, view: View, columns: Sequence[Column], void: int, homography: bool) -> None:
+        nodes = [step for step in view.rest if isinstance(step, Node)]
+        self._calls = [node.call for node in nodes]
+        self._form, self._void, self._homography = view.form, void, homography
+        self._images = [each for each in columns if each.kind.motion is Motion.PIXELS]
+        self._maps = [each.name for each in columns if each.kind.motion is Motion.GRID]
+        self._maps.sort(key=lambda name: name != "mask")  # the first goes with the image
+        carried = ("mask", "boxes", "box_classes")
+        self._objects = [
+            c.name for c in columns if c.name in TARGET_COLUMNS and c.name not in carried
+        ]
+        self._generators = _Generators(self._calls)
+        self._want_image_masks: list[AnyTransform] = []
+        self._count = 0
+        for node in nodes:
+            if homography and moves_pixels(node):
+                raise ArgumentError(
+                    f"the column 'homography' cannot include {node.name}, which runs per sample "
+                    f"because of {view.blamed}. Put the steps that move pixels before that one"
+                )
+
+    def __call__(self, sample: Sample) -> Sample:
+        """Gives the image and the columns that move with it. After MultiView, each is a list."""
+        names = ["image", *(each.name for each in self._images)]
+        sample = sample | {name: self._form.wrap(sample[name]) for name in names}
+        if not self._calls:
+            return sample
+        self._count += 1
+        views = call_in_turn(self._calls, self._lanes(sample, self._form.box_format), self._call)
+        results = views.map(self._sample)
+        return {name: results.map(itemgetter(name)).arranged() for name in sample}
+
+    @property
+    def _is_checked(self) -> bool:
+        return self._count <= _CHECKED or self._count % _CHECKED == 0
+
+    def _lanes(self, sample: Sample, box_format: str = "XYXY") -> Lanes:
+        first = {name: sample[name] for name in ("image", *TARGET_COLUMNS) if name in sample}
+        if self._maps:
+            first["mask"] = sample[self._maps[0]]
+        changes = {name: {"mask": sample[name]} for name in self._maps[1:]}
+        if self._objects:
+            changes[_ROWS] = {"box_classes": torch.arange(len(sample["boxes"]))}
+        if self._images and not changes and self._is_checked:
+            changes[_CONTROL] = {}
+        changes |= {each.name: {"image": sample[each.name]} for each in self._images}
+        further = {name: copied(first) | change for name, change in changes.items()}
+        lanes = {"image": first} | further
+        return Lanes(sample, {name: to_arguments(each, box_format) for name, each in lanes.items()})
+
+    def _sample(self, lanes: Lanes) -> Sample:
+        """The reverse of `_lanes`."""
+        outputs = {name: from_arguments(*each) for name, each in lanes.arguments.items()}
+        first = outputs["image"]
+        for name in outputs.keys() & {*self._maps, _ROWS, _CONTROL}:
+            if not _are_equal(first["image"], outputs[name]["image"]):
+                raise ArgumentError(
+                    "the transform's Python code gave two results for one image, so further "
+                    "images, maps and objects would not align with it. Its draws must come from "
+                    "random, numpy.random, torch or a generator that it holds, and not from a map"
+                )
+        sample = {name: _returned(outputs.get(name, first), "mask") for name in self._maps}
+        for column in self._images:
+            sample[column.name] = outputs[column.name]["image"]
+            _check_scale(column, first["image"], sample[column.name])
+        sample |= {name: _returned(first, name) for name in lanes.start.keys() - sample.keys()}
+        if self._objects:
+            self._drop_objects(sample, lanes.start, _returned(outputs[_ROWS], "box_classes"))
+        return sample
+
+    def _drop_objects(self, sample: Sample, start: Sample, rows: Tensor) -> None:
+        """torchvision drops labels and masks with their boxes. This drops the other columns too."""
+        for name in self._objects:
+            if (count := len(sample[name])) not in (len(rows), len(start[name])) or count < len(
+                rows
+            ):
+                raise ArgumentError(
+                    f"Python code has kept {len(rows)} boxes, but the {name} of {count} objects. "
+                    "It must drop an object's box and label along with the rest"
+                )
+            if count != len(rows):
+                sample[name] = sample[name][rows]
+        if "keypoints" in sample:
+            points, before = sample["keypoints"], start["keypoints"][rows]
+            points[..., 2] = torch.where(points[..., 2].isnan(), before[..., 2], points[..., 2])
+            hide_outside(points, sample["image"], before, start["image"])
+
+    def _call(self, step: AnyTransform, lanes: Lanes) -> Lanes:
+        """Takes every lane through one step."""
+        if self._is_checked:
+            self._check_stillness(step, lanes.arguments["image"])
+        if isinstance(step, Call):
+            return self._lanes(step.apply(self._sample(lanes)))
+        if len(lanes.arguments) == 1 and not self._maps:
+            return Lanes(lanes.start, {"image": call_with(step, lanes.arguments["image"])})
+        rewind, outputs = self._generators.rewinder(), {}
+        for number, (name, inputs) in enumerate(lanes.arguments.items()):
+            if number:
+                rewind()
+            context = copy_context()
+            if self._maps:
+                column = name if name in self._maps else self._maps[0]
+                context.run(mask_column.set, (column, self._void))
+            outputs[name] = context.run(self._call_with_mask, step, inputs, rewind)
+        return Lanes(lanes.start, outputs)
+
+    def _call_with_mask(
+        self, step: AnyTransform, inputs: tuple[Any, ...], rewind: Callable[[], None]
+    ) -> tuple[Any, ...]:
+        """The user's step gets an (H, W) tensor. If it fails on that, it gets the image's form."""
+        if not self._maps or package_of(type(step)) in ("filmstrip", "torchvision"):
+            return call_with(step, inputs)
+        if not any(step is each for each in self._want_image_masks):
+            try:
+                return _with_mask(call_with(step, copied(inputs)), _from_pil)
+            except Error:
+                raise
+            except Exception:
+                rewind()
+                outputs = _call_with_image_mask(step, inputs)
+                self._want_image_masks.append(step)
+                return outputs
+        return _call_with_image_mask(step, inputs)
+
+    def _check_stillness(self, step: AnyTransform, inputs: tuple[Any, ...]) -> None:
+        """Refuses a step that moves pixels where something could not follow them."""
+        if isinstance(step, Lambda) and len(inputs) > 1:
+            problem = (
+                f"{name_of(step.lambd)} moves pixels, but in a Lambda it leaves the mask and the "
+                "boxes where they were. Let it take (image, target) and return both"
+            )
+        elif self._homography:
+            problem = (
+                f"the column 'homography' cannot include {name_of(step)}, which moves pixels in "
+                "Python. Use transforms that can be planned for that, and put them first"
+            )
+        else:
+            return
+        rewind = self._generators.rewinder()
+
+        def call(image: Any) -> Any:
+            rewind()
+            return self._call_with_mask(step, (image, *copied(inputs[1:])), rewind)[0]
+
+        require_still(call, inputs[0], self._count, problem)
+        rewind()
 
 
-def _drop_objects(result: Sample, given: Sample, names: list[str], kept: torch.Tensor) -> None:
-    """torchvision drops labels and masks with their boxes. This drops the other columns too."""
-    for name in names:
-        if len(result[name]) != len(kept):
-            result[name] = result[name][kept]
-    if "keypoints" in names:
-        points, limits = result["keypoints"], torch.tensor(height_and_width(result["image"])[::-1])
-        seen = torch.where(points[..., 2].isnan(), given["keypoints"][kept][..., 2], points[..., 2])
-        points[..., 2] = seen * ((points[..., :2] >= 0) & (points[..., :2] < limits)).all(dim=-1)
+class _Generators:
+    """The global random generators, and those that some code holds."""
+
+    def __init__(self, calls: Sequence[AnyTransform]) -> None:
+        kinds = random.Random, np.random.RandomState, np.random.Generator, torch.Generator
+        held = (each for call in calls if not isinstance(call, Call) for each in reachable(call))
+        self._own = [each for each in held if type(each) in kinds]
+
+    def rewinder(self) -> Callable[[], None]:
+        """A function that puts them all back as they are now."""
+        generators: list[Any] = [random, np.random, torch.default_generator, *self._own]
+        rewinds = []
+        for each in generators:
+            if isinstance(each, np.random.Generator):
+                rewinds.append(
+                    partial(setattr, each.bit_generator, "state", each.bit_generator.state)
+                )
+            elif hasattr(each, "getstate"):
+                rewinds.append(partial(each.setstate, each.getstate()))
+            else:
+                rewinds.append(partial(each.set_state, each.get_state()))
+
+        def rewind() -> None:
+            for each in rewinds:
+                each()
+
+        return rewind
+
+
+def _returned(sample: Sample, name: str) -> Any:
+    if name not in sample:
+        raise ArgumentError(f"the transform's Python code has left {name} out of the target")
+    return sample[name]
+
+
+def _are_equal(first: Any, second: Any) -> bool:
+    """Whether two outputs of a step hold the same pixels."""
+    ours, theirs = (_nests.leaves(each, IMAGES) for each in (first, second))
+    return len(ours) == len(theirs) and all(map(_have_equal_pixels, ours, theirs))
+
+
+def _have_equal_pixels(first: Any, second: Any) -> bool:
+    if isinstance(first, Tensor):
+        return first.shape == second.shape and torch.allclose(first, second, 0, 0, equal_nan=True)
+    return np.array_equal(first, second, equal_nan=not isinstance(first, Image.Image))
 
 
 def _check_scale(column: Column, first: Any, further: Any) -> None:
     name, scale = column.name, column.scale
-    if scale != 1 and (isinstance(first, Image.Image) or hasattr(first, "shape")):
+    if scale != 1 and isinstance(first, IMAGES):
         sides = zip(height_and_width(first), height_and_width(further), strict=True)
         if any(abs(own - side * scale) > max(float(scale), 1) for side, own in sides):
             raise ArgumentError(
                 f"{name} is {scale} times as large as the first image, but Python code has cropped "
                 "or resized both by the same pixels: put crops and resizes before that code"
             )
+
+
+# Masks in the form of their image
+
+
+def _with_mask(arguments: tuple[Any, ...], change: Callable[[Any], Any]) -> tuple[Any, ...]:
+    image, target = arguments[:2]
+    if not isinstance(target, dict):
+        return image, change(target)
+    return image, target | {"mask": change(target["mask"])} if "mask" in target else target
+
+
+def _call_with_image_mask(step: AnyTransform, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Beside a PIL image the mask is one too, and beside a tensor it is (1, H, W)."""
+    dtype = from_arguments(*inputs)["mask"].dtype
+
+    def like_image(mask: Any) -> Any:
+        values = np.asarray(mask)
+        for narrow in (np.float32,) if dtype.is_floating_point else (np.uint8, np.int32):
+            fits = np.array_equal(values.astype(narrow), values, equal_nan=True)
+            if fits and isinstance(inputs[0], Image.Image):
+                return Image.fromarray(values.astype(narrow))
+        return _as_mask(torch.as_tensor(values)[None])
+
+    def as_before(mask: Any) -> Any:
+        values = from_arguments(None, mask)["mask"]
+        return _as_mask(values.squeeze(0).to(dtype) if values.ndim == 3 else values.to(dtype))
+
+    return _with_mask(call_with(step, _with_mask(inputs, like_image)), as_before)
+
+
+def _from_pil(mask: Any) -> Any:
+    """Or later steps would take it for a second image."""
+    return _as_mask(from_arguments(None, mask)["mask"]) if isinstance(mask, Image.Image) else mask
+
+
+def _as_mask(values: Tensor) -> Any:
+    return tv_tensors().Mask(values) if tv_tensors() else values

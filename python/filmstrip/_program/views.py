@@ -13,7 +13,7 @@ import torch
 from filmstrip import _nests
 from filmstrip import transforms as T
 from filmstrip._adapters import timm
-from filmstrip._adapters.advice import advice
+from filmstrip._adapters.advice import because
 from filmstrip._adapters.nodes import (
     Branch,
     Chain,
@@ -171,7 +171,7 @@ def compile_views(
         except UnplannableError as error:
             assert isinstance(step, Node)
             view.rest, view.blamed = [step, *pending], step.name
-            view.advice = advice(step.call, str(error))
+            view.advice = because(str(error))
             return Views([view])
 
 

@@ -61,6 +61,10 @@ class Transform(ABC):
         image, *rest = to_arguments(result, trace.form.box_format)
         if isinstance(target, Mapping):
             changes = rest[0] if "boxes" in result else dict(zip(["mask"], rest, strict=False))
+            if "keypoints" in changes and "visibility" not in target:  # they keep the caller's form
+                points = result["keypoints"][..., : torch.as_tensor(target["keypoints"]).size(-1)]
+                changes["keypoints"] = changes["keypoints"] if points.size(-1) == 2 else points
+                del changes["visibility"]
             return image, {**target, **changes}
         return image, rest[0]
 

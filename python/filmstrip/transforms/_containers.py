@@ -33,29 +33,38 @@ class Views(NamedTuple):
         """The views of a MultiView, among which are those of any MultiView within it."""
         return cls([result for branch in branches for result in branch.results], True)
 
+    def map(self, change: Callable[[Any], Any]) -> Views:
+        return self._replace(results=[change(result) for result in self.results])
+
     def arranged(self) -> Any:
         """The list of views, or the one result."""
         return self.results if self.multi_view else self.results[0]
 
 
-def call_in_turn(transforms: Sequence[AnyTransform], inputs: tuple[Any, ...]) -> Views:
-    """Each result is an image for an image, and a tuple for an image with its target."""
-    several = len(inputs) > 1
+def call_in_turn(
+    transforms: Sequence[AnyTransform], state: Any, call: Callable[[AnyTransform, Any], Any]
+) -> Views:
+    """Takes `state` through the transforms, and through those that their containers choose.
+
+    `call(transform, state)` gives the next state.
+    """
     for position, transform in enumerate(transforms):
         rest = transforms[position + 1 :]
         if type(transform) is MultiView:
-            return Views.merged(
-                call_in_turn([view, *rest], inputs) for view in transform.transforms
-            )
+            branches = transform.transforms
+            return Views.merged(call_in_turn([view, *rest], state, call) for view in branches)
         if type(transform) is Compose:
-            return call_in_turn([*transform.transforms, *rest], inputs)
+            return call_in_turn([*transform.transforms, *rest], state, call)
         if is_container(transform):
-            return call_in_turn([*transform._drawn(global_draws()), *rest], inputs)
-        inputs = _call_with_target(transform, inputs) if several else (transform(*inputs),)
-    return Views([inputs if several else inputs[0]])
+            return call_in_turn([*transform._drawn(global_draws()), *rest], state, call)
+        state = call(transform, state)
+    return Views([state])
 
 
-def _call_with_target(transform: AnyTransform, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+def call_with(transform: AnyTransform, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Calls a transform on an image, or an image and its target, and gives the same in a tuple."""
+    if len(inputs) == 1:
+        return (transform(*inputs),)
     function = transform.forward if isinstance(transform, nn.Module) else transform
     try:
         inspect.signature(function).bind(0, 0)
@@ -117,7 +126,8 @@ class Container(Transform):
 
     def __call__(self, *inputs: Any) -> Any:
         """Transforms an image, and with it a mask or a dict that holds boxes."""
-        return call_in_turn(self._drawn(global_draws()), inputs).arranged()
+        views = call_in_turn(self._drawn(global_draws()), inputs, call_with)
+        return views.map(lambda outputs: outputs if len(inputs) > 1 else outputs[0]).arranged()
 
     def _branches(self) -> list[Branch]:
         """A container is traced only if all its parts can be."""
@@ -207,7 +217,10 @@ class MultiView(Container):
 
 @dataclass(eq=False)
 class Lambda:
-    """Calls a function on the image alone, in Python. Masks and boxes pass by unchanged."""
+    """Calls the function `lambd` on the image alone.
+
+    Masks and boxes pass by unchanged, so a loader refuses a function of yours that moves pixels.
+    """
 
     lambd: Callable[[Any], Any]
 

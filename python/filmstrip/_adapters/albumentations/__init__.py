@@ -1,8 +1,14 @@
-"""albumentations' pipelines. Each parameter here is named like its attribute."""
+"""albumentations' pipelines. Each parameter here is named like its attribute in version 2.0.8.
+
+Version 1.4.24 and AlbumentationsX are read alike, but for the steps that mean something else.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import inspect
+import re
+import sys
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -14,10 +20,28 @@ from filmstrip._adapters.albumentations.calling import (
     Reformat,
     as_array,
     format_of,
+    natural_targets,
     params_of,
+    steps_within,
 )
-from filmstrip._adapters.attributes import package_of, read, refuse_unknown, require, settings_of
-from filmstrip._adapters.nodes import BoxFormat, Chain, Node, Op, RandomChannelPermutation, ToArray
+from filmstrip._adapters.attributes import (
+    as_base,
+    read,
+    refuse_unknown,
+    require,
+    require_shipped,
+    settings_of,
+)
+from filmstrip._adapters.bytecode import package_of
+from filmstrip._adapters.nodes import (
+    BoxFormat,
+    Chain,
+    Context,
+    Node,
+    Op,
+    RandomChannelPermutation,
+    ToArray,
+)
 from filmstrip._draws import Draws
 from filmstrip._errors import ArgumentError
 from filmstrip._planning.form import UnplannableError
@@ -39,7 +63,8 @@ _CLASSES: dict[str, Callable[..., Transform]] = {
     "CenterCrop": geometry.CenterCrop,
     "ChannelShuffle": RandomChannelPermutation,
     "CoarseDropout": colour.CoarseDropout,
-    "ColorJitter": colour.color_jitter,
+    "ColorJitter": colour.ColorJitter,
+    "D4": geometry.d4,
     "GaussNoise": colour.GaussNoise,
     "GaussianBlur": colour.GaussianBlur,
     "HorizontalFlip": lambda: RandomHorizontalFlip(1),
@@ -49,6 +74,7 @@ _CLASSES: dict[str, Callable[..., Transform]] = {
     "NoOp": Identity,
     "Normalize": colour.Normalize,
     "PadIfNeeded": geometry.PadIfNeeded,
+    "Perspective": geometry.Perspective,
     "Posterize": colour.Posterize,
     "RGBShift": colour.RGBShift,
     "RandomBrightnessContrast": colour.RandomBrightnessContrast,
@@ -61,6 +87,7 @@ _CLASSES: dict[str, Callable[..., Transform]] = {
     "ShiftScaleRotate": geometry.Affine,
     "SmallestMaxSize": geometry.SmallestMaxSize,
     "Solarize": colour.Solarize,
+    "SquareSymmetry": geometry.d4,
     "ToFloat": colour.ToFloat,
     "ToGray": colour.to_gray,
     "ToTensorV2": colour.ToTensorV2,
@@ -68,18 +95,20 @@ _CLASSES: dict[str, Callable[..., Transform]] = {
     "VerticalFlip": lambda: RandomVerticalFlip(1),
 }
 _BOOKKEEPING = (
-    "p",
-    "params",
-    "processors",
-    "seed",
-    "random_generator",
-    "py_random",
-    "invalid_args",
+    *("p", "params", "processors", "seed", "random_generator", "py_random", "invalid_args"),
+    *("invocation_key", "strict", "telemetry"),
 )
 # Attributes that the library only copies into others, which are the ones that take effect.
 _COPIED = {
-    "ShiftScaleRotate": ("shift_limit_x", "shift_limit_y", "scale_limit", "rotate_limit"),
-    "RGBShift": ("r_shift_limit", "g_shift_limit", "b_shift_limit"),
+    "ShiftScaleRotate": (
+        *("shift_limit_x", "shift_limit_y", "scale_limit", "rotate_limit"),
+        *("shift_range_x", "shift_range_y", "scale_range", "rotate_range"),
+    ),
+    "RGBShift": (
+        *("r_shift_limit", "g_shift_limit", "b_shift_limit"),
+        *("r_shift_range", "g_shift_range", "b_shift_range"),
+        *("patch_count_range", "patch_height_range", "patch_width_range", "per_channel"),
+    ),
     "Normalize": ("mean", "std", "max_pixel_value"),
     "ColorJitter": ("transforms",),
 }
@@ -87,6 +116,33 @@ _OF_CONTAINERS = {
     *("transforms", "transforms_ps", "replay_mode", "mask_interpolation", "save_applied_params"),
     *("is_check_args", "is_check_shapes", "check_each_transform", "main_compose"),
 }
+# AlbumentationsX's names for the settings of some steps.
+_RENAMED = {
+    "Blur": {"blur_range": "blur_limit"},
+    "ColorJitter": {f"{n}_range": n for n in ("brightness", "contrast", "saturation", "hue")},
+    "GaussianBlur": {"blur_range": "blur_limit", "sigma_range": "sigma_limit"},
+    "HueSaturationValue": {f"{n}_shift_range": f"{n}_shift_limit" for n in ("hue", "sat", "val")},
+    "RandomBrightnessContrast": {
+        "brightness_range": "brightness_limit",
+        "contrast_range": "contrast_limit",
+        "ensure_safe_output": "ensure_safe_range",
+    },
+    "RandomGamma": {"gamma_range": "gamma_limit"},
+    "Rotate": {"angle_range": "limit"},
+}
+# Settings that only some versions have, each with the value at which it changes nothing.
+_NEUTRAL = {
+    **dict.fromkeys(
+        ("var_limit", "channel_order", "clip_range", "group_element", "group_elements")
+    ),
+    **dict.fromkeys(("sigma_z_range", "blur_z_range", "semantic_mask_label_mappings")),
+    "max_accept_ratio": None,
+    "volume_mode": "slice",
+    "sampling_method": "standard",
+    "bbox_type": "hbb",
+    "clip_after_transform": True,
+}
+_RESIZES = ("LongestMaxSize", "RandomResizedCrop", "Resize", "SmallestMaxSize")
 
 
 def is_transform(transform: object) -> bool:
@@ -94,13 +150,43 @@ def is_transform(transform: object) -> bool:
     return any(package_of(base) == "albumentations" for base in type(transform).__mro__)
 
 
-def _name(step: Any) -> str:
-    return type(step).__name__ if package_of(type(step)) == "albumentations" else ""
+def _library_object(step: Any) -> Any:
+    """The step as an object of the library's nearest class, or None if that would not do."""
+    bases = [base for base in type(step).__mro__ if package_of(base) == "albumentations"]
+    return as_base(step, bases[0]) if bases and not inspect.isabstract(bases[0]) else None
+
+
+def _settings(known: Any, ignored: Collection[str] = ()) -> dict[str, Any]:
+    """The settings that take effect, under their names in version 2.0.8."""
+    name = type(known).__name__
+    settings = settings_of(known, (*_BOOKKEEPING, *_COPIED.get(name, ()), *ignored))
+    for key in settings.keys() & _NEUTRAL.keys():
+        require(key, settings.pop(key), _NEUTRAL[key])
+    return {_RENAMED.get(name, {}).get(key, key): value for key, value in settings.items()}
+
+
+def _require_same_meaning(name: str, settings: dict[str, Any], context: Context) -> None:
+    """Refuses what this version of the library does otherwise than 2.0.8."""
+    text = sys.modules["albumentations"].__version__
+    version, differs = tuple(map(int, re.findall(r"\d+", text)[:3])), False
+    if version < (2, 0, 5):
+        differs = name in ("GaussianBlur", "HueSaturationValue")
+        if name == "CoarseDropout":  # sizes are pixels if they are ints, and not if they are large
+            low, high = settings.get("hole_height_range", (0, 0))
+            differs = isinstance(low, int) != (high >= 1)
+    elif version > (2, 0, 8):
+        has_keypoints = any(column.name == "keypoints" for column in context.columns)
+        differs = has_keypoints and name in _RESIZES  # it scales them from the first pixel's centre
+        if name == "GaussianBlur":  # without a size, it blurs as PIL does
+            differs = 0 in settings.get("blur_limit", ())
+    if differs:
+        raise UnplannableError(f"version {text} does it otherwise than 2.0.8")
 
 
 def _parts(container: Any) -> list[Any]:
-    refuse_unknown(settings_of(container, _BOOKKEEPING).keys() - _OF_CONTAINERS)
+    refuse_unknown(_settings(container).keys() - _OF_CONTAINERS)
     require("replay_mode", container.replay_mode, False)
+    require_shipped(container)
     return list(container.transforms)
 
 
@@ -120,11 +206,9 @@ class _BoxFilter(Transform):
     min_width: float
     min_height: float
     check_each_transform: bool
-    max_accept_ratio: float | None
 
     def __post_init__(self) -> None:
         require("check_each_transform", self.check_each_transform, True)
-        require("max_accept_ratio", self.max_accept_ratio, None)
 
     def _trace(self, trace: Trace, draws: Draws) -> None:
         trace.filter_boxes(
@@ -134,26 +218,36 @@ class _BoxFilter(Transform):
 
 def _box_filters(pipeline: Any) -> list[Transform]:
     # An archive's boxes are valid and clipped already.
-    settled = ("format", "label_fields", "clip", "filter_invalid_bboxes")
+    settled = (
+        *("format", "coord_format", "label_fields"),
+        *("clip", "clip_bboxes_on_input", "filter_invalid_bboxes"),
+    )
     params = params_of(pipeline)
-    return [read(_BoxFilter, params, settled)] if params else []
+    return [read(_BoxFilter, _settings(params, settled))] if params else []
 
 
 class _PythonStepError(Exception):
     """A step, at any depth, has no equal. It holds that step, and the reason if there is one."""
 
 
-def _equal_of(step: Any, pipeline: Any, *, forced: bool = False) -> Transform:
+def _equal_of(step: Any, pipeline: Any, context: Context, *, forced: bool = False) -> Transform:
     """Our equal of a step. Within OneOf, `p` is a step's weight, and the chosen one is forced."""
-    name = _name(step)
+    known = _library_object(step)
+    name = type(known).__name__
     try:
+        context.require_fixed(step)
         if name in ("Compose", "Sequential"):
-            ours: Transform = Compose([_equal_of(part, pipeline) for part in _parts(step)])
+            ours: Transform = Compose(
+                [_equal_of(part, pipeline, context) for part in _parts(known)]
+            )
         elif name == "OneOf":
-            parts = [_equal_of(part, pipeline, forced=True) for part in _parts(step)]
+            parts = [_equal_of(part, pipeline, context, forced=True) for part in _parts(known)]
             ours = RandomChoice(parts, step.transforms_ps)
         elif name in _CLASSES:
-            ours = read(_CLASSES[name], step, (*_BOOKKEEPING, *_COPIED.get(name, ())))
+            settings = _settings(known)
+            _require_same_meaning(name, settings, context)
+            require_shipped(known)
+            ours = read(_CLASSES[name], settings)
         else:
             raise _PythonStepError(step, "")
         ours = RandomApply([ours], 1 if forced else step.p)
@@ -162,27 +256,57 @@ def _equal_of(step: Any, pipeline: Any, *, forced: bool = False) -> Transform:
         raise _PythonStepError(step, str(error)) from None
 
 
-def _node(step: Any, pipeline: Any) -> Node:
-    call = Call(step, pipeline)
+def _call(step: Any, pipeline: Any, context: Context, *, whole: bool = False) -> Call:
+    unused = ("params", "processors", "random_generator", "py_random")  # a call itself sets these
+    settings = [settings_of(each, unused) for each in steps_within(step)]
+    return Call(step, pipeline, context.columns, whole, settings)
+
+
+def _node(step: Any, pipeline: Any, context: Context) -> Node:
+    call = _call(step, pipeline, context)
     try:
-        return Op(type(step).__name__, call, _equal_of(step, pipeline), takes_arrays=True)
+        return Op(type(step).__name__, call, _equal_of(step, pipeline, context), takes_arrays=True)
     except _PythonStepError as error:
-        return python_code(call, *error.args)
+        context.python.append(step)
+        blamed, reason = error.args
+        return python_code(call, blamed, context, reason, on_arrays=True)
 
 
-def _steps(pipeline: Any) -> list[Any]:
+def _steps(pipeline: Any, context: Context) -> list[Any]:
     """The steps that can be run one by one in the pipeline's place."""
+    known = _library_object(pipeline)
     filters_in_turn = getattr(params_of(pipeline), "check_each_transform", True)
-    if _name(pipeline) == "Compose" and pipeline.p >= 1 and filters_in_turn:
+    if type(known).__name__ == "Compose" and pipeline.p >= 1 and filters_in_turn:
         with suppress(ArgumentError):
-            return _parts(pipeline)
+            context.require_fixed(pipeline)
+            return _parts(known)
     return [pipeline]
 
 
-def translate(pipeline: Any) -> Chain:
+def _refuse_relabelling(pipeline: Any, context: Context) -> None:
+    """AlbumentationsX can swap labels on a flip, by fields that a sample does not have here."""
+    mappings = {
+        "keypoints": getattr(params_of(pipeline, "keypoints"), "label_mapping", None),
+        "mask": getattr(pipeline, "semantic_mask_label_mappings", None),
+    }
+    for column in context.columns:
+        if mappings.get(column.name):
+            raise ArgumentError(
+                f"filmstrip cannot apply the pipeline's mapping of labels to {column.name!r}. For "
+                "keypoints, put filmstrip.transforms.RandomHorizontalFlip(keypoint_order=...) first"
+            )
+
+
+def translate(pipeline: Any, context: Context) -> Node:
     """The node of a pipeline, or of a single step."""
+    _refuse_relabelling(pipeline, context)
+    whole = _call(pipeline, pipeline, context, whole=True)
+    for name, natural in natural_targets(context.columns).items():
+        if (declared := pipeline._additional_targets.get(name, natural)) != natural:
+            reason = f"its additional_targets take {name!r} for {declared!r}"
+            return python_code(whole, pipeline, context, reason)
     nodes: list[Node] = [Op("as_array", as_array, ToArray(), takes_arrays=True)]
-    nodes += [_node(step, pipeline) for step in _steps(pipeline)]
+    nodes += [_node(step, pipeline, context) for step in _steps(pipeline, context)]
     if (name := format_of(pipeline)) != "XYXY":
         nodes.append(Op("BboxParams", Reformat(name), BoxFormat(name), takes_arrays=True))
-    return Chain(type(pipeline).__name__, Call(pipeline, pipeline, whole=True), nodes)
+    return Chain(type(pipeline).__name__, whole, nodes)

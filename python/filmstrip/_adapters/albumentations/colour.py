@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from filmstrip import transforms
 from filmstrip._adapters.attributes import require
 from filmstrip._draws import Draws
 from filmstrip._planning import adjustments
@@ -19,7 +20,7 @@ from filmstrip._planning.steps import Operation, noise_source
 from filmstrip._planning.trace import Trace
 from filmstrip.transforms import _arguments as check
 from filmstrip.transforms._base import Transform
-from filmstrip.transforms._colour import ColorJitter, Grayscale
+from filmstrip.transforms._colour import Grayscale
 from filmstrip.transforms._geometry import random_origins
 
 Span = tuple[float, float]
@@ -71,7 +72,7 @@ class RGBShift(_OnBytes):
     noise_type: str
     spatial_mode: str
     noise_params: Mapping[str, Any]
-    approximation: float
+    approximation: float = 1
 
     def __post_init__(self) -> None:
         require("noise", (self.noise_type, self.spatial_mode), ("uniform", "constant"))
@@ -81,14 +82,23 @@ class RGBShift(_OnBytes):
         _scale_and_shift(trace, np.ones(len(trace)), np.column_stack(shifts))
 
 
-def color_jitter(brightness: Span, contrast: Span, saturation: Span, hue: Span) -> ColorJitter:
-    if hue[0] == hue[1]:
-        return ColorJitter(
-            brightness, contrast, saturation, [math.floor(hue[0] * _HUES) / _HUES] * 2
+@dataclass(eq=False)
+class ColorJitter(Transform):
+    brightness: Span
+    contrast: Span
+    saturation: Span
+    hue: Span
+
+    def _trace(self, trace: Trace, draws: Draws) -> None:
+        if trace.normalised:
+            raise UnplannableError("it comes after Normalize")
+        if self.hue[0] == self.hue[1]:
+            hue = [math.floor(self.hue[0] * _HUES) / _HUES] * 2
+        else:
+            hue = [max(end - 0.5 / _HUES, -0.5) for end in self.hue]
+        transforms.ColorJitter(self.brightness, self.contrast, self.saturation, hue)._trace(
+            trace, draws
         )
-    return ColorJitter(
-        brightness, contrast, saturation, [max(end - 0.5 / _HUES, -0.5) for end in hue]
-    )
 
 
 @dataclass(eq=False)
@@ -170,7 +180,7 @@ class GaussNoise(_OnBytes):
     std_range: Span
     mean_range: Span
     per_channel: bool
-    noise_scale_factor: float
+    noise_scale_factor: float = 1
 
     def __post_init__(self) -> None:
         require("noise_scale_factor", self.noise_scale_factor, 1)

@@ -1,4 +1,4 @@
-"""albumentations' crops, resizes and warps. Like OpenCV, none of them antialiases."""
+"""albumentations' crops, resizes and warps. Like OpenCV, they antialias only by INTER_AREA."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from filmstrip._draws import Draws
 from filmstrip._errors import ArgumentError
 from filmstrip._plan import Filter
 from filmstrip._planning.form import Fill, Form, UnplannableError
-from filmstrip._planning.matrices import Floats, Integers, pairs, upright
+from filmstrip._planning.matrices import Floats, Integers, between, corners, frames, pairs, upright
 from filmstrip._planning.steps import Border
 from filmstrip._planning.trace import Trace
 from filmstrip.transforms import _arguments as check
@@ -31,7 +31,7 @@ from filmstrip.transforms._geometry import (
 Spans = Mapping[str, tuple[float, float]]  # by "x" and "y"
 
 # By OpenCV's constants. Its plain INTER_NEAREST, 0, resizes half a pixel off centre.
-_FILTERS = {1: "bilinear", 2: "bicubic", 6: "nearest"}
+_FILTERS = {1: "bilinear", 2: "bicubic", 3: "area", 6: "nearest"}
 _BORDERS = {0: Border.CONSTANT, 1: Border.EDGE, 2: Border.SYMMETRIC, 4: Border.REFLECT}
 # The share of the padding that comes before the image, across and down.
 _POSITIONS = {
@@ -41,6 +41,8 @@ _POSITIONS = {
     "bottom_left": (0, 1),
     "bottom_right": (1, 1),
 }
+_GREATEST_PULL = 0.32  # of a side, by which Perspective moves a corner
+_INWARDS = np.array([(1, 1), (-1, 1), (-1, -1), (1, -1)])
 
 
 def _filter(interpolation: int, mask_interpolation: int, area_for_downscale: Any = None) -> str:
@@ -182,29 +184,62 @@ class PadIfNeeded(_Bordered):
 
 
 @dataclass(eq=False)
-class Affine(_Bordered):
+class _Warp(_Bordered):
     interpolation: int
     mask_interpolation: int
+    fit_output: bool
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require("fit_output", self.fit_output, False)
+        require("interpolation", self.interpolation, 0, 1, 2, 6)
+        require("mask_interpolation", self.mask_interpolation, 0, 6)
+
+    def _warp(self, trace: Trace, matrix: Floats, size: Integers) -> None:
+        kind = check.filter_of(_FILTERS[self.interpolation or 6])
+        trace.warp(matrix, size, kind, self._fill(trace.form), self._border(trace))
+        trace.amend_move(by_centres=True)
+
+
+@dataclass(eq=False)
+class Perspective(_Warp):
+    """Stretches a random quadrilateral, near the image's corners, over the whole frame."""
+
+    scale: tuple[float, float]
+    keep_size: bool
+
+    def _trace(self, trace: Trace, draws: Draws) -> None:
+        sizes, deviation = trace.sizes, draws.uniform(*self.scale)
+        pulls = np.column_stack([deviation * draws.normal() for _ in range(8)]).reshape(-1, 4, 2)
+        frame = corners(frames(sizes))
+        points = frame + np.abs(pulls) % _GREATEST_PULL * sizes[:, None] * _INWARDS
+        edges = np.linalg.norm(points - np.roll(points, -1, axis=1), axis=2)
+        longest = np.maximum(edges[:, :2], edges[:, 2:]).clip(2).astype(np.int64)
+        # The library makes a frame of the longest edges, and keeps the size by stretching that.
+        outputs = frame * (sizes / longest)[:, None] if self.keep_size else frame
+        self._warp(
+            trace, between(outputs + 0.5, points + 0.5), sizes if self.keep_size else longest
+        )
+
+
+@dataclass(eq=False)
+class Affine(_Warp):
     scale: Spans
     translate_percent: Spans | None
     translate_px: Spans | None
     rotate: Sequence[float]
     shear: Spans
-    fit_output: bool
     keep_ratio: bool
     rotate_method: str
     balanced_scale: bool
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require("fit_output", self.fit_output, False)
-        _filter(self.interpolation or 6, self.mask_interpolation)
 
     def _scale(self, axis: str, draws: Draws) -> Floats:
         low, high = self.scale[axis]
         if not self.balanced_scale:
             return draws.uniform(low, high)
-        ends = np.array([low] * (low < 1) + [high] * (high > 1) or [1])
+        if not low <= 1 <= high:  # versions of the library differ there
+            raise UnplannableError("its balanced scale does not include 1")
+        ends = np.array([end for end in (low, high) if end != 1] or [1])
         return draws.uniform(1, ends[draws.integers(len(ends))])
 
     def _shift(self, axis: str, sides: Integers, draws: Draws) -> Any:
@@ -233,15 +268,7 @@ class Affine(_Bordered):
             [self._shift(*each, draws) for each in zip("xy", sizes.T, strict=True)]
         )
         forward = upright(sizes / 2 + shift) @ shear @ turn @ upright(-sizes / 2 * scale, scale)
-        kind = check.filter_of(_FILTERS[self.interpolation or 6])
-        trace.warp(
-            np.asarray(np.linalg.inv(forward).round(12)),
-            sizes,
-            kind,
-            self._fill(trace.form),
-            self._border(trace),
-        )
-        trace.amend_move(by_centres=True)
+        self._warp(trace, np.asarray(np.linalg.inv(forward).round(12)), sizes)
 
 
 def rotate(
@@ -290,3 +317,8 @@ def transpose() -> Transform:
 def random_rotate_90() -> Transform:
     half = Compose([RandomHorizontalFlip(1), RandomVerticalFlip(1)])
     return RandomChoice([Identity(), _SwapAxes((-1, 1)), half, _SwapAxes((1, -1))])
+
+
+def d4() -> Transform:
+    mirrors = RandomHorizontalFlip(1), RandomVerticalFlip(1), _SwapAxes((1, 1)), _SwapAxes((-1, -1))
+    return RandomChoice([random_rotate_90(), RandomChoice(mirrors)])
