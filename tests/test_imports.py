@@ -12,7 +12,7 @@ ROOT = Path(filmstrip.__file__).parent
 LAYERS = [
     "__main__",
     "_cli",
-    "integrations",
+    "integrations _folder",
     "_loader _builder",
     "_program recipes operations",
     "_adapters",

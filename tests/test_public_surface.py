@@ -11,7 +11,7 @@ RELEASED = {
     filmstrip: """
         ArchiveError ArchiveNotFoundError ArgumentError BuildError DataLoader Dataset DeviceError
         Error FilmstripWarning Prefetcher Sampler build extract merge operations recipes transforms
-        BucketSampler edit
+        BucketSampler edit ImageFolder
     """,
     operations: """
         BiasTransform CenterResizedCrop ColorTransform ConstantBiasTransform ConstantColorTransform

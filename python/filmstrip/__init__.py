@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from filmstrip._builder.editing import edit
     from filmstrip._builder.extracting import extract
     from filmstrip._builder.merging import merge
+    from filmstrip._folder import ImageFolder
     from filmstrip._loader.dataset import Dataset
     from filmstrip._loader.loader import DataLoader
     from filmstrip._loader.order.buckets import BucketSampler
@@ -39,6 +40,7 @@ __all__ = [
     "DeviceError",
     "Error",
     "FilmstripWarning",
+    "ImageFolder",
     "Prefetcher",
     "Sampler",
     "build",
@@ -58,6 +60,7 @@ _HOMES = {
     "BucketSampler": "_loader.order.buckets",
     "DataLoader": "_loader.loader",
     "Dataset": "_loader.dataset",
+    "ImageFolder": "_folder",
     "Prefetcher": "_loader.prefetcher",
     "Sampler": "_loader.order.samplers",
     "build": "_builder.building",

@@ -146,8 +146,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
     @cached_property
     def samples(self) -> list[tuple[str, Any]]:
         """Each image's name, under `root`, and its label."""
-        paths = (f"{self.root}{os.sep}{name}" for name in self._names())
-        return self._guarded("samples", list(zip(paths, self.targets, strict=True)))
+        return self._guarded("samples", list(zip(self._paths(), self.targets, strict=True)))
 
     @property
     def imgs(self) -> list[tuple[str, Any]]:
@@ -212,6 +211,9 @@ class Dataset(torch.utils.data.Dataset[Any]):
         columns = in_parallel(lambda archive: archive.column("name").to_pylist(), self._archives)
         names = [name for column in columns for name in column]
         return [names[row] for row in self._images(np.arange(len(self))).indices.tolist()]
+
+    def _paths(self) -> list[str]:
+        return [f"{self.root}{os.sep}{name}" for name in self._names()]
 
     def _guarded(self, name: str, entries: list[Any]) -> list[Any]:
         return entries if _subclass_reads(type(self), name) else _ReadOnlyList(name, entries)

@@ -57,17 +57,20 @@ def make_private(folder: Path) -> None:
 
 
 @contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """Holds a lock file. A long wait for it gets a warning."""
+def locked(path: Path, on_wait: Callable[[], None] | None = None) -> Iterator[None]:
+    """Holds a lock file. Any wait for it calls `on_wait`; without that, a long one warns."""
     make_private(path.parent)
     lock = filelock.FileLock(path, mode=0o600)
     try:
-        held = lock.acquire(_QUIET_WAIT, _POLL_SECONDS)
+        held = lock.acquire(0 if on_wait else _QUIET_WAIT, _POLL_SECONDS)
     except filelock.Timeout:
-        warn(
-            f"waiting for another process, which is fetching into {path.parent}. "
-            "If it is a suspended job, resume or end it"
-        )
+        if on_wait:
+            on_wait()
+        else:
+            warn(
+                f"waiting for another process, which is fetching into {path.parent}. "
+                "If it is a suspended job, resume or end it"
+            )
         held = lock.acquire()
     with held:
         yield

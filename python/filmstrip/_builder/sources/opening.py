@@ -70,6 +70,8 @@ def open_source(source: object, options: Options, stack: ExitStack) -> Source:
 
 
 def _open_images(source: object, options: Options, stack: ExitStack) -> Source:
+    if isinstance(source, Source):  # ImageFolder lists its folder as torchvision does
+        return source
     patterns = [source] if isinstance(source, str | os.PathLike) else source
     if not _are_paths(patterns):
         options.allow_only("a Python dataset", *_OPTIONS["python"])
