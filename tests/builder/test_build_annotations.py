@@ -1,10 +1,11 @@
 """Masks, and COCO's boxes, segments and captions."""
 
+import io
 import json
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image, ImageOps
 
 import filmstrip
 from support.building import CLASS_FILES, encoded, picture, write_folder
@@ -180,6 +181,92 @@ def test_one_faulty_annotation_can_be_skipped(build, folder, tmp_path, change):
     assert built["name"] == ["ant/1.png", "bee/4.png"][: 1 + ("image_id" in change)]
     ((_, reason),) = built.summary.skipped
     assert "annotation 0 of" in reason
+
+
+@pytest.mark.parametrize(
+    "annotation",
+    [
+        {"segmentation": [[10, 0, 30, 0, 30, 30, 10, 30]]},
+        {"segmentation": [10, 0, 30, 0, 30, 30, 10, 30], "bbox": [], "iscrowd": "0"},
+        {"segmentation": [[10, 0], [30, 0], [30, 30], [10, 30]], "iscrowd": "False"},
+        {"segmentation": {"size": [30, 40], "counts": [300, 600, 300]}, "iscrowd": 1},
+    ],
+    ids=["no bbox", "flat", "pairs", "only crowds"],
+)
+def test_coco_as_converters_write_it(build, folder, tmp_path, annotation):
+    document = coco_document() | {"annotations": [{"image_id": 7, "category_id": 3, **annotation}]}
+    (coco := tmp_path / "coco.json").write_text(json.dumps(document))
+    data = filmstrip.Dataset(build(folder, coco=coco).path, columns=("boxes", "instance_masks"))
+    _, boxes, masks = data[1]
+    assert (boxes.tolist(), masks[0, :, 10:30].sum(), masks.sum()) == ([[10, 0, 30, 30]], 600, 600)
+
+
+def test_cocos_names_give_the_keypoints_order_after_a_flip(build, folder, tmp_path):
+    document = coco_document()
+    document["categories"][0]["keypoints"] = ["nose", "left_eye", "L ear", "right_eye", "R ear"]
+    document["annotations"][0]["keypoints"] = [1, 1, 2] * 5
+    (coco := tmp_path / "coco.json").write_text(json.dumps(document))
+    assert build(folder, coco=coco).archive.header.settings["keypoint_order"] == [0, 3, 4, 1, 2]
+
+
+def tagged(image, orientation):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    return encoded(image, exif=exif)
+
+
+@pytest.mark.parametrize("orientation", range(2, 9))
+def test_a_mask_turns_by_its_own_exif_tag(build, orientation):
+    mask = tagged(Image.fromarray(IDS), orientation)
+    sample = {"image": tagged(picture(0), orientation), "mask": mask}
+    upright = ImageOps.exif_transpose(Image.open(io.BytesIO(mask)))
+    assert np.array_equal(build([sample]).masks[0], upright)
+    assert np.array_equal(build([sample], exif="ignore").masks[0], IDS)
+
+
+@pytest.mark.parametrize(
+    ("orientation", "annotation", "is_clear"),
+    [
+        (3, {"mask": IDS}, False),
+        (6, {"mask": IDS.T}, True),
+        (2, {"boxes": [[1, 1, 9, 9]]}, False),
+        (6, {"boxes": [[1, 1, 9, 9]]}, False),
+        (6, {"boxes": [[1, 1, 9, 39]]}, True),
+        (3, {"boxes": []}, True),
+    ],
+)
+def test_what_fits_either_view_of_a_turned_photo_needs_exif(
+    build, orientation, annotation, is_clear
+):
+    samples = [{"image": tagged(picture(0), orientation), **annotation}]
+    applied = build(samples, exif="apply")
+    if is_clear:
+        assert build(samples).bytes == applied.bytes
+    else:
+        with pytest.raises(filmstrip.BuildError, match=r"either view.*--exif apply"):
+            build(samples, on_error="skip")
+
+
+def test_a_mask_drawn_in_alpha(build):
+    layer = np.zeros((30, 40, 4), np.uint8)
+    layer[..., 3] = (IDS > 2) * 255
+    sample = {"image": picture(0), "mask": layer}
+    assert np.array_equal(build([sample]).masks[0], IDS > 2)
+    layer[IDS == 4, :3] = 7
+    with pytest.raises(filmstrip.BuildError, match="only its transparency"):
+        build([sample])
+    layer[..., :3] = IDS[..., None] * (IDS[..., None] > 2)
+    assert np.array_equal(build([sample]).masks[0], IDS * (IDS > 2))
+
+
+def test_a_jpeg_mask_needs_its_two_colours(build, tmp_path):
+    disc = np.hypot(*(np.indices((30, 40)) - 14)) < 9
+    files = {"a.jpg": encoded(Image.fromarray(disc * np.uint8(255)), "JPEG")}
+    samples, masks = [{"image": picture(0), "name": "a.png"}], write_folder(tmp_path / "m", files)
+    with pytest.raises(filmstrip.BuildError, match=r"a\.jpg: it is a JPEG.*--mask-colors"):
+        build(samples, masks=masks)
+    built = build(samples, masks=masks, mask_colors={(255, 255, 255): 1, (0, 0, 0): 0})
+    assert np.array_equal(built.masks[0], disc)
 
 
 def test_panoptic_segments_give_boxes_and_class_masks(build, folder, tmp_path):

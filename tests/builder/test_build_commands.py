@@ -43,7 +43,8 @@ def test_the_command_has_the_functions_options_and_defaults():
     def defaults(function):
         return {name: p.default for name, p in inspect.signature(function).parameters.items()}
 
-    assert defaults(build_command) | {"progress": True} == defaults(filmstrip.build)
+    python_only = {"progress": True, "storage_options": None}
+    assert defaults(build_command) | python_only == defaults(filmstrip.build)
 
 
 def test_an_error_is_one_line_without_a_traceback(tmp_path):

@@ -1,5 +1,6 @@
 """The layouts that public sets come in, each as a folder, a tar and a zip file."""
 
+import re
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -114,6 +115,32 @@ def test_images_and_masks_are_not_classes(build, pack):
         build(pack(pictures(["images/1.png", "masks/1.png"])))
     files = pictures(["images/pie/1.png", "images/soup/1.png"]) | {"meta/classes.txt": ""}
     assert build(pack(files)).labels == ["pie", "soup"]
+
+
+def test_folders_with_the_same_names_are_not_classes_in_silence(build, pack):
+    pairs = pictures(f"{folder}/{name}.png" for folder in "AB" for name in "xy")
+    with pytest.warns(filmstrip.FilmstripWarning, match=r"same names in them \(A, B\)"):
+        build(pack(pairs))
+    source = pack(pairs | pictures(["label/x.png", "label/y.png"]))
+    with pytest.raises(filmstrip.BuildError, match=r"label as --masks.*--classes-from"):
+        build(source)
+    assert build(source, classes_from=["A", "B", "label"])["label"] == [0, 0, 1, 1, 2, 2]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "remark"),
+    [
+        ("boxes.json", "{}", r"may hold labels \(boxes\.json\)"),
+        ("Annotations/1.xml", "", r"Annotations/1\.xml.*--voc"),
+        ("cat/1.json", '{"shapes": []}', r"\.json files that look like annotations"),
+        ("cat/1.txt", "0 0.5 0.5 0.1 0.1", r"\.txt files that look like annotations"),
+    ],
+)
+def test_what_looks_like_annotations_is_named(build, tmp_path, name, text, remark):
+    source = write_folder(tmp_path / "set", pictures(["cat/1.png", "dog/2.png"]) | {name: text})
+    with pytest.warns(filmstrip.FilmstripWarning) as heard:
+        build(source)
+    assert any(re.search(remark, str(each.message)) for each in heard)
 
 
 def test_a_folder_that_may_be_a_class_is_mentioned(build, tmp_path):

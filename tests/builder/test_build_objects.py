@@ -119,7 +119,7 @@ def test_masks_and_boxes_of_parquet_rows(build, tmp_path):
         ([], "no images"),
         ([7], "sample 0 is 7"),
         ([(picture(0), 1, 2)], "3 values"),
-        ([(picture(0), [1, 2])], r"label \[1, 2\]"),
+        ([(picture(0), [1, 2]), (picture(0), [3])], "2 numbers.*multi_label"),
         ([(picture(0), -5)], "label -5"),
         ([(picture(0), 1), (picture(0), "a")], "all names or all integers"),
         ([np.full((8, 8, 3), -2.0)], "from 0 to 1"),

@@ -9,12 +9,13 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 
 import filmstrip
 from filmstrip._builder import progress
-from support.building import COMMAND, Built, encoded, picture, run
+from support.building import COMMAND, Built, encoded, picture, pictures, run, write_folder
 from support.resources import wait_until
 
 
@@ -76,14 +77,27 @@ def test_a_full_disk_leaves_work_to_carry_on_from(many, tmp_path):
 def test_resuming_notices_changed_files_and_settings(folder, tmp_path):
     archive = tmp_path / "a.arrow"
     (folder / "cat/6.png").write_bytes(b"damaged")
-    for qp in (40, 22):
+    write_folder(folder, pictures(f"bee/{number}.png" for number in range(10, 14)))
+    for qp in (40, None):
         with pytest.raises(filmstrip.BuildError):
             filmstrip.build(folder, archive, qp=qp)
     (folder / "cat/6.png").unlink()
     (folder / "ant/1.png").write_bytes(encoded(picture(9)))
     built = Built.build(folder, archive)
-    assert built.summary.resumed == 2
+    assert built.summary.resumed == 4
     assert built.bytes == Built.build(folder, tmp_path / "fresh.arrow").bytes
+
+
+def test_resuming_notices_a_change_in_the_middle_of_a_long_array(tmp_path):
+    def samples(value, last):
+        for number in range(60):
+            nested = [np.where(np.arange(2000) == 1000, value * (number == 0), 0)]
+            yield {"image": last if number == 59 else picture(0, (8, 8)), "nested": nested}
+
+    with pytest.raises(filmstrip.BuildError):
+        filmstrip.build(samples(1, b"damaged"), tmp_path / "a.arrow", workers=1)
+    built = Built.build(samples(2, picture(0)), tmp_path / "a.arrow")
+    assert (built["nested"][0][0][1000], built.summary.resumed > 40) == (2, True)
 
 
 def test_nothing_is_replaced_without_force(folder, tmp_path):
@@ -113,7 +127,7 @@ def test_progress_gives_rate_time_left_and_size(build, folder, monkeypatch, caps
     assert capsys.readouterr().err == ""
     build(folder)
     first = capsys.readouterr().err.splitlines()[0]
-    assert all(part in first for part in ("2/5", "images/s", "left", "about"))
+    assert all(part in first for part in ("4/5", "images/s", "left", "about"))
 
 
 @pytest.mark.slow

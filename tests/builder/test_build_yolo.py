@@ -39,6 +39,24 @@ def test_the_ways_to_name_a_splits_images(build, tmp_path, entry):
     assert (built["name"], built["boxes"]) == (["valid/images/a.jpg"], [[[0, 0, 40, 30]]])
 
 
+@pytest.mark.parametrize(
+    ("width", "points", "stored"),
+    [(3, "0.5 0.1 1 0 0 0", [20, 3, 1]), (2, "0.5 0.1 0 0", [20, 3, 2])],
+)
+def test_pose_keypoints_and_their_order_after_a_flip(build, tmp_path, width, points, stored):
+    files = FILES | {
+        "labels/val/d.txt": f"0 0.5 0.5 1 1 {points}",
+        "val.txt": "data/images/val/d.jpg",
+    }
+    pose = f"val: val.txt\nnames: [cat]\nkpt_shape: [2, {width}]\nflip_idx: "
+    source = write_folder(tmp_path / "set", files | {"data.yaml": f"{pose}[1, 0]"})
+    built = build(source, split="val")
+    assert built["keypoints"] == [[[stored, [0, 0, 0]]]]
+    assert built.archive.header.settings["keypoint_order"] == [1, 0]
+    with pytest.raises(filmstrip.BuildError, match=r"`flip_idx`.* each of its 2 keypoints once"):
+        build(write_folder(source, {"data.yaml": f"{pose}[1, 1]"}), split="val")
+
+
 def test_a_yaml_file_may_lie_apart_from_its_set(build, tmp_path):
     path = write_folder(tmp_path, {"coco8.yaml": YAML}) / "coco8.yaml"
     with pytest.raises(filmstrip.BuildError, match=r"images/val.*--root"):

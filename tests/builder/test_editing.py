@@ -1,6 +1,7 @@
 """`edit`, and `merge` as a way to append."""
 
 import errno
+import json
 import signal
 import subprocess
 import sys
@@ -121,6 +122,88 @@ def test_what_cannot_be_done_is_refused(edit, tmp_path, options, cause):
     with pytest.raises(ArgumentError, match=cause):
         edit(**options)
     assert not any(tmp_path.iterdir())
+
+
+@pytest.fixture(scope="module")
+def numbered(tmp_path_factory):
+    """Its classes are 1, 10 and 2, in the order of their folders."""
+    samples = [{"image": scene(8, 8), "name": n, "label": n} for n in ("1", "2", "10")]
+    return build(samples, tmp_path_factory.mktemp("edit") / "numbered.arrow")
+
+
+def class_names(path):
+    data = Dataset(path)
+    return [data.classes[label] for label in data.targets]
+
+
+def test_numbers_are_names_where_classes_are_numbers(edit, numbered, tmp_path):
+    (table := tmp_path / "new.csv").write_text("name,class\n1,10\n2,2\n10,1\n")
+    assert class_names(edit(numbered, columns=table)) == ["10", "2", "1"]
+    either = {"label": [1, 1, 2]}
+    with pytest.raises(ArgumentError, match=r"ids or names.*1 is the class '10'.*--labels-are"):
+        edit(numbered, columns=either)
+    assert class_names(edit(numbered, columns=either, labels_are="names")) == ["1", "1", "2"]
+    assert class_names(edit(numbered, columns=either, labels_are="ids")) == ["10", "10", "2"]
+
+
+def test_new_classes_follow_the_old_ones(edit):
+    with pytest.warns(filmstrip.FilmstripWarning, match="1 new classes, such as 'ant'"):
+        data = Dataset(edit(columns={"label": ["dog", "ant", "eel", "cat"]}))
+    assert (data.classes, data.targets) == (["cat", "dog", "eel", "ant"], [1, 3, 2, 0])
+
+
+def test_several_labels_keep_their_places(edit, tmp_path):
+    several = edit(columns={"label": ["eel|cat", "", "dog", "cat"]}, multi_label="|")
+    assert read_table(several)["label"].to_pylist()[:2] == [[1, 0, 1], [0, 0, 0]]
+    moved = edit(several.rename(tmp_path / "a.arrow"), classes_from=["dog", "eel", "ant", "cat"])
+    assert read_table(moved)["label"].to_pylist()[0] == [0, 1, 0, 1]
+
+
+@pytest.mark.parametrize("name", ["new.csv", "new.jsonl"])
+def test_a_table_is_read_as_build_reads_it(edit, tmp_path, name):
+    cells = {"width": 9, "taken": "2024-01-02T00:30:00+02:00", "cost": "1,200.75", "class": "cat"}
+    rows = [{"name": each, **cells} for each in NAMES]
+    lines = [json.dumps(row, ensure_ascii=False) for row in rows]
+    if name == "new.csv":
+        lines = [
+            ",".join(f'"{cell}"' for cell in row) for row in (rows[0], *map(dict.values, rows))
+        ]
+    (tmp_path / name).write_text("\n".join(lines), "utf-16")
+    with pytest.warns(filmstrip.FilmstripWarning) as heard:
+        row = read_table(edit(columns=tmp_path / name)).to_pylist()[0]
+    assert [row[key] for key in ("user_width", "taken", "cost")] == list(cells.values())[:3]
+    told = " ".join(str(each.message) for each in heard)
+    assert (row["label"], "utf-16" in told, "'cost' kept" in told) == (0, True, "csv" in name)
+
+
+def test_a_data_frame_is_joined_on_its_names_or_else_taken_in_order(edit):
+    frame = pytest.importorskip("pandas").DataFrame({"name": NAMES, "weight": [0.5, 1, 2, 3]})
+    for each in (frame[::-1], frame.set_index("name")[::-1], frame[["weight"]]):
+        assert read_table(edit(columns=each))["weight"].to_pylist() == [0.5, 1, 2, 3]
+    with pytest.raises(ArgumentError, match="column 'name' to join on"):
+        edit(columns=frame[["weight"]][::-1])
+
+
+def test_new_objects_fit_the_stored_image(edit, tmp_path):
+    path = build([{"image": scene(40, 30), "name": "a"}], tmp_path / "half.arrow", size=15)
+    (table := tmp_path / "boxes.csv").write_text(
+        "name,class,xmin,ymin,xmax,ymax\na,owl,2,4,6,8\na,cat,0,0,40,30\n"
+    )
+    boxed = edit(path, columns=table).rename(tmp_path / "boxed.arrow")
+    row = read_table(edit(boxed, columns={"keypoints": [[[10, 20], [4, 2]]]})).to_pylist()[0]
+    assert (row["boxes"], row["box_classes"]) == ([[1, 2, 3, 4], [0, 0, 20, 15]], [1, 0])
+    assert row["keypoints"] == [[[5, 10, 2]], [[2, 1, 2]]]
+    for options, ids in (
+        ({"columns": {"box_classes": [["cat", "cat"]]}}, [0, 0]),
+        ({"classes_from": ["owl", "ant", "cat"]}, [0, 2]),
+    ):
+        assert read_table(edit(boxed, **options))["box_classes"].to_pylist() == [ids]
+    masked = edit(boxed, columns={"boxes": [[[0, 0, 9, 9]]], "masks": [np.ones((1, 30, 40))]})
+    assert Dataset(masked, columns=["instance_masks"])[0][1].sum() == 20 * 15
+    with pytest.raises(ArgumentError, match="new boxes need new instance_masks"):
+        edit(masked.rename(path), columns={"boxes": [[]]})
+    with pytest.raises(ArgumentError, match="2 objects and 1 entries in box_classes"):
+        edit(boxed, columns={"box_classes": [[1]]})
 
 
 def test_the_source_is_never_the_target(source):

@@ -1,14 +1,20 @@
 """Joining archives, and writing their images back as files."""
 
+import json
+import resource
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from PIL import Image
 
 import filmstrip
-from support.building import CLASS_FILES, Built, encoded, picture, pictures, write_folder
+from support.building import CLASS_FILES, Built, encoded, picture, pictures, run, write_folder
 
 
 def merged(tmp_path, *parts):
@@ -34,11 +40,45 @@ def test_parts_of_a_python_dataset_merge_alike(build, tmp_path):
 
 def test_classes_are_matched_by_name(build, tmp_path):
     first, second = build([(picture(0), "b"), picture(1)]), build([(picture(2), "a")], qp=20)
-    with pytest.warns(filmstrip.FilmstripWarning, match=r"class ids.*'b' of .* from 0 to 1"):
+    with pytest.warns(filmstrip.FilmstripWarning, match=r"class ids.*'a' of .* from 0 to 1"):
         built = merged(tmp_path, first, second)
-    assert (built.classes, built["label"]) == (["a", "b"], [1, -1, 0])
+    assert (built.classes, built["label"]) == (["b", "a"], [0, -1, 1])
     assert "qp" not in built.archive.header.settings
     assert built.shows(range(3))
+
+
+def coco_set(build, folder, categories, image_id=1):
+    document = {
+        "images": [{"id": image_id, "file_name": "4.png"}],
+        "categories": [{"id": n, "name": name} for n, name in enumerate(categories, 1)],
+        "annotations": [
+            {"image_id": image_id, "category_id": n, "bbox": [1, 2, 3, 4], "iscrowd": n - 1}
+            for n in (1, 2)
+        ],
+    }
+    (path := folder.parent / "coco.json").write_text(json.dumps(document))
+    return build(folder, coco=path)
+
+
+@pytest.mark.parametrize(("image_id", "distinct"), [(1, [1, 2]), ("a", ["a", "a~2"])])
+def test_exports_merge_by_their_box_classes_names(build, folder, tmp_path, image_id, distinct):
+    sets = [coco_set(build, folder, each, image_id) for each in (["cat", "dog"], ["eel", "cat"])]
+    with pytest.warns(filmstrip.FilmstripWarning) as heard:
+        built = merged(tmp_path, *sets)
+    assert ["class ids" in str(heard[0].message), "image_id" in str(heard[1].message)] == [1, 1]
+    assert built.archive.header.settings["box_classes"] == ["", "cat", "dog", "eel"]
+    assert (built["box_classes"], built["image_id"]) == ([[1], [3]], distinct)
+    assert [crowd["class"] for (crowd,) in built["crowds"]] == [2, 1]
+
+
+def test_parts_with_several_labels_and_named_boxes_merge_alike(build, tmp_path):
+    boxes = [{"boxes": [[1, 2, 3, 4]], "box_classes": [name]} for name in "zyxx"]
+    labels = ["c d", "d", "a", "b a"]
+    data = [{"image": picture(0), "label": a, **b} for a, b in zip(labels, boxes, strict=True)]
+    parts = [build(data, part=f"{number}/2", multi_label=" ") for number in (1, 2)]
+    assert merged(tmp_path, *parts).bytes == build(data, multi_label=" ").bytes
+    with pytest.raises(filmstrip.BuildError, match=r"labels of one are vectors.*other classes"):
+        merged(tmp_path, parts[0], build(data[1:3]))
 
 
 def test_parts_that_may_overlap_are_refused(build, folder, tmp_path):
@@ -141,5 +181,58 @@ def test_extract_stays_inside_its_folder_and_loses_nothing(build, tmp_path):
     before = files_in(tmp_path)
     filmstrip.extract(built.path, tmp_path / "deep/er/out")
     written = set(files_in(tmp_path)) - set(before)
-    assert len(written) == len(built.archive)
+    assert sum(name.endswith(".png") for name in written) == len(built.archive)
     assert all(name.startswith("deep/er/out/") for name in written)
+
+
+def test_a_full_disk_leaves_no_cut_file(build, tmp_path):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))
+
+    result = run("extract", build([picture(0)]).path, tmp_path / "out", preexec_fn=limit)
+    assert result.stderr.startswith("error: cannot write")
+    assert files_in(tmp_path / "out") == []
+
+
+NAMES = st.sampled_from(["a", "A", "I/O", "I_O", "train", "val", "masks", ".x", "2", "10", "1 2"])
+OBJECT = st.fixed_dictionaries(
+    {
+        "bbox": st.lists(st.sampled_from([0, 0.25, 3]), min_size=4, max_size=4),
+        "category": NAMES,
+        "iscrowd": st.booleans(),
+        "keypoints": st.lists(st.just([1, 2.5, 1]), min_size=2, max_size=2),
+        "segmentation": st.sampled_from([[], [[0, 0, 5, 0, 5, 5]]]),
+    }
+)
+LABELS = st.sampled_from(
+    [
+        (st.none() | NAMES, {"labels_are": "names"}),
+        (st.sampled_from("ab"), {}),
+        (st.integers(-1, 11), {}),
+        (st.sampled_from([0.5, -2.5]), {}),
+        (st.sampled_from([[0.0, 0.5], [1.0, 1.0]]), {}),
+        (st.lists(NAMES, min_size=1), {"multi_label": "|"}),
+    ]
+)
+EXTRAS = {
+    "objects": st.lists(OBJECT, max_size=2),
+    "mask": st.integers(0, 300).map(lambda top: np.eye(6, 8, dtype=int) * top),
+    "path": st.none() | st.dates(),
+}
+
+
+@settings(max_examples=40, deadline=None, derandomize=True, database=None)
+@given(st.data(), LABELS, st.sets(st.sampled_from(list(EXTRAS))))
+def test_extracting_and_building_again_gives_the_same_labels_and_annotations(data, kind, extras):
+    name = st.sampled_from(["1.jpg", "1.png", "a/1.jpg", "1.mask.png", "._1.jpg"])
+    cells = {"name": name, "label": kind[0], **{key: EXTRAS[key] for key in sorted(extras)}}
+    rows = data.draw(st.lists(st.fixed_dictionaries(cells), min_size=1, max_size=4))
+    samples = [{"image": np.full((6, 8, 3), n, "u1"), **row} for n, row in enumerate(rows)]
+    options = {"path_column": "image", "box_format": "xywh", **kind[1]}
+    with tempfile.TemporaryDirectory() as scratch:
+        first = Built.build(samples, Path(scratch, "first.arrow"), **options)
+        filmstrip.extract(first.path, Path(scratch, "out"))
+        again = Built.build(Path(scratch, "out"), Path(scratch, "again.arrow"))
+        order = np.argsort([again.pixels(row)[0, 0, 0] for row in range(len(rows))])
+    assert again.table.drop_columns("name").take(order).equals(first.table.drop_columns("name"))
+    assert again.archive.header == first.archive.header

@@ -10,22 +10,20 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from filmstrip._errors import ArgumentError
+from filmstrip._errors import ArgumentError, BuildError
 
 NO_LABEL = -1
-
-Reading = Literal["ids", "names"]
 
 _SHOWN = 5
 
 
-class ClassError(ArgumentError):
-    """Labels or classes cannot be matched."""
+class ClassError(ArgumentError, BuildError):
+    """Labels or classes cannot be matched, be it by the fault of a source or of an argument."""
 
 
 class Classes:
@@ -45,45 +43,47 @@ class Classes:
         more = ", ..." if len(self) > _SHOWN else ""
         return f"the {len(self):,} classes of {self.owner}: {', '.join(some)}{more}"
 
+    def check_distinct(self) -> None:
+        if (name := self._repeated) is not None:
+            raise ClassError(
+                f"{self.owner} has two classes named {name!r}, so classes cannot be matched by "
+                "name: give each a name of its own, such as its WordNet id"
+            )
+
     @cached_property
-    def repeated(self) -> str | None:
-        """A name that two classes have."""
+    def _repeated(self) -> str | None:
         return next((name for name, n in Counter(self.names).items() if name and n > 1), None)
 
     @cached_property
     def _ids(self) -> dict[str | int, int]:
-        """By name. A name also stands under its number, and with its accents composed."""
-        if self.repeated is not None:
-            raise ClassError(
-                f"{self.owner} has two classes named {self.repeated!r}, so classes cannot be "
-                "matched by name: give each a name of its own, such as its WordNet id"
-            )
+        """By name. A name also stands under its number, or with its accents composed."""
+        self.check_distinct()
         ids: dict[str | int, int] = {}
         for number, name in enumerate(self.names):
-            ids.setdefault(int(name) if _is_number(name) else _composed(name), number)
-        return ids | {name: number for number, name in enumerate(self.names)}
+            ids.setdefault(int(name) if is_number(name) else _composed(name), number)
+        ids.update((name, number) for number, name in enumerate(self.names))
+        return ids
 
     @cached_property
-    def _has_numbers(self) -> bool:
-        return any(map(_is_number, self.names))
+    def has_numbers(self) -> bool:
+        """Whether any class is named by a number."""
+        return any(map(is_number, self.names))
 
     def id_of(self, name: str | int) -> int | None:
         if isinstance(name, int):
-            return self._ids.get(name) if self._has_numbers else None
+            return self._ids.get(name) if self.has_numbers else None
         return self._ids.get(name, self._ids.get(_composed(name)))
 
-    def reading(self, numbers: Collection[int]) -> Reading:
-        """Whether these numbers are ids or names."""
-        if not self._has_numbers:
-            return "ids"
+    def are_ids(self, numbers: Collection[int]) -> bool:
+        """Whether these numbers are ids, and not names. Raises if they could be either."""
+        if not self.has_numbers:
+            return True
         if any(number >= len(self) for number in numbers):
-            return "names"
-        if any(self.id_of(number) is None for number in numbers):
-            return "ids"
-        if (odd := next((n for n in numbers if self.id_of(n) != n), None)) is None:
-            return "names"
+            return False
+        if (odd := next((n for n in numbers if self.id_of(n) not in (None, n)), None)) is None:
+            return True
         raise ClassError(
-            f"the numbers could be ids or names among {self}. As an id, {odd} is the class "
+            f"the labels could be ids or names among {self}. As an id, {odd} is the class "
             f"{self.names[odd]!r}. Say which with --labels-are ids or --labels-are names "
             "(labels_are=)"
         )
@@ -97,7 +97,7 @@ class Classes:
         """The id here of each of the old classes, which must all be here. None if no id moves."""
         if old.names == self.names[: len(old)]:
             return None
-        old.id_of("")  # raises if it repeats a name
+        old.check_distinct()
         return np.array([self.id_of(name) if name else NO_LABEL for name in old.names], np.int64)
 
     def changes(self, others: Iterable[Classes]) -> list[str]:
@@ -136,7 +136,7 @@ def renumbered(values: NDArray[Any], ids: NDArray[np.int64] | None, count: int) 
     return np.append(ids, NO_LABEL).take(values, mode="wrap")
 
 
-def _is_number(name: str) -> bool:
+def is_number(name: str) -> bool:
     return name.isascii() and name.isdigit() and len(name) < 19
 
 

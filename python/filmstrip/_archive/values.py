@@ -80,6 +80,14 @@ class Alignment:
         return union.names
 
 
+def label_values(column: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
+    """The column `label` as an array, with a number or a vector for each row."""
+    column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    if pa.types.is_fixed_size_list(column.type):
+        return np.asarray(column.flatten()).reshape(len(column), -1)
+    return np.asarray(column)
+
+
 def check_named(archive: Archive, column: str, own: Classes, union: Classes) -> None:
     """Refuses to match an archive's classes with others if its ids have no names."""
     if union.names and not own.names and column in archive.schema.names:

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec
 
@@ -15,11 +16,11 @@ import numpy as np
 
 from filmstrip._archive import Archive, Header
 from filmstrip._archive.kinds import MAP, MASK, Codec, Column
+from filmstrip._archive.values import label_values
 from filmstrip._builder.columns import further_columns, recorded_mask_ids
 from filmstrip._builder.items import Colors, Item
 from filmstrip._builder.jobs import JobSettings, count_if_few, make_jobs
-from filmstrip._builder.labels import read_classes
-from filmstrip._builder.notes import Note, Notes, sentences
+from filmstrip._builder.notes import Note, Notes, sentences, warn_of
 from filmstrip._builder.options import Options, PathLike
 from filmstrip._builder.parts import Share
 from filmstrip._builder.pixels.tiles import VERSION, Tiler
@@ -30,7 +31,7 @@ from filmstrip._builder.sources.opening import open_source
 from filmstrip._builder.staging import Staging
 from filmstrip._builder.summary import Summary
 from filmstrip._builder.survey import Survey
-from filmstrip._errors import ArgumentError, BuildError
+from filmstrip._errors import ArgumentError, BuildError, escaped, warn
 
 _Keywords = ParamSpec("_Keywords")
 
@@ -59,23 +60,24 @@ def _with_keywords_of(
 def build(source: Any, archive: PathLike, **keywords: Any) -> Summary:
     """Encodes a set of images as one archive, and returns a summary of the work.
 
-    A build that was stopped carries on when it is called again.
+    A build that was stopped carries on when it is called again. Each remark of the summary that
+    means that data was changed or left out is also a `FilmstripWarning`.
 
     Args:
-        source: A folder, a manifest, tar, zip or Parquet files, a YOLO data.yaml, a Benzina
-            archive, or any dataset or iterable of images, `(image, label)` pairs or dicts.
+        source: A folder, a manifest, tar, zip or Parquet files, a YOLO data.yaml, a saved Hugging
+            Face set, a Benzina archive, or any dataset or iterable of images,
+            `(image, target)` pairs or dicts.
         archive: The file to write.
     """
     started, options, notes = time.monotonic(), Options(**keywords), Notes()
     share = None if options.part is None else Share.parse(options.part)
     further = further_columns(options)
     staging = Staging(archive, options.force)
-    classes = read_classes(options.classes_from, options.encoding, notes)
     colors = read_colors(options.mask_colors, options.encoding, notes)
 
     with ExitStack() as claim, ExitStack() as open_files:
         images = open_source(source, options, open_files)
-        survey = Survey(images, classes, options)
+        survey = Survey(images, options, notes)
         rows = None if share is None else share.rows(survey.count, images.title)
         claim.enter_context(staging.claimed())
         notes.update(images.notes)
@@ -87,23 +89,28 @@ def build(source: Any, archive: PathLike, **keywords: Any) -> Summary:
         open_files.close()
         if not collector.images:
             raise _nothing_stored(images.title, collector)
-        if images.lacks_labels and survey.column_types:
+        if images.lacks_labels and survey.column_types and not survey.columns:
             notes[Note.NO_LABEL_COLUMN] = 1
 
-        recorded = settings.options.recorded()
-        if images.box_classes is not None:
-            recorded["box_classes"] = list(images.box_classes)
+        recorded = {"exif": "apply"} | settings.options.recorded()
         if share is not None:
             recorded |= share.settings(images.title, survey.digest, recorded)
         if collector.mask_ids:
             recorded["mask_ids"] = recorded_mask_ids(collector.mask_ids)
-        names, ids = survey.labels.resolve()
+        of_objects, box_ids = survey.resolve(notes)
         if notes[Note.GREY] < collector.images:
             del notes[Note.GREY]
         tile_format, mode = Tiler(options).tile_format, "L" if notes[Note.GREY] else "RGB"
-        header = Header(tile_format, names, recorded, collector.declared_columns, mode)
+        labels, columns = survey.labels, collector.declared_columns
+        header = Header(tile_format, labels.names, recorded | of_objects, columns, mode)
         with metered("Writing", None, options.progress):
-            staging.finish(header, collector.schema, lambda columns: collector.rows(columns, ids))
+            staging.finish(
+                header, collector.schema(labels), partial(collector.rows, labels, box_ids)
+            )
+    warn_of(notes, f"building {staging.archive}")
+    if collector.skipped:
+        first = escaped(": ".join(collector.skipped[0]))
+        warn(f"building {staging.archive}: skipped {len(collector.skipped):,}, such as {first}")
     return _summarise(staging.archive, settings.options, collector, started)
 
 
@@ -144,8 +151,12 @@ def _nothing_stored(title: str, collector: Collector) -> BuildError:
 
 def _summarise(path: Path, options: Options, collector: Collector, started: float) -> Summary:
     archive = Archive(path)
-    classes, labels = archive.header.classes, archive.array("label")
-    counts = np.bincount(labels[(labels >= 0) & (labels < len(classes))], minlength=len(classes))
+    classes, labels = archive.header.classes, label_values(archive.column("label"))
+    counts = np.zeros(0, np.int64)
+    if classes and labels.ndim == 2:
+        counts = np.count_nonzero(labels, axis=0)
+    elif classes:
+        counts = np.bincount(labels[labels >= 0], minlength=len(classes))
     return Summary(
         path=path,
         images=collector.images,
@@ -157,7 +168,7 @@ def _summarise(path: Path, options: Options, collector: Collector, started: floa
         psnr=collector.spot_check.psnr(archive, options),
         seconds=time.monotonic() - started,
         resumed=collector.resumed,
-        remarks=collector.notes,
+        remarks=+collector.notes,
         skipped=tuple(collector.skipped),
         class_counts=tuple(zip(classes, counts.tolist(), strict=True)),
     )

@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 from pyarrow import types
 
+from filmstrip._archive.classes import renumbered
 from filmstrip._archive.format import COMPUTED_COLUMNS, IMAGE_FIELDS
 from filmstrip._archive.kinds import IMAGE, KINDS, MAP, STANDARD, Column
+from filmstrip._builder.notes import Note, Notes
 from filmstrip._builder.options import Options
 from filmstrip._errors import ArgumentError, BuildError
 
 _MASK_IDS_RECORDED = 300
+_ANNOTATIONS = re.compile("annot|box|contour|landmark|mask|point|polygon|seg", re.IGNORECASE)
 _OWN_FIELDS = (*IMAGE_FIELDS, *(field for column in STANDARD.values() for field in column.fields))
 _RESERVED = {"image", *COMPUTED_COLUMNS, *(field.name for field in _OWN_FIELDS)}
 
@@ -24,13 +30,25 @@ def stored_name(name: str) -> str:
     return f"user_{name}" if name in _RESERVED else name
 
 
+def note_columns(row: Mapping[str, Any], notes: Notes) -> None:
+    """Names the plain columns that are renamed, and those that look like annotations."""
+    for name, cell in row.items():
+        if stored_name(name) != name:
+            notes[Note.RENAMED_COLUMN, name, stored_name(name)] = 1
+        is_file = isinstance(cell, str) and cell.lower().endswith((".png", ".json", ".xml", ".npy"))
+        if (
+            (is_file or isinstance(cell, list | dict | bytes)) and _ANNOTATIONS.search(name)
+        ) or name.lower() in ("x1", "bbox_x", "x_center"):
+            notes[Note.UNMOVED, name] = 1
+
+
 def further_columns(options: Options) -> list[Column]:
     """The columns that `image_columns` and `mask_columns` ask for."""
     columns = []
     for option, kind in (("image_columns", IMAGE), ("mask_columns", MAP)):
         for name in getattr(options, option) or ():
-            if (name, kind) == ("mask", MAP):
-                columns.append(STANDARD[name])
+            if kind is MAP and name in ("mask", "label"):  # Hugging Face calls masks labels
+                columns.append(STANDARD["mask"])
             elif stored_name(name) != name or (name in (*KINDS, "iscrowd") and name != "map"):
                 raise ArgumentError(f"{option} cannot hold {name!r}, which archives use themselves")
             else:
@@ -44,6 +62,28 @@ def recorded_mask_ids(ids: Iterable[int]) -> list[int]:
     """The lowest ids that masks use, and the highest. The loader pads with one that they do not."""
     ordered = sorted(set(ids))
     return [*ordered[:-1][:_MASK_IDS_RECORDED], ordered[-1]]
+
+
+def with_box_ids(batch: pa.RecordBatch, ids: NDArray[np.int64] | None) -> pa.RecordBatch:
+    """The rows with each box's class, and each crowd region's, looked up in `ids`."""
+    for name in () if ids is None else {"box_classes", "crowds"} & {*batch.schema.names}:
+        lists = batch[name]
+        values = lists.flatten()
+        classes = values if name == "box_classes" else values.field("class")
+        classes = pa.array(renumbered(classes.to_numpy(), ids, 0))
+        if name == "crowds":
+            parts = [classes if f.name == "class" else values.field(f.name) for f in values.type]
+            classes = pa.StructArray.from_arrays(parts, fields=list(values.type))
+        offsets = pc.subtract(lists.offsets, lists.offsets[0])
+        place = batch.schema.get_field_index(name)
+        batch = batch.set_column(place, name, pa.ListArray.from_arrays(offsets, classes))
+    return batch
+
+
+def label_array(values: NDArray[Any]) -> pa.Array:
+    """The column of labels: a number for each row, or a vector."""
+    flat = pa.array(values.ravel())
+    return flat if values.ndim == 1 else pa.FixedSizeListArray.from_arrays(flat, values.shape[1])
 
 
 def storable(kind: pa.DataType) -> pa.DataType:

@@ -15,28 +15,33 @@ from numpy.lib.format import MAGIC_PREFIX
 from numpy.typing import NDArray
 from PIL import Image
 
-from filmstrip._archive.maps import PackedMasks
+from filmstrip._archive.maps import PackedMasks, Size
 from filmstrip._builder.items import (
     MAX_ID,
-    Boxes,
     Colors,
     Content,
+    Corners,
     Item,
-    Outlines,
+    Objects,
     Raster,
     Span,
     UnreadableError,
     fetched,
+    printable,
 )
 from filmstrip._builder.jobs import JobSettings
-from filmstrip._builder.notes import Notes
+from filmstrip._builder.notes import Note, Notes
+from filmstrip._builder.options import MAX_SIDE
 from filmstrip._builder.pixels.files import copy_pixels, decode
 from filmstrip._builder.pixels.guards import decoding
 from filmstrip._builder.pixels.pictures import Picture
+from filmstrip._builder.pixels.rasters import upright
+from filmstrip._errors import BuildError
 
 _OPTION = "--mask-colors (mask_colors=)"
 # pycocotools takes memory by a polygon's length, so points must lie within this many image sides.
 _FARTHEST = 4
+_OVERHANG = 1.1  # a box that ends beyond this many image sides was probably misread
 
 
 @dataclass(frozen=True)
@@ -54,60 +59,147 @@ class Geometry:
         colors = self.settings.mask_colors
         content, segments = fetched(self.item.mask), self.item.segments
         with _blaming("mask", content):
-            values = _bands(content, self.picture, self.notes, as_colours=colors is not None)
-            if colors is not None:
+            bands, is_lossy = self._bands("mask", content, as_colours=colors is not None)
+            values, alpha = _split_alpha(bands)
+            if alpha is not None and _is_drawn_in_alpha(values, alpha, has_colors=bool(colors)):
+                self.notes[Note.ALPHA_MASK] += 1
+                ids: NDArray[Any] = (alpha > (int(alpha.min()) + int(alpha.max())) // 2).view("u1")
+            elif is_lossy and (colors or (values != values[0, 0]).any()):
+                ids = _nearer_of_two(values, colors or {})
+            elif colors is not None:
                 ids = _look_up(values, colors, _OPTION)
             elif segments is not None and values.shape[2] == 3:
                 ids = _look_up(values, segments, "its COCO entry")
             else:
                 ids = _ids(values)
-        return _to_stored_size(ids, self.picture)
+        return _resized(ids, self.picture.image.size)
 
     def map(self, name: str) -> NDArray[Any]:
-        """Any integers or floats. `colors` applies only to a map that has three bands."""
+        """Any integers or floats. The colours' ids apply only to a map that has three bands."""
         content, colors = fetched(self.item.further[name]), self.settings.mask_colors
         with _blaming(name, content):
-            values = _bands(content, self.picture, self.notes, as_colours=False)
+            values, _ = _split_alpha(self._bands(name, content, as_colours=False)[0])
             if values.dtype == np.uint64 and values.max() >= 2**63:
                 raise UnreadableError("it holds integers beyond int64")
             coloured = colors is not None and values.shape[2] == 3
             values = _look_up(values, colors or {}, _OPTION) if coloured else _one_band(values)
-        return _to_stored_size(values, self.picture)
+        return _resized(values, self.picture.image.size)
 
     def of_objects(self, name: str) -> list[Any]:
-        """A column that lists the objects. Crowd regions stand only in the column `crowds`."""
-        boxes = self.item.boxes or Boxes()
-        factors, count = _factors(boxes, self.picture), len(boxes.corners) - (boxes.crowds or 0)
-        corners = (np.reshape(boxes.corners, (-1, 4)) * np.tile(factors, 2)).tolist()
-        if name == "crowds":
-            return list(zip(corners, boxes.classes, boxes.areas or (), strict=False))[count:]
-        if name == "keypoints":
-            points = (boxes.keypoints or [()] * count)[:count]
-            return [(np.reshape(each, (-1, 3)) * (*factors, 1)).tolist() for each in points]
-        values = {"boxes": corners, "box_classes": boxes.classes, "area": boxes.areas or ()}
-        return list(values[name][:count])
+        objects, size = self.item.objects or Objects(), self.picture.source_size
+        if name == "boxes":
+            self._check_fit(objects)
+        return object_column(name, objects, size, self.picture.image.size)
 
     def instance_masks(self) -> PackedMasks:
-        boxes = self.item.boxes or Boxes()
-        packed, count, size = boxes.masks, len(boxes.corners), self.picture.source_size
-        if not count:
-            return PackedMasks.of([], 0, self.picture.image.size)
-        if packed is None:
-            raise UnreadableError("it has boxes without instance_masks, and other images have both")
-        if isinstance(packed, Outlines):
-            packed = PackedMasks.of(_drawn(packed, *size), count, size)
-        elif (found := packed.planes.shape[:0:-1]) != size:
-            raise UnreadableError(f"its instance_masks: {_size_mismatch(found, size)}")
-        return PackedMasks(
-            count, np.stack([_to_stored_size(plane, self.picture) for plane in packed.planes])
-        )
+        objects = self.item.objects or Objects()
+        return instance_masks(objects, self.picture.source_size, self.picture.image.size)
+
+    def _bands(self, name: str, content: Content, as_colours: bool) -> tuple[NDArray[Any], bool]:
+        """Its values, turned as its own EXIF tag says, and whether its file is a lossy one."""
+        with decoding():
+            decoded = decode(_unpacked(content), self.notes)
+            values = _values(decoded.pixels, as_colours)
+        has_own_tag = decoded.orientation != 1
+        if has_own_tag and self.settings.options.exif != "ignore":
+            values = upright(values, decoded.orientation)
+        if (size := values.shape[1::-1]) != self.picture.source_size:
+            raise UnreadableError(_size_mismatch(size, self.picture.source_size))
+        if not has_own_tag and size == self._size_in_file:
+            self._refuse_either_view(name)
+        return values, decoded.lossy
+
+    def _check_fit(self, objects: Objects) -> None:
+        size, stated = self.picture.source_size, objects.image_size
+        if stated not in (None, size):
+            raise UnreadableError(f"its annotation: {_size_mismatch(stated or size, size)}")
+        if not objects.each:
+            return
+        ends = _corners(objects, size)[:, 2:]
+        self.notes[Note.BOX_OUTSIDE] += int((ends > np.multiply(size, _OVERHANG)).any(axis=1).sum())
+        if objects.masks is not None:
+            stated = size
+        fits_both = objects.relative or (ends <= np.add(self._size_in_file, 1)).all()
+        if size == self._size_in_file or (stated is None and (fits_both or (ends > size).any())):
+            self._refuse_either_view("boxes")
+
+    @property
+    def _size_in_file(self) -> Size:
+        """The image's size before its EXIF tag turned it."""
+        width, height = self.picture.source_size
+        return (height, width) if self.picture.orientation in (5, 6, 7, 8) else (width, height)
+
+    def _refuse_either_view(self, name: str) -> None:
+        """It stops the build even where faulty images are skipped: the images are not at fault."""
+        if self.picture.orientation != 1 and self.settings.options.exif is None:
+            raise BuildError(
+                f"the EXIF tag of {printable(self.item.name)} turns or mirrors it, and its {name} "
+                "could have been drawn on either view. Give --exif apply (exif='apply') if that "
+                "was the upright one, as viewers show it; or --exif ignore if it was the pixels as "
+                "they lie in the file, as PIL and ImageFolder read them"
+            )
 
 
-def _to_stored_size(values: NDArray[Any], picture: Picture) -> NDArray[Any]:
-    if values.shape[::-1] == picture.image.size:
+def object_column(name: str, objects: Objects, source: Size, stored: Size) -> list[Any]:
+    """One image's value in a column that lists objects. Crowd regions stand only in `crowds`."""
+    count = sum(not one.is_crowd for one in objects.each)
+    if name == "box_classes":
+        return [one.label for one in objects.each[:count]]
+    if name == "keypoints":
+        factors = (*np.divide(stored, (1, 1) if objects.relative else source), 1)
+        points = (np.reshape(one.keypoints, (-1, 3)) * factors for one in objects.each[:count])
+        return [each.tolist() for each in points]
+    corners = _corners(objects, source)
+    boxes = (corners * np.tile(np.divide(stored, source), 2)).tolist()
+    whole = (corners[:, 2:] - corners[:, :2]).prod(axis=1).tolist()
+    areas = [
+        a if one.area is None else one.area for one, a in zip(objects.each, whole, strict=True)
+    ]
+    if name == "crowds":
+        return list(zip(boxes, (one.label for one in objects.each), areas, strict=True))[count:]
+    return list({"boxes": boxes, "area": areas}[name][:count])
+
+
+def instance_masks(objects: Objects, source: Size, stored: Size) -> PackedMasks:
+    packed, count = objects.masks, len(objects.each)
+    if not count:
+        return PackedMasks.of([], 0, stored)
+    if "instance_masks" not in objects.columns:
+        raise UnreadableError("it has boxes without instance_masks, and other images have both")
+    if packed is None:
+        packed = PackedMasks.of(_drawn(objects, *source), count, source)
+    elif (found := packed.planes.shape[:0:-1]) != source:
+        raise UnreadableError(f"its instance_masks: {_size_mismatch(found, source)}")
+    return PackedMasks(count, np.stack([_resized(plane, stored) for plane in packed.planes]))
+
+
+def outline_corners(text: bytes) -> Corners | None:
+    """The box around a segmentation, unless it is empty."""
+    if isinstance(outline := json.loads(text or b"[]"), dict):
+        from pycocotools import mask as coco
+
+        x, y, width, height = coco.toBbox(_run_lengths(outline)).tolist()
+        return (x, y, x + width, y + height) if width else None
+    if not (polygons := _polygons(outline)):
+        return None
+    points = np.concatenate(polygons)
+    (left, top), (right, bottom) = points.min(axis=0).tolist(), points.max(axis=0).tolist()
+    return (left, top, right, bottom) if np.isfinite(points).all() else None
+
+
+def _corners(objects: Objects, size: Size) -> NDArray[np.float64]:
+    """In the source's pixels."""
+    unit = np.tile(size, 2) if objects.relative else 1
+    rows = [
+        (0, 0, *size) if o.corners is None else np.multiply(o.corners, unit) for o in objects.each
+    ]
+    return np.array(rows, float).reshape(-1, 4)
+
+
+def _resized(values: NDArray[Any], size: Size) -> NDArray[Any]:
+    if values.shape[::-1] == size:
         return values
-    width, height = picture.image.size
-    return values[np.ix_(_nearest(values.shape[0], height), _nearest(values.shape[1], width))]
+    return values[np.ix_(_nearest(values.shape[0], size[1]), _nearest(values.shape[1], size[0]))]
 
 
 @contextmanager
@@ -117,14 +209,6 @@ def _blaming(name: str, content: Content) -> Iterator[None]:
     except UnreadableError as error:
         where = f" {content.path}" if isinstance(content, Span) and not content.offset else ""
         raise UnreadableError(f"its {name}{where}: {error}") from error
-
-
-def _bands(content: Content, picture: Picture, notes: Notes, as_colours: bool) -> NDArray[Any]:
-    with decoding():
-        values = _values(decode(_unpacked(content), notes).pixels, as_colours)
-    if (size := values.shape[1::-1]) != picture.source_size:
-        raise UnreadableError(_size_mismatch(size, picture.source_size))
-    return values
 
 
 def _unpacked(content: Content) -> Content:
@@ -149,14 +233,45 @@ def _nearest(old: int, new: int) -> NDArray[np.int64]:
 
 
 def _values(pixels: Image.Image | Raster, as_colours: bool) -> NDArray[Any]:
-    """One band or three. A palette image gives its indices, unless its colours are wanted."""
+    """One band or three, and perhaps alpha. A palette gives indices, unless colours are wanted."""
     if isinstance(pixels, Raster):
         values = pixels.values
     else:
-        values = np.atleast_3d(np.asarray(pixels.convert("RGB") if as_colours else pixels))
-    if values.dtype == np.bool_:
-        values = np.where(values, np.uint8(1), np.uint8(0))
-    return values[..., : 3 if values.shape[2] >= 3 else 1]
+        wants_rgb = as_colours and pixels.mode not in ("LA", "RGBA")
+        values = np.atleast_3d(np.asarray(pixels.convert("RGB") if wants_rgb else pixels))
+    return np.where(values, np.uint8(1), np.uint8(0)) if values.dtype == np.bool_ else values
+
+
+def _split_alpha(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any] | None]:
+    return (values[..., :-1], values[..., -1]) if values.shape[2] in (2, 4) else (values, None)
+
+
+def _is_drawn_in_alpha(values: NDArray[Any], alpha: NDArray[Any], has_colors: bool) -> bool:
+    """Whether it is one colour on a clear layer. Raises if it needs both alpha and its colours."""
+    clear, painted = alpha == alpha.min(), alpha == alpha.max()
+    if clear.all() or not (values[painted] == values[clear][0]).all(axis=1).any():
+        return False
+    if has_colors or (values != values[0, 0]).any():
+        raise UnreadableError(
+            "only its transparency (alpha) tells one of its colours from the background: lay it "
+            "over a colour that no class has"
+        )
+    return True
+
+
+def _nearer_of_two(values: NDArray[Any], colors: Colors) -> NDArray[Any]:
+    """The ids of a lossy file. Its noise would blend two colours into a third, if there was one."""
+    if len(colors) != 2:
+        raise UnreadableError(
+            "it is a JPEG or another lossy file, whose noise would become ids. If it has two "
+            f"colours, list both with {_OPTION}, and each pixel takes the nearer one; or else save "
+            "the masks as PNG"
+        )
+    first, second = (
+        np.abs(values.astype(np.int32) - list(colour.to_bytes(3, "little"))).sum(axis=2)
+        for colour in colors
+    )
+    return np.where(first <= second, *colors.values())
 
 
 def _ids(values: NDArray[Any]) -> NDArray[Any]:
@@ -191,18 +306,10 @@ def _look_up(values: NDArray[Any], colors: Colors, owner: str) -> NDArray[Any]:
     return result
 
 
-def _factors(boxes: Boxes, picture: Picture) -> NDArray[np.float64]:
-    if boxes.image_size is not None and boxes.image_size != picture.source_size:
-        raise UnreadableError(
-            f"its COCO entry: {_size_mismatch(boxes.image_size, picture.source_size)}"
-        )
-    return np.divide(picture.image.size, (1, 1) if boxes.relative else picture.source_size)
-
-
-def _drawn(outlines: Outlines, width: int, height: int) -> Iterable[NDArray[Any]]:
-    for number, text in enumerate(outlines.texts):
+def _drawn(objects: Objects, width: int, height: int) -> Iterable[NDArray[Any]]:
+    for number, one in enumerate(objects.each):
         try:
-            yield _draw(json.loads(text), width, height)
+            yield _draw(json.loads(one.outline or b"[]"), width, height)
         except (KeyError, OverflowError, TypeError, ValueError) as error:
             cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)[:200]
             raise UnreadableError(f"the segmentation of its object {number}: {cause}") from error
@@ -214,22 +321,35 @@ def _draw(outline: Any, width: int, height: int) -> NDArray[Any]:
     if isinstance(outline, dict):
         if (size := tuple(outline["size"][::-1])) != (width, height):
             raise ValueError(_size_mismatch(size, (width, height)))
-        if not isinstance(counts := outline["counts"], str):
-            if sum(counts) != width * height or min(counts) < 0:
-                raise ValueError("its run lengths do not add up to the image")
-            outline = coco.frPyObjects(outline, height, width)
+        runs = _run_lengths(outline)
+    elif not (polygons := _polygons(outline)):
+        return np.zeros((height, width), np.uint8)
+    elif all((np.abs(each) <= _FARTHEST * max(width, height)).all() for each in polygons):
+        runs = coco.merge(coco.frPyObjects([p.ravel().tolist() for p in polygons], height, width))
     else:
-        polygons = [np.array(each, float).reshape(-1, 2) for each in outline or ()]
-        if not all((np.abs(each) <= _FARTHEST * max(width, height)).all() for each in polygons):
-            raise ValueError("a point lies far outside the image")
-        # pycocotools would take two points for a box.
-        if not (polygons := [each.ravel().tolist() for each in polygons if len(each) > 2]):
-            return np.zeros((height, width), np.uint8)
-        outline = coco.merge(coco.frPyObjects(polygons, height, width))
-    with warnings.catch_warnings(
-        action="ignore", category=DeprecationWarning
-    ):  # of its NumPy calls
-        mask: NDArray[Any] = coco.decode(outline)
-    if np.count_nonzero(mask) != coco.area(outline) or mask.max() > 1:
+        raise ValueError("a point lies far outside the image")
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # pycocotools' own
+        mask: NDArray[Any] = coco.decode(runs)
+    if np.count_nonzero(mask) != coco.area(runs) or mask.max() > 1:
         raise ValueError("its run lengths do not add up to the image")
     return mask
+
+
+def _polygons(outline: Any) -> list[NDArray[np.float64]]:
+    """Those of three points or more: pycocotools would take two points for a box."""
+    polygons = (np.array(each, float).reshape(-1, 2) for each in outline or ())
+    return [each for each in polygons if len(each) > 2]
+
+
+def _run_lengths(outline: dict[str, Any]) -> Any:
+    """In pycocotools' compressed form."""
+    from pycocotools import mask as coco
+
+    (height, width), counts = outline["size"], outline["counts"]
+    if not (0 < height <= MAX_SIDE and 0 < width <= MAX_SIDE):
+        raise ValueError(f"its run lengths are for {width}x{height} pixels")
+    if isinstance(counts, str):
+        return outline
+    if sum(counts) != width * height or min(counts) < 0:
+        raise ValueError("its run lengths do not add up to the image")
+    return coco.frPyObjects(outline, height, width)

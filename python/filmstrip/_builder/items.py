@@ -13,19 +13,19 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import pyarrow as pa
 from numpy.typing import NDArray
 from PIL import Image
 
+from filmstrip._archive.classes import NO_LABEL
 from filmstrip._archive.maps import PackedMasks
 from filmstrip._builder.notes import Notes
 from filmstrip._errors import BuildError
 
 MAX_NAME_BYTES = 4096
 MAX_ID = 65_535  # in a mask
-NO_LABEL = -1
 
 
 class UnreadableError(Exception):
@@ -94,8 +94,8 @@ File = Span | Fetch | Missing
 Content = Span | BenzinaSample | bytes | Image.Image | Raster | Missing
 
 
-Label = str | int | None
-"""A class's name, a class's id, or no label."""
+Label = str | int | tuple[str | int, ...] | NDArray[Any] | None
+"""A class's name or id; several such; a real number or a vector, as an array; or no label."""
 
 Colors = Mapping[int, int]
 """The id that each colour of a mask stands for. A colour is red + 256 green + 65,536 blue."""
@@ -103,50 +103,38 @@ Colors = Mapping[int, int]
 Corners = tuple[float, float, float, float]
 
 
+class Object(NamedTuple):
+    """One object in an image, in the source's pixels."""
+
+    corners: Corners | None  # XYXY. Keypoints that came without a box have the whole image
+    label: str | int = NO_LABEL
+    area: float | None = None  # by default, that of its box
+    is_crowd: bool = False
+    keypoints: tuple[float, ...] = ()  # x, y and visibility, end to end
+    outline: bytes = b""  # a segmentation of COCO's, as JSON: polygons or run lengths
+
+
 @dataclass(frozen=True)
-class Outlines:
-    """A segmentation of COCO's for each box, as JSON: polygons or run lengths."""
+class Objects:
+    """A sample's objects, with the crowd regions last."""
 
-    texts: tuple[bytes, ...]
-
-
-@dataclass(frozen=True)
-class Boxes:
-    """A sample's objects. What an object may lack is None for all of them."""
-
-    corners: tuple[Corners, ...] = ()  # XYXY, in the source's pixels
-    classes: tuple[int, ...] = ()
+    each: tuple[Object, ...] = ()
+    columns: tuple[str, ...] = ("boxes", "box_classes")  # those of the archive that they fill
+    masks: PackedMasks | None = None  # where the source gives arrays, and not outlines
     image_size: tuple[int, int] | None = None  # what the annotations take the image's size to be
-    relative: bool = False  # the corners are fractions of the image's sides instead
-    areas: tuple[float, ...] | None = None
-    keypoints: tuple[tuple[float, ...], ...] | None = None  # x, y and visibility, end to end
-    masks: Outlines | PackedMasks | None = None
-    crowds: int | None = None  # how many of the objects, at the end, are crowd regions
-
-    @property
-    def columns(self) -> list[str]:
-        """The archive's columns that these objects fill."""
-        optional = {
-            "area": self.areas,
-            "crowds": self.crowds,
-            "keypoints": self.keypoints,
-            "instance_masks": self.masks,
-        }
-        return [
-            "boxes",
-            "box_classes",
-            *(name for name, each in optional.items() if each is not None),
-        ]
+    relative: bool = False  # corners and keypoints are fractions of the image's sides
 
 
 @dataclass(frozen=True)
 class Item:
+    """One image of a source, with its label, its annotations and its plain columns."""
+
     name: str
     content: Content | Fetch
     label: Label = None
     columns: Mapping[str, Any] = field(default_factory=dict)
     mask: Content | Fetch | None = None
-    boxes: Boxes | None = None
+    objects: Objects | None = None
     segments: Colors | None = None  # of a panoptic mask
     further: Mapping[str, Content | Fetch] = field(default_factory=dict)  # images and maps
 
@@ -172,6 +160,7 @@ class Source:
     length: int | None = None  # of a source that is listed once
     item_at: Callable[[int], Item] | None = None  # lets a part skip the others' items
     box_classes: tuple[str, ...] | None = None  # their names, by id
+    keypoint_order: tuple[int, ...] | None = None  # after a horizontal flip
     lacks_labels: bool = False  # a table without a column of them
     notes: Notes = field(default_factory=Notes)  # on the source as a whole
 

@@ -12,11 +12,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from types import SimpleNamespace
+from typing import Any
 
 import pyarrow as pa
 
 from filmstrip._archive.kinds import Column
-from filmstrip._builder.items import BenzinaSample, Colors, Item, Label, Span, byte_count, fetched
+from filmstrip._builder.items import BenzinaSample, Colors, Item, Span, byte_count, fetched
 from filmstrip._builder.notes import Note, Notes, entries
 from filmstrip._builder.options import Options
 from filmstrip._core import crc32c
@@ -70,7 +71,7 @@ class Job:
         """After the job has run: a worker cannot tell that it read another file's bytes."""
         contents = (each for item in self.items for each in item.contents)
         spans = (each.span if isinstance(each, BenzinaSample) else each for each in contents)
-        for span in {span.path: span for span in spans if isinstance(span, Span)}.values():
+        for span in {(s.path, s.version): s for s in spans if isinstance(s, Span)}.values():
             span.check_unchanged()
 
 
@@ -81,7 +82,7 @@ class Report:
     source_bytes: int = 0
     notes: Notes = field(default_factory=Notes)
     failures: list[tuple[int, str]] = field(default_factory=list)  # position in the job, and why
-    labels: list[Label] = field(default_factory=list)  # of the rows, whose ids are not yet known
+    labels: list[Any] = field(default_factory=list)  # of the rows, whose ids are not yet known
     mask_ids: list[int] = field(default_factory=list)
     # What must be alike in all of a column's rows: each form that was met, and its first image.
     forms: dict[str, dict[str, str]] = field(default_factory=dict)

@@ -1,44 +1,98 @@
-"""Reads a table of new columns, and puts its rows in an archive's order by their names."""
+"""Reads a table of new columns, as `build` would, and puts its rows in an archive's order."""
 
 from __future__ import annotations
 
+import os
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from filmstrip._builder.columns import to_arrays
 from filmstrip._builder.items import Missing, required_file
 from filmstrip._builder.notes import Notes
-from filmstrip._builder.options import Options
+from filmstrip._builder.options import Options, as_path
 from filmstrip._builder.sources.names import kind_of
-from filmstrip._builder.sources.rows import Roles, find_column
-from filmstrip._builder.sources.tables import read_parquet, read_text_table
+from filmstrip._builder.sources.rows import Roles, Table, find_column
+from filmstrip._builder.sources.tables import arrow_table, read_parquet, read_text_table
 from filmstrip._builder.sources.text import TextFile
-from filmstrip._errors import BuildError
+from filmstrip._errors import ArgumentError, BuildError
 
 _KEY = "name"
 _SHOWN = 5
 
 
-def _read_table(path: Path, encoding: str | None) -> pa.Table:
-    options, notes = Options(path_column=_KEY, encoding=encoding), Notes()
-    if kind_of(path.name) == "parquet":
+def is_table(given: object) -> bool:
+    """Whether it is a file, or a DataFrame of pandas, polars or Arrow."""
+    is_frame = hasattr(given, "__arrow_c_stream__") or hasattr(given, "iloc")
+    return isinstance(given, str | os.PathLike) or is_frame
+
+
+def joined_rows(
+    given: Any, names: pa.ChunkedArray, options: Options, notes: Notes
+) -> tuple[list[dict[str, Any]], Roles, Table]:
+    """A table's row for each of an archive's names, without the column that it is joined on."""
+    options = replace(options, path_column=_KEY)
+    if not isinstance(given, str | os.PathLike):
+        table = arrow_table("the DataFrame", _with_names(given, names), options)
+    elif kind_of((path := as_path("columns", given)).name) == "parquet":
         table = read_parquet(str(path), [path], options)
     else:
         table = read_text_table(str(path), required_file(path), None, options, notes)
-    key, label = find_column(table.examples, _KEY), find_column(table.examples, "label")
-    if key is None:
-        raise BuildError(f"{path} needs a column {_KEY!r} to join on")
-    rows = []
-    for _, row in table.rows(Roles(key, label), notes):
+    if find_column(table.examples, _KEY) is None or len(table.examples) < 2:
+        raise BuildError(
+            f"{table.title} needs a column {_KEY!r} to join on, and at least one other"
+        )
+    roles, rows = table.roles(options), []
+    table = table.by_image(roles)
+    for _, row in table.rows(roles, notes):
         if isinstance(row, Missing):
             raise BuildError(row.reason)
         rows.append(row)
-    types = {name: kind for name, kind in table.types.items() if name not in (key, label)}
-    return pa.table(to_arrays(rows, types))
+    cells = (row.pop(roles.image, None) for row in rows)
+    keys = pa.chunked_array([["" if cell is None else str(cell) for cell in cells]], pa.string())
+    if not keys.equals(names):
+        rows = [rows[place] for place in _places(keys, names, table.title)]
+    return rows, roles, table
+
+
+def _with_names(frame: Any, names: pa.ChunkedArray) -> pa.Table:
+    """A DataFrame without a column of names has the archive's rows, in order."""
+    try:
+        table = pa.table(frame)
+    except (pa.ArrowException, TypeError, ValueError) as error:
+        raise ArgumentError(f"the DataFrame of columns cannot be stored: {error}") from error
+    table = table.select([n for n in table.column_names if not n.startswith("__index_level_")])
+    if find_column(table.column_names, _KEY) is not None:
+        return table
+    is_sorted = getattr(getattr(frame, "index", None), "is_monotonic_increasing", True)
+    if len(table) != len(names) or not is_sorted:
+        raise ArgumentError(
+            f"the DataFrame needs a column {_KEY!r} to join on; or else a row for each of the "
+            f"{len(names):,} images, with its index in order"
+        )
+    return table.append_column(_KEY, names)
+
+
+def _places(keys: pa.ChunkedArray, names: pa.ChunkedArray, title: str) -> list[int]:
+    """Each of `names` must be among the keys once, and nothing else may be."""
+    keys = _as_stored(keys, names)
+    _refuse(_repeated(keys), f"{title} has names more than once")
+    _refuse(
+        _repeated(names), "the archive has names more than once, so it cannot be joined on them"
+    )
+    places = pc.index_in(names, keys)
+    lacking = names.filter(places.is_null())
+    try:
+        _refuse_unknown(keys, names, title)
+    except BuildError as unknown:
+        _refuse(lacking, f"{unknown}; and it lacks")
+        raise
+    _refuse(lacking, f"{title} lacks names of the archive")
+    return list(places.to_pylist())
 
 
 def _refuse(names: pa.ChunkedArray | pa.Array, fault: str) -> None:
@@ -59,40 +113,16 @@ def _as_stored(keys: pa.ChunkedArray, names: pa.ChunkedArray) -> pa.ChunkedArray
     return pc.if_else(pc.is_in(keys, names), keys, pc.coalesce(names.take(alike), keys))
 
 
-def _refuse_unknown(keys: pa.ChunkedArray, names: pa.ChunkedArray, path: Path) -> None:
-    _refuse(
-        keys.filter(pc.invert(pc.is_in(keys, names))), f"{path} has names that the archive has not"
-    )
+def _refuse_unknown(keys: pa.ChunkedArray, names: pa.ChunkedArray, title: str) -> None:
+    unknown = keys.filter(pc.invert(pc.is_in(keys, names)))
+    _refuse(unknown, f"{title} has names that the archive has not")
 
 
-def joined_columns(
-    path: Path, names: pa.ChunkedArray, encoding: str | None
-) -> dict[str, pa.ChunkedArray]:
-    """Each of `names` must be in the table once, and nothing else may be."""
-    table = _read_table(path, encoding)
-    if (key := find_column(table.column_names, _KEY)) is None or table.num_columns < 2:
-        raise BuildError(f"{path} needs a column {_KEY!r} to join on, and at least one other")
-    keys = _as_stored(table[key].cast(pa.string()), names)
-    _refuse(_repeated(keys), f"{path} has names more than once")
-    _refuse(
-        _repeated(names), "the archive has names more than once, so it cannot be joined on them"
-    )
-    rows = pc.index_in(names, keys)
-    lacking = names.filter(rows.is_null())
-    try:
-        _refuse_unknown(keys, names, path)
-    except BuildError as unknown:
-        _refuse(lacking, f"{unknown}; and it lacks")
-        raise
-    _refuse(lacking, f"{path} lacks names of the archive")
-    table, label = table.drop_columns(key).take(rows), find_column(table.column_names, "label")
-    return {"label" if name == label else name: table[name] for name in table.column_names}
-
-
-def listed_rows(path: Path, names: pa.ChunkedArray, encoding: str | None) -> NDArray[np.int64]:
+def listed_rows(
+    path: Path, names: pa.ChunkedArray, encoding: str | None, notes: Notes
+) -> NDArray[np.int64]:
     """The rows whose names a text file lists, one on each line."""
-    text = TextFile.read(str(path), required_file(path), encoding, Notes())
-    keys = pa.chunked_array([[line for _, line in text.entries()]], pa.string())
-    keys = _as_stored(keys, names)
-    _refuse_unknown(keys, names, path)
+    text = TextFile.read(str(path), required_file(path), encoding, notes)
+    keys = _as_stored(pa.chunked_array([[line for _, line in text.entries()]], pa.string()), names)
+    _refuse_unknown(keys, names, str(path))
     return np.flatnonzero(pc.is_in(names, keys).to_numpy())

@@ -1,65 +1,75 @@
-"""Gives each label its id, by the classes of the source or of `classes_from`."""
+"""Gives labels and boxes their class ids, by the rule of _archive/classes.py."""
 
 from __future__ import annotations
 
 import os
-import unicodedata
+import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Set
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence, Set
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from filmstrip._archive import Archive, ipc
+from filmstrip._archive.classes import NO_LABEL, ClassError, Classes, is_number
 from filmstrip._archive.locate import locate
+from filmstrip._archive.names import Url, parse_urls
 from filmstrip._builder.items import (
     MAX_NAME_BYTES,
-    NO_LABEL,
     Label,
+    Objects,
     Span,
     printable,
     required_file,
     whole_file,
 )
-from filmstrip._builder.notes import Notes
+from filmstrip._builder.notes import Note, Notes
+from filmstrip._builder.options import LabelsAre, Options
 from filmstrip._builder.sources.text import TextFile
 from filmstrip._errors import ArgumentError, BuildError
 
 _MAX_NUMBERED_CLASSES = 1_000_000  # beyond this, integers are identifiers, and get no names
 _MAX_LABEL = (1 << 63) - 1
+_SEPARATORS = re.compile(r"[ ,;|]+")
 
 
-@dataclass(frozen=True)
-class Classes:
-    """Class names in the order of their ids, and whose they are, for messages."""
-
-    names: tuple[str, ...]
-    owner: str
-
-
-def read_classes(given: object, encoding: str | None, notes: Notes) -> Classes | None:
-    """Reads `classes_from`."""
+def read_classes(options: Options, notes: Notes) -> tuple[Classes | None, Classes | None]:
+    """The classes that `classes_from` fixes for labels, and for boxes. A list is one for both."""
+    given = parse_urls(options.classes_from, options.storage_options)
     if given is None:
-        return None
-    if isinstance(given, str | os.PathLike):
+        return None, None
+    if isinstance(given, str | os.PathLike | Url):
         path = locate(given)[0]
+        owner = str(given if isinstance(given, Url) else path)
         if not path.is_fifo() and _is_archive(path):
-            classes = Classes(Archive(path).header.classes, str(path))
-        else:
-            text = TextFile.read(str(path), required_file(path), encoding, notes)
-            classes = _listed([line for _, line in text.entries()], str(path))
+            header = Archive(path).header
+            if not (header.classes or header.settings.get("box_classes")):
+                raise BuildError(f"{owner} has no classes to take")
+            of_boxes = Classes(header.settings.get("box_classes", ()), owner)
+            return Classes(header.classes, owner) or None, of_boxes or None
+        text = TextFile.read(owner, required_file(path), options.encoding, notes)
+        names: list[Any] = [line for _, line in text.entries()]
     elif isinstance(given, Iterable) and not isinstance(given, bytes | Mapping | Set):
-        classes = _listed(list(given), "classes_from")
+        names, owner = list(given), "classes_from"
     else:
         raise ArgumentError(
             f"classes_from must be an archive, a text file or a list of names, not {given!r:.60}"
         )
-    if not classes.names:
-        raise BuildError(f"{classes.owner} has no classes to take")
-    return classes
-
-
-def repeated_name(names: Iterable[str]) -> str | None:
-    return next((name for name, count in Counter(names).items() if count > 1), None)
+    for name, count in Counter(map(repr, names)).items():
+        if count > 1:
+            raise BuildError(
+                f"{owner} lists the class {name:.60} twice: give each a name of its own"
+            )
+    for name in names:
+        if not isinstance(name, str) or len(name) > MAX_NAME_BYTES:
+            raise ArgumentError(f"{owner} must list the names of classes, and has {name!r:.60}")
+    if not names:
+        raise BuildError(f"{owner} has no classes to take")
+    classes = Classes(map(str, names), owner)
+    return classes, classes
 
 
 def _is_archive(path: Path) -> bool:
@@ -70,86 +80,202 @@ def _is_archive(path: Path) -> bool:
     return span.part(0, min(span.length, len(ipc.MAGIC))).read() == ipc.MAGIC
 
 
-def _listed(names: list[object], owner: str) -> Classes:
-    for name in names:
-        if not isinstance(name, str) or len(name) > MAX_NAME_BYTES:
-            raise ArgumentError(f"{owner} must list the names of classes, and has {name!r:.60}")
-    classes = Classes(tuple(map(str, names)), owner)
-    if (name := repeated_name(classes.names)) is not None:
-        raise BuildError(f"{owner} lists the class {name!r} twice: give each a name of its own")
-    return classes
+class ClassIds:
+    """The classes that labels or boxes have named so far, and in the end their ids.
+
+    With neither `own` nor `fixed`, names get ids in sorted order, as in ImageFolder.
+
+    Args:
+        own: The source's classes. Its integers are their ids.
+        fixed: The classes whose ids the archive must have.
+        grows: Whether other classes may follow the fixed ones.
+    """
+
+    def __init__(
+        self,
+        own: Classes | None,
+        fixed: Classes | None,
+        labels_are: LabelsAre | None,
+        grows: bool = False,
+    ) -> None:
+        self.own, self.fixed, self._labels_are, self.grows = own, fixed, labels_are, grows
+        self.seen: dict[str | int, tuple[int, str]] = {}  # each one's place, and its first image
+
+    def add(self, image: str, label: str | int, may_mix: bool = False) -> int:
+        """Returns its place among those seen, which stands in for its id until that is known."""
+        if label not in self.seen:
+            if isinstance(label, int) and not 0 <= label <= _MAX_LABEL:
+                raise ClassError(f"{image} has the label {label}: ids start at 0, and -1 is none")
+            first = next(iter(self.seen), label)
+            if isinstance(first, str) != isinstance(label, str) and not may_mix:
+                raise ClassError(
+                    f"{image} has the label {label!r}, and an earlier image has {first!r}: "
+                    "labels must be all names or all integers"
+                )
+            self.seen[label] = len(self.seen), image
+        return self.seen[label][0]
+
+    @property
+    def has_names(self) -> bool:
+        """Whether anything names the classes. Ids alone do not."""
+        return bool(self.own or self.fixed) or any(isinstance(each, str) for each in self.seen)
+
+    def placed(self, image: str, objects: Objects) -> Objects:
+        """The objects, with places in place of their classes."""
+        each = (
+            one if one.label == NO_LABEL else one._replace(label=self.add(image, one.label))
+            for one in objects.each
+        )
+        return replace(objects, each=tuple(each))
+
+    def check_name(self, label: str) -> None:
+        """Raises now if a name will get no id, and not after hours of encoding."""
+        if self.fixed and not self.grows and self._labels_are != "ids":
+            self._id(self.fixed, label, label)
+
+    def resolve(self, notes: Notes) -> tuple[Classes, list[int]]:
+        """The archive's classes, and the id of each label, in the order in which they were seen."""
+        names: dict[str | int, str | int] = {label: label for label in self.seen}
+        own = self.own
+        if self._labels_are == "ids" and any(isinstance(label, str) for label in names):
+            own = None  # they are the names of folders, which the user says are ids
+        target = self.fixed or own
+        if self._are_ids(target):
+            if target is None or self._only_counts(target):
+                ids = [self._number(label) for label in names]
+                count = max(max(ids, default=NO_LABEL) + 1, len(target or ()))
+                return Classes(
+                    map(str, range(count if count <= _MAX_NUMBERED_CLASSES else 0)), ""
+                ), ids
+            if own is None or own.names == target.names:
+                return target, [self._index(target, label) for label in names]
+            names = {label: own.names[self._index(own, label)] for label in names}
+        elif target is None:
+            target = Classes(map(printable, sorted(set(map(str, names)))), "")
+            _note_joined_names(target, notes)
+        if own and names and target is not own:
+            own.check_distinct()
+        if self.grows:
+            new = sorted(str(name) for name in names.values() if target.id_of(name) is None)
+            notes[Note.NEW_CLASSES, "".join(new[:1])] = len(new)
+            target = target.followed_by(new)
+        return target, [self._id(target, label, name) for label, name in names.items()]
+
+    def _are_ids(self, target: Classes | None) -> bool:
+        numbers = [label for label in self.seen if isinstance(label, int)]
+        if self._labels_are is not None or len(numbers) < len(self.seen):
+            return self._labels_are == "ids"
+        if self.own or target is None or self._only_counts(target):
+            return True
+        return target.are_ids(numbers)
+
+    def _only_counts(self, classes: Classes) -> bool:
+        """Whether they are 0, 1, 2 and so on, and may go on counting."""
+        return self.grows and classes.names == tuple(map(str, range(len(classes))))
+
+    def _number(self, label: str | int) -> int:
+        if isinstance(label, str) and not is_number(label):
+            raise ClassError(f"{self.seen[label][1]} has the label {label!r}, which is no id")
+        return int(label)
+
+    def _index(self, classes: Classes, label: str | int) -> int:
+        if (number := self._number(label)) >= len(classes):
+            raise self._unknown(classes, label, label)
+        return number
+
+    def _id(self, classes: Classes, label: str | int, name: str | int) -> int:
+        number = classes.id_of(printable(str(name)))
+        if number is None and (
+            not isinstance(name, int) or (number := classes.id_of(name)) is None
+        ):
+            raise self._unknown(classes, label, name)
+        return number
+
+    def _unknown(self, classes: Classes, label: str | int, name: str | int) -> ClassError:
+        advice = ". classes_from (--classes-from) can name the classes" if self.grows else ""
+        image = self.seen[label][1]
+        return ClassError(f"{image} has the label {name!r}, which is not among {classes}{advice}")
+
+
+def _note_joined_names(classes: Classes, notes: Notes) -> None:
+    """Beside the classes "rust" and "scab", "rust scab" is probably two labels."""
+    known = set(classes.names)
+    joined = [n for n in classes.names if len(p := _SEPARATORS.split(n)) > 1 and known >= set(p)]
+    notes[Note.JOINED_NAMES, "".join(joined[:1])] = len(joined)
 
 
 class Labels:
-    """The labels seen so far. Names get ids in sorted order, as in ImageFolder."""
+    """A set's labels. All are a class, several classes, a real number, or vectors of one length."""
 
-    def __init__(
-        self, title: str, own: tuple[str, ...] | None, classes_from: Classes | None
-    ) -> None:
-        self._own, self._title = own, title
-        self._fixed, self._owner = own, title
-        if classes_from is not None:
-            self._fixed, self._owner = classes_from.names, classes_from.owner
-        names = list(map(printable, self._fixed or ()))
-        self._ids = {name: number for number, name in enumerate(names)}
-        # macOS spells an accent as two characters in a folder's name, and editors as one.
-        self._composed_ids = {_composed(name): number for name, number in self._ids.items()}
-        self._repeated, self._own_repeated = repeated_name(names), repeated_name(self._own or ())
-        self._names_are_numbers = any(name.isdigit() for name in self._ids)
-        self._seen: dict[str | int, int | None] = {}
+    def __init__(self, classes: ClassIds, are_several: bool) -> None:
+        self.classes, self._are_several = classes, are_several
+        self._first: tuple[str, tuple[int, ...]] | None = None  # an image, and its label's shape
+        self._dtype: np.dtype[Any] | None = None  # of those that came as arrays
+        self._are_real = False
+        self._ids: dict[Any, int] = {}
+        self.names: tuple[str, ...] = ()  # of the classes, once they are resolved
 
-    def add(self, image: str, label: Label) -> None:
-        if label is None or label in self._seen:
+    def add(self, image: str, label: Label) -> Any:
+        """Returns the label in JSON's types, as `array` takes it."""
+        if isinstance(label, tuple):
+            for each in label:
+                self.classes.add(image, each, may_mix=True)
+            return label
+        self._check_shape(image, np.shape(label) if isinstance(label, np.ndarray) else ())
+        if isinstance(label, np.ndarray):
+            self._dtype = np.result_type(label.dtype, self._dtype or label.dtype)
+            value = label.tolist()
+            self._are_real |= label.ndim == 1 or not value.is_integer() or not -1 <= value < 2**53
+            if not self._are_real and value != NO_LABEL:
+                self.classes.add(image, int(value))
+            return value
+        if label is not None:
+            is_new = label not in self.classes.seen
+            self.classes.add(image, label)
+            if is_new and isinstance(label, str):
+                self.classes.check_name(label)
+        return label
+
+    def resolve(self, notes: Notes) -> None:
+        """Settles the ids, once all the labels have been added."""
+        if not self._are_real:
+            classes, ids = self.classes.resolve(notes)
+            self.names = classes.names
+            self._ids = dict(zip(self.classes.seen, ids, strict=True))
+            self._ids |= {None: NO_LABEL, NO_LABEL: NO_LABEL}
+            if self._are_several and not self.names:
+                raise ClassError("multi_label needs classes, and no image has a label")
             return
-        if isinstance(label, int) and not 0 <= label <= _MAX_LABEL:
-            raise BuildError(f"{image} has the label {label}: ids start at 0, and -1 is none")
-        first = next(iter(self._seen), label)
-        if type(first) is not type(label):
-            raise BuildError(
-                f"{image} has the label {label!r}, and an earlier image has {first!r}: "
-                "labels must be all names or all integers"
+        for label, (_, image) in self.classes.seen.items():
+            if isinstance(label, str):
+                raise ClassError(f"{image} has the label {label!r}, and other images have numbers")
+        given = self.classes.fixed or self.classes.own
+        fits = given is not None and self._shape == (len(given),)
+        if self.classes.fixed and not fits and not self.classes.grows:
+            raise ClassError(f"the labels are numbers, and not one for each of {given}")
+        self.names = given.names if given and fits else ()
+
+    def array(self, labels: Sequence[Any]) -> NDArray[Any]:
+        """Some rows of the archive's column."""
+        if self._are_real:
+            values = [np.nan if label is None else label for label in labels]
+            return np.array(values, self._dtype).reshape(len(labels), *self._shape)
+        if not self._are_several:
+            return np.array([self._ids[label] for label in labels], np.int64)
+        rows = np.zeros((len(labels), len(self.names)), np.float32)
+        for row, several in zip(rows, labels, strict=True):
+            row[[self._ids[label] for label in several or ()]] = 1
+        return rows
+
+    @property
+    def _shape(self) -> tuple[int, ...]:
+        return self._first[1] if self._first else ()
+
+    def _check_shape(self, image: str, shape: tuple[int, ...]) -> None:
+        first, usual = self._first = self._first or (image, shape)
+        if shape != usual:
+            one, other = (f"{s[0]} numbers" if s else "no vector" for s in (shape, usual))
+            raise ClassError(
+                f"the label of {image} is {one}, and that of {first} {other}. If they are lists of "
+                "classes, give multi_label (--multi-label)"
             )
-        self._seen[label] = None if self._fixed is None else self._fixed_id(image, label)
-
-    def _fixed_id(self, image: str, label: str | int) -> int:
-        count = len(self._fixed or ())
-        if isinstance(label, int) and self._own is None and not self._names_are_numbers:
-            if label < count:
-                return label
-        elif isinstance(label, int) and self._own is not None:
-            if label < len(self._own) and self._own == self._fixed:
-                return label
-            if label < len(self._own):
-                return self._fixed_id(image, self._own[label])
-        elif (number := self._id_of_name(printable(str(label)))) is not None:
-            return number
-        some = ", ".join(map(repr, list(self._ids)[:5])) + (", ..." if len(self._ids) > 5 else "")
-        raise BuildError(
-            f"{image} has the label {label!r}, which is not among the {count} classes "
-            f"of {self._owner}: {some}"
-        )
-
-    def _id_of_name(self, name: str) -> int | None:
-        for twice, owner in ((self._repeated, self._owner), (self._own_repeated, self._title)):
-            if twice is not None:
-                raise BuildError(
-                    f"{owner} has two classes named {twice!r}, so classes cannot be matched by "
-                    "name: give each a name of its own, such as its WordNet id"
-                )
-        return self._ids.get(name, self._composed_ids.get(_composed(name)))
-
-    def resolve(self) -> tuple[tuple[str, ...], dict[Label, int]]:
-        """The classes' names, and the id of each label."""
-        ids: dict[Label, int] = {None: NO_LABEL}
-        if self._fixed is not None:
-            ids |= {label: number for label, number in self._seen.items() if number is not None}
-            return tuple(map(printable, self._fixed)), ids
-        if numbers := [label for label in self._seen if isinstance(label, int)]:
-            count = max(numbers) + 1 if max(numbers) < _MAX_NUMBERED_CLASSES else 0
-            return tuple(map(str, range(count))), ids | {number: number for number in numbers}
-        names = sorted(map(str, self._seen))
-        return tuple(map(printable, names)), ids | {name: at for at, name in enumerate(names)}
-
-
-def _composed(name: str) -> str:
-    return unicodedata.normalize("NFC", name)

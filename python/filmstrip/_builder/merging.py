@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
-from itertools import islice
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from filmstrip._archive import Archive, Header
-from filmstrip._archive.locate import Location, locate
+from filmstrip._archive.classes import Classes, renumbered, united
+from filmstrip._archive.locate import locate
+from filmstrip._archive.names import Location, parse_urls
+from filmstrip._archive.values import check_named, label_values
 from filmstrip._archive.verify import damaged_images
-from filmstrip._builder.columns import conform, recorded_mask_ids, unify
-from filmstrip._builder.items import NO_LABEL
-from filmstrip._builder.labels import read_classes, repeated_name
+from filmstrip._builder.columns import conform, label_array, recorded_mask_ids, unify, with_box_ids
+from filmstrip._builder.labels import read_classes
 from filmstrip._builder.notes import Notes
 from filmstrip._builder.options import Options
 from filmstrip._builder.parts import PART_SETTINGS, Part, Share, check_parts
@@ -26,58 +29,90 @@ from filmstrip._builder.staging import Staging
 from filmstrip._errors import BuildError, warn
 
 
+@dataclass
+class _Input:
+    """An archive to merge, and what changes in it.
+
+    It is not kept open: a job array can have more parts than a process may have open files.
+    """
+
+    path: Path
+    fingerprint: str
+    header: Header
+    label_ids: NDArray[np.int64] | None = None
+    box_ids: NDArray[np.int64] | None = None
+    image_id_shift: int | str | None = None  # added to each of COCO's image ids
+
+    def open(self) -> Archive:
+        return Archive(self.path, self.fingerprint)
+
+
 def merge(
     sources: Location | Iterable[Location],
     archive: Location,
     *,
     classes_from: Location | Sequence[str] | None = None,
+    storage_options: Mapping[str, Any] | None = None,
     force: bool = False,
     progress: bool = True,
 ) -> int:
-    """Joins archives in the order given, matching classes by name. Returns the number of images.
+    """Joins archives in the order given, and returns their number of images.
+
+    The classes of labels and of boxes are matched by name. The first archive's ids stay, and the
+    classes that it lacks follow them.
 
     Args:
         sources: Paths, globs or URLs. All must have the same tile format and columns.
         archive: The file to write.
-        classes_from: An archive, or a list of names as in `build`, whose class ids stay as they
-            are. Other classes follow them, in sorted order.
+        classes_from: An archive, or a list of names as in `build`, whose class ids come first.
+        storage_options: Options for fsspec, for those that are URLs.
         force: Whether to replace an existing archive.
         progress: Whether to show progress on standard error.
     """
-    staging = Staging(archive, force)
-    paths = locate(sources)
+    sources, classes_from = (parse_urls(each, storage_options) for each in (sources, classes_from))
+    staging, paths = Staging(archive, force), locate(sources, storage_options)
     if staging.archive.resolve() in map(Path.resolve, paths):
         raise BuildError(f"{staging.archive} is both a source and the archive to write")
-    # Each is opened again when its turn comes: a job array can have more parts than a process
-    # may have open files.
     first = Archive(paths[0])
-    headers, fingerprints, schema, total = [], [], first.schema, 0
+    inputs, schema, total = [], first.schema, 0
     for path in paths:
         other = Archive(path)
         _check_compatible(first, other)
-        same = other.header == first.header
-        headers.append(first.header if same else other.header)
-        fingerprints.append(other.fingerprint)
+        header = first.header if other.header == first.header else other.header
+        inputs.append(_Input(path, other.fingerprint, header))
         schema, total = unify([schema, other.schema]), total + len(other)
-    header = replace(
-        first.header,
-        classes=_classes(headers, classes_from),
-        settings=_settings(headers),
-        mode="L" if all(each.mode == "L" for each in headers) else "RGB",
-    )
     parts = [
-        Part(path, fingerprint, Share.parse(each.settings["part"]), *origin.split("-"))
-        for path, fingerprint, each in zip(paths, fingerprints, headers, strict=True)
-        if (origin := each.settings.get("part_of"))
+        Part(each.path, each.fingerprint, Share.parse(each.header.settings["part"]), *of.split("-"))
+        for each in inputs
+        if (of := each.header.settings.get("part_of"))
     ]
     is_one_build = check_parts(parts) and len(parts) == len(paths)
-    _check_classes(paths, headers, header.classes, warns=not is_one_build and classes_from is None)
+
+    headers, label_type = [each.header for each in inputs], first.schema.field("label").type
+    fixed, fixed_for_boxes = read_classes(Options(classes_from=classes_from), Notes())
+    if fixed is fixed_for_boxes and first.header.settings.get("box_classes"):  # a list is for one
+        fixed, fixed_for_boxes = (fixed, None) if any(h.classes for h in headers) else (None, fixed)
+    classes: tuple[str, ...] = ()
+    if not pa.types.is_floating(schema.field("label").type):
+        classes = _match(inputs, "label", fixed, is_one_build)
+    if pa.types.is_fixed_size_list(label_type) and classes:
+        label = pa.field("label", pa.list_(label_type.value_type, len(classes)))
+        schema = schema.set(schema.get_field_index("label"), label)
+    settings = _settings(headers)
+    if "boxes" in first.columns and (
+        names := _match(inputs, "box_classes", fixed_for_boxes, is_one_build)
+    ):
+        settings["box_classes"] = list(names)
+    if "image_id" in schema.names and {"crowds", "captions"} & {*schema.names} and not is_one_build:
+        _separate_image_ids(inputs)
+    mode = "L" if all(each.mode == "L" for each in headers) else "RGB"
+    header = replace(first.header, classes=classes, settings=settings, mode=mode)
 
     with staging.claimed(), metered("Merging", total, progress) as meter:
 
         def rows(names: Sequence[str]) -> Iterator[pa.RecordBatch]:
-            for source in map(Archive, paths, fingerprints):
-                for batch in _relabelled(source, names, header.classes, meter):
+            for each in inputs:
+                for batch in _rows(each, names, len(classes), meter):
                     yield conform(batch, schema, names)
 
         staging.finish(header, schema, rows)
@@ -88,7 +123,6 @@ def _check_compatible(first: Archive, other: Archive) -> None:
     def refuse(cause: str) -> BuildError:
         return BuildError(f"cannot merge {first.path} and {other.path}: {cause}")
 
-    ours, theirs = first.header.settings, other.header.settings
     if first.native_format.meaning != other.native_format.meaning:
         raise refuse(
             f"{_unlike_tiles(first, other)}. Or open them together, as Dataset([first, second])"
@@ -99,12 +133,21 @@ def _check_compatible(first: Archive, other: Archive) -> None:
         one, another = (each.columns.get(name, "plain") for each in (first, other))
         if one != another:
             raise refuse(f"their columns {name!r} are of different kinds: {one}; and {another}")
-    if ours.get("box_classes") != theirs.get("box_classes"):
-        raise refuse("their boxes have different classes")
-    for named, unnamed in ((first, other), (other, first)):
-        unmatched = named.header.classes and not unnamed.header.classes
-        if unmatched and (unnamed.array("label") != NO_LABEL).any():
-            raise refuse(f"the labels of {unnamed.path} have no class names to match")
+    ours, theirs = first.header.settings, other.header.settings
+    # A part takes its real numbers for ids if they are all whole.
+    are_parts = "part_of" in ours and ours["part_of"] == theirs.get("part_of")
+    if (one := _kind_of_labels(first)) != (another := _kind_of_labels(other)) and not are_parts:
+        raise refuse(f"the labels of one are {one}, and those of the other {another}")
+    orders = [each.get("keypoint_order") for each in (ours, theirs)]
+    if all(orders) and orders[0] != orders[1]:
+        raise refuse(f"their keypoints are in different orders, which flip as {orders}")
+
+
+def _kind_of_labels(archive: Archive) -> str:
+    kind = archive.schema.field("label").type
+    if pa.types.is_fixed_size_list(kind):
+        return "vectors over classes" if archive.header.classes else f"{kind.list_size} numbers"
+    return "classes" if pa.types.is_integer(kind) else "real numbers"
 
 
 def _unlike_tiles(first: Archive, other: Archive) -> str:
@@ -125,13 +168,45 @@ def _has_retired_sets(archive: Archive) -> bool:
     return archive.native_format.meaning != today.native().meaning
 
 
-def _classes(headers: Sequence[Header], classes_from: object) -> tuple[str, ...]:
-    """By default, one archive's classes if they hold all the others'; else all names, sorted."""
-    names = {name for header in headers for name in header.classes}
-    if first := read_classes(classes_from, None, Notes()):
-        return (*first.names, *sorted(names - set(first.names)))
-    whole = (header.classes for header in headers if len(set(header.classes)) == len(names))
-    return next(whole, tuple(sorted(names)))
+def _match(
+    inputs: Sequence[_Input], column: str, fixed: Classes | None, is_one_build: bool
+) -> tuple[str, ...]:
+    """Unites the classes of "label" or "box_classes", and gives each input its new ids."""
+    is_label = column == "label"
+    own = [
+        Classes(
+            each.header.classes if is_label else each.header.settings.get(column, ()),
+            str(each.path),
+        )
+        for each in inputs
+    ]
+    union = united([fixed, *own] if fixed else own)
+    if is_one_build and not fixed and len(union) > len(whole := max(own, key=len)):
+        union = Classes(sorted(union.names), union.owner)  # as the whole build would number them
+    elif is_one_build and not fixed:
+        union = whole
+    for each, classes in zip(inputs, own, strict=True):
+        if union and not classes:
+            check_named(each.open(), column, classes, union)
+        setattr(each, "label_ids" if is_label else "box_ids", union.new_ids(classes))
+    if not (fixed or is_one_build) and (changes := union.changes(own)):
+        warn(
+            f"merging changes class ids, such as {', '.join(changes[:3])}. A model trained on the "
+            "old ids does not fit the new; --classes-from keeps ids alike across builds"
+        )
+    return union.names
+
+
+def _separate_image_ids(inputs: Sequence[_Input]) -> None:
+    """Each COCO export counts its images from 1, and COCOeval takes equal ids for one image."""
+    taken: set[Any] = set()
+    for number, each in enumerate(inputs, 1):
+        ids = set(each.open().column("image_id").drop_null().to_pylist())
+        if not taken.isdisjoint(ids):
+            shift = f"~{number}" if isinstance(min(ids), str) else max(taken) + 1 - min(ids)
+            each.image_id_shift, ids = shift, {one + shift for one in ids}
+            warn(f"merging adds {shift!r} to each image_id of {each.path}, to keep them distinct")
+        taken |= ids
 
 
 def _settings(headers: Sequence[Header]) -> dict[str, Any]:
@@ -148,45 +223,29 @@ def _settings(headers: Sequence[Header]) -> dict[str, Any]:
     }
 
 
-def _check_classes(
-    paths: Sequence[Path], headers: Sequence[Header], classes: tuple[str, ...], warns: bool
-) -> None:
-    """The parts of one build get the ids that the whole build would, which is no news."""
-    moved = [(p, h) for p, h in zip(paths, headers, strict=True) if h.classes not in (classes, ())]
-    for path, header in zip(paths, headers, strict=True) if moved else ():
-        if (name := repeated_name(header.classes)) is not None:
-            raise BuildError(
-                f"{path} has two classes named {name!r}, so classes cannot be matched by name: "
-                "build all the archives with the same list of classes"
-            )
-    ids = {name: number for number, name in enumerate(classes)}
-    changes = [
-        f"{name!r} of {path} from {old} to {ids[name]}"
-        for path, header in moved
-        for old, name in islice(((n, c) for n, c in enumerate(header.classes) if ids[c] != n), 1)
-    ]
-    if changes and warns:
-        warn(
-            f"merging changes class ids, such as {', '.join(changes[:3])}. A model trained on the "
-            "old ids does not fit the new; --classes-from keeps ids alike across builds"
-        )
-
-
-def _relabelled(
-    source: Archive, names: Sequence[str], classes: tuple[str, ...], meter: Meter
+def _rows(
+    source: _Input, names: Sequence[str], classes: int, meter: Meter
 ) -> Iterator[pa.RecordBatch]:
-    ids = {name: number for number, name in enumerate(classes)}
-    table = np.array([*(ids[name] for name in source.header.classes), NO_LABEL], np.int64)
-    row = 0
-    for batch in source.scan(names):
+    """The named columns of one input, with its new ids."""
+    archive, row, shift = source.open(), 0, source.image_id_shift
+    for batch in archive.scan(names):
         if "tiles" in names:
             # The merged archive gets a new seal, which must not vouch for old damage.
-            if damage := next(damaged_images(source, batch, range(row, len(source))), None):
+            if damage := next(damaged_images(archive, batch, range(row, len(archive))), None):
                 raise damage
             meter.advance(batch.num_rows)
-        if source.header.classes not in (classes, ()):
-            # A label out of range is damage, which the scan reports after its last batch.
-            labels = table.take(batch["label"].to_numpy(), mode="wrap")
-            batch = batch.drop_columns("label").append_column("label", pa.array(labels))
+        new = {
+            "label": label_array(
+                renumbered(label_values(batch["label"]), source.label_ids, classes)
+            )
+        }
+        if isinstance(shift, str):
+            new["image_id"] = pc.binary_join_element_wise(
+                batch["image_id"].cast("string"), shift, ""
+            )
+        elif shift is not None:
+            new["image_id"] = pc.add(batch["image_id"], shift)
+        for name, values in new.items():
+            batch = batch.set_column(batch.schema.get_field_index(name), name, values)
         row += batch.num_rows
-        yield batch
+        yield with_box_ids(batch, source.box_ids)

@@ -6,6 +6,8 @@ from collections import Counter
 from enum import Enum, unique
 from typing import Any
 
+from filmstrip._errors import escaped, warn
+
 _VALUE_RANGE = "--value-range (value_range=)"
 
 
@@ -34,11 +36,15 @@ class Note(Enum):
     MISSING_CLASSES = "classes of {} missing here, so ids may differ: see --classes-from"
     UNREAD_MANIFEST = "{} not read, as it has no column of paths: see --path-column"
     UNREAD_TABLES = (
-        "files that may hold labels ({}): make a manifest or data.yaml the source, or see --coco"
+        "files that may hold labels ({}): make a manifest or data.yaml the source, or see --coco "
+        "and --voc"
     )
+    SAME_NAMES = "folders with the same names in them ({}), taken for classes and not for pairs"
+    JOINED_NAMES = "classes named like several others, such as {!r:.60}: see --multi-label"
+    NEW_CLASSES = "new classes, such as {!r:.60}, whose class ids follow the others"
 
     # Tables
-    NO_LABEL_COLUMN = "table without a column of labels: see --label-column"
+    NO_LABEL_COLUMN = "table without a column of labels: see --label-column and --multi-label"
     NO_HEADER = "manifest without a header, whose {} is taken for the label"
     LABELS_AS_NAMES = "column of labels read as names, not ids, since {!r:.40} is no integer"
     KEPT_AS_TEXT = "column {!r} kept as text, as written"
@@ -49,6 +55,15 @@ class Note(Enum):
     CROWD = "crowd regions, left out of the boxes"
     NO_OUTLINE = "objects without a segmentation, whose masks are empty"
     NO_BOX_FILE = "without a file of labels, and so without boxes"
+    ALL_CROWDS = "objects, all marked iscrowd, taken for ordinary ones"
+    NO_GEOMETRY = "COCO annotations without a bbox, a segmentation or keypoints, passed over"
+    WHOLE_IMAGE = "objects with keypoints and no box, whose box is the whole image"
+    BOX_OUTSIDE = "boxes that end well outside their image: see --box-format (box_format=)"
+    OUTLINE_AS_BOX = "YOLO outlines, of which only the box is kept"
+    UNREAD_PARTS = "parts of Pascal VOC objects, such as hands, left out"
+    UNREAD_SIDECAR = ".{} files that look like annotations, kept as text that does not move"
+    UNMOVED = "column {!r} that looks like annotations, kept as it is: it does not move"
+    ALPHA_MASK = "masks drawn in alpha alone, stored as 1 where they are opaque and 0 elsewhere"
 
     # Pixels
     SHRUNK = "shrunk"
@@ -64,6 +79,17 @@ class Note(Enum):
     DIM = f"dim, as they use a quarter of their range or less: see {_VALUE_RANGE}"
     CLIPPED = "with values outside the value range, which became black or white"
 
+
+# These say that data was changed or left out, or may have been misread.
+_WARNINGS = {
+    *(Note.NOT_IMAGE, Note.OUTSIDE_CLASSES, Note.REPLACED_FILE, Note.UNUSED_FIELD, Note.UNLISTED),
+    *(Note.NO_FIRST_IMAGE, Note.OTHER_ENCODING, Note.MISSING_CLASSES, Note.UNREAD_MANIFEST),
+    *(Note.UNREAD_TABLES, Note.SAME_NAMES, Note.JOINED_NAMES, Note.NEW_CLASSES, Note.KEPT_AS_TEXT),
+    *(Note.LABELS_AS_NAMES, Note.RENAMED_COLUMN, Note.CROWD, Note.ALL_CROWDS, Note.NO_OUTLINE),
+    *(Note.NO_GEOMETRY, Note.BOX_OUTSIDE, Note.OUTLINE_AS_BOX, Note.UNREAD_PARTS, Note.UNMOVED),
+    *(Note.UNREAD_SIDECAR, Note.ALPHA_MASK, Note.TURNED, Note.BLANK, Note.DROPPED_PAGES),
+    *(Note.DEEP, Note.BLACK, Note.DIM, Note.CLIPPED),
+}
 
 Notes = Counter[Note | tuple[Any, ...]]
 """How often each was made: `notes[Note.SHRUNK]`, or with details, `notes[Note.WRAPPER, name]`."""
@@ -81,3 +107,10 @@ def entries(notes: Notes) -> list[tuple[Note, tuple[Any, ...], int]]:
 def sentences(notes: Notes) -> dict[str, int]:
     """The text of each remark, in sorted order, and its count."""
     return dict(sorted((n.value.format(*details), count) for n, details, count in entries(notes)))
+
+
+def warn_of(notes: Notes, task: str) -> None:
+    """Gives a warning for each remark that matters to a Python caller, who sees no summary."""
+    for note, details, count in entries(notes):
+        if note in _WARNINGS:
+            warn(escaped(f"{task}: {count:,} {note.value.format(*details)}"))

@@ -34,15 +34,23 @@ PIXELS = "Pixels"
 """The group that workers see, that a header records, and that a resumed build must repeat."""
 
 _SOURCE, _ANNOTATIONS, _RUNNING = "Source", "Annotations", "Running"
-_FOR_SOME_SOURCES = (
+COLUMN_OPTIONS = (
     *("path_column", "label_column", "image_columns", "mask_columns"),
-    *("root", "split", "encoding"),
+    *("multi_label", "box_format"),
 )
+"""Those that only a source of rows has a use for."""
+
+_FOR_SOME_SOURCES = (*COLUMN_OPTIONS, "root", "split", "encoding")
+
+LabelsAre = Literal["ids", "names"]
+BoxFormat = Literal["xyxy", "xywh", "cxcywh", "relative-xyxy", "relative-xywh", "relative-cxcywh"]
 
 
 def as_path(name: str, value: object) -> Path:
     if not isinstance(value, str | os.PathLike) or not os.fspath(value) or "://" in str(value):
-        raise ArgumentError(f"{name} must be a local path, not {value!r}")
+        from filmstrip._archive.names import parse_urls  # a URL prints without its secrets
+
+        raise ArgumentError(f"{name} must be a local path, not {parse_urls(value)!r}")
     return Path(value).expanduser()
 
 
@@ -100,6 +108,14 @@ def _text(name: str, value: object) -> str:
     return value
 
 
+def _separator(name: str, value: object) -> str:
+    if not isinstance(value, str) or not value:
+        raise ArgumentError(
+            f"{name} must be the text between labels, such as ' ', not {value!r:.60}"
+        )
+    return value
+
+
 def _names(name: str, value: object) -> tuple[str, ...] | None:
     names = [value] if isinstance(value, str) else value
     if not isinstance(names, Sequence) or not all(isinstance(n, str) and n for n in names):
@@ -136,7 +152,7 @@ def _option(
     return field(default=default, metadata=details)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)  # a repr could show secrets
 class Options:
     """What a build was asked for, checked."""
 
@@ -167,8 +183,11 @@ class Options:
         str,
         "COLOUR",
     )
-    exif: Literal["apply", "ignore"] = _option(
-        "apply", PIXELS, "Whether to turn images upright by their EXIF orientation."
+    exif: Literal["apply", "ignore"] | None = _option(
+        None,
+        PIXELS,
+        "Whether to turn images upright by their EXIF orientation. By default they are turned, "
+        "but a mask or boxes that could belong to either view are an error.",
     )
     tile_width: int | None = _option(
         None,
@@ -223,6 +242,20 @@ class Options:
         flag=str,
         metavar="FILE",
     )
+    multi_label: str | None = _option(
+        None,
+        _SOURCE,
+        "The separator of several labels in a cell, such as ' '. The label is then a vector of "
+        "zeros and ones over the classes.",
+        _separator,
+        metavar="SEPARATOR",
+    )
+    labels_are: LabelsAre | None = _option(
+        None, _SOURCE, "Whether labels that are numbers are the ids of classes, or their names."
+    )
+    storage_options: Mapping[str, Any] | None = _option(
+        None, _SOURCE, "Options for fsspec, if `classes_from` is a URL.", flag=False
+    )
     on_error: Literal["raise", "skip"] = _option(
         "raise",
         _SOURCE,
@@ -259,6 +292,22 @@ class Options:
         as_paths,
         list[Path],
         "FILE",
+    )
+    voc: PathLike | None = _option(
+        None,
+        _ANNOTATIONS,
+        "A folder of Pascal VOC XML files, named like the images. Those beside their images need "
+        "no option.",
+        as_path,
+        Path,
+        "FOLDER",
+    )
+    box_format: BoxFormat | None = _option(
+        None,
+        _ANNOTATIONS,
+        "How samples' own boxes are written: xyxy, xywh or cxcywh, after relative- if they are "
+        "fractions of the image's sides. The default is xyxy, or xywh for Hugging Face's objects.",
+        metavar="FORMAT",
     )
     image_columns: Sequence[str] | None = _option(
         None,
@@ -304,6 +353,8 @@ class Options:
             raise ArgumentError(
                 "workers and scheduler exclude each other: the cluster has its workers"
             )
+        if self.coco and self.voc:
+            raise ArgumentError("coco and voc exclude each other: each gives an image's boxes")
         for name in ("image_suffix", "mask_suffix"):
             if getattr(self, name) is not None and self.masks is None:
                 raise ArgumentError(f"{name} is text that pairs images with a folder of --masks")
@@ -319,7 +370,7 @@ class Options:
 
     def allow_only(self, title: str, *names: str) -> None:
         """Refuses the options that a kind of source has no use for."""
-        files = (self.classes_from, self.mask_colors)
+        files = (self.classes_from, self.mask_colors, self.voc)
         if any(isinstance(f, str | os.PathLike) and Path(f).suffix != ".arrow" for f in files):
             names = (*names, "encoding")
         for name in _FOR_SOME_SOURCES:

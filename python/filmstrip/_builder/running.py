@@ -15,13 +15,16 @@ from functools import partial
 from typing import Any
 
 import loky
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from filmstrip._archive.kinds import IMAGE, STANDARD, TILES, Column
-from filmstrip._builder.columns import ListLengths, conform, unify
+from filmstrip._builder.columns import ListLengths, conform, label_array, unify, with_box_ids
 from filmstrip._builder.encoding import encode_job
-from filmstrip._builder.items import Label, printable, unreadable
+from filmstrip._builder.items import printable, unreadable
 from filmstrip._builder.jobs import Chunk, Job, JobSettings
+from filmstrip._builder.labels import Labels
 from filmstrip._builder.notes import Notes
 from filmstrip._builder.pixels.rasters import check_brightness
 from filmstrip._builder.progress import Meter
@@ -146,17 +149,20 @@ class Collector:
         )
         return STANDARD[TILES], *others
 
-    @property
-    def schema(self) -> pa.Schema:
+    def schema(self, labels: Labels) -> pa.Schema:
         own = {field.name for column in self._columns.values() for field in column.fields}
-        return self._lengths.fixed(self._schema, but_for=own)
+        schema = self._lengths.fixed(self._schema, but_for=own)
+        label = pa.field("label", label_array(labels.array([])).type)
+        return schema.set(schema.get_field_index("label"), label)
 
-    def rows(self, names: Sequence[str], ids: Mapping[Label, int]) -> Iterator[pa.RecordBatch]:
-        """The named columns of all the chunks, with the labels' ids."""
-        schema = self.schema
+    def rows(
+        self, labels: Labels, box_ids: NDArray[np.int64], names: Sequence[str]
+    ) -> Iterator[pa.RecordBatch]:
+        """The named columns of all the chunks, with the ids of their labels and boxes."""
+        schema = self.schema(labels)
         for chunk in map(self._staging.reload, self._keys):
-            labels = pa.array([ids[label] for label in chunk.report.labels], pa.int64())
-            rows = chunk.rows.drop_columns("label").append_column("label", labels)
+            rows = with_box_ids(chunk.rows, box_ids).drop_columns("label")
+            rows = rows.append_column("label", label_array(labels.array(chunk.report.labels)))
             yield conform(rows, schema, names)
 
 

@@ -10,26 +10,32 @@ from dataclasses import replace
 from itertools import chain, islice, zip_longest
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
+from filmstrip._archive.classes import Classes
 from filmstrip._archive.kinds import KINDS, Column
-from filmstrip._builder.columns import stored_name, to_array, unify
+from filmstrip._builder.columns import note_columns, to_array, unify
 from filmstrip._builder.items import (
     MAX_NAME_BYTES,
     Item,
     Missing,
+    Objects,
     Source,
     changed,
     printable,
     unreadable,
 )
-from filmstrip._builder.labels import Classes, Labels
+from filmstrip._builder.labels import ClassIds, Labels, read_classes
 from filmstrip._builder.notes import Note, Notes
 from filmstrip._builder.options import Options
 from filmstrip._builder.progress import metered
 from filmstrip._errors import BuildError
 
+_LOOK_AHEAD = 64
 _ROWS_AT_ONCE = 1000
+_OBJECT_COLUMNS = [name for name, kind in KINDS.items() if kind.per_box]
 _NO_MASK = "it has no mask, and other images have"
 
 
@@ -40,16 +46,42 @@ class Survey:
     first readable item instead.
     """
 
-    def __init__(self, source: Source, classes_from: Classes | None, options: Options) -> None:
+    def __init__(self, source: Source, options: Options, notes: Notes) -> None:
         self._source = source
-        self.labels = Labels(source.title, source.classes, classes_from)
+        fixed, fixed_for_boxes = read_classes(options, notes)
+        own, own_for_boxes = (
+            Classes(map(printable, names or ()), source.title) or None
+            for names in (source.classes, source.box_classes)
+        )
+        self.labels = Labels(ClassIds(own, fixed, options.labels_are), bool(options.multi_label))
+        labels_are = None if own_for_boxes else options.labels_are
+        self._box_classes = ClassIds(own_for_boxes, fixed_for_boxes, labels_are)
+        self._shares_a_list = fixed is not None and fixed is fixed_for_boxes
         self._marks = array("I")
         self._has_masks = False
         self._box_columns: dict[str, None] = {}
+        self._points = 0  # the most that any object has
         self.column_types: dict[str, pa.DataType] = {}  # of the plain columns
         if not source.once:
             self._list(options.skips, options.progress)
+            self.resolve(Notes())
         self.count = source.length if source.once else len(self._marks)
+
+    def resolve(self, notes: Notes) -> tuple[dict[str, Any], NDArray[np.int64]]:
+        """Settles all ids. Gives the header's settings on objects, and `with_box_ids`' table."""
+        boxes = self._box_classes
+        if self._shares_a_list and self._box_columns:  # it is the labels', if there are any
+            (boxes if self.labels.classes.seen else self.labels.classes).fixed = None
+        self.labels.resolve(notes)
+        classes, ids = boxes.resolve(notes)
+        settings: dict[str, Any] = {}
+        if self._box_columns and boxes.has_names:
+            settings["box_classes"] = list(classes.names)
+        if self._points:
+            settings["keypoints"] = self._points
+            if order := self._source.keypoint_order:
+                settings["keypoint_order"] = list(order)
+        return settings, np.array(ids, np.int64)
 
     @property
     def digest(self) -> str:
@@ -59,7 +91,8 @@ class Survey:
     @property
     def columns(self) -> list[Column]:
         """Those of the items' own masks and objects."""
-        names = [*self._box_columns, "mask"] if self._has_masks else self._box_columns
+        names = [name for name in _OBJECT_COLUMNS if name in self._box_columns]
+        names += ["mask"] if self._has_masks else []
         return [Column(name, KINDS[name]) for name in names]
 
     def items(self, rows: range | None, notes: Notes) -> Iterator[Item]:
@@ -68,12 +101,14 @@ class Survey:
         if not self._source.once:
             marks = self._marks if rows is None else self._marks[rows.start : rows.stop]
             return map(self._completed, self._as_listed(items, marks))
-        first = []
+        first: list[Item] = []
         for item in items:
             first.append(item)
             if not isinstance(item.content, Missing):
                 self._see(item)
-                break
+                # An image without objects may not show which of their columns the others have.
+                if item.objects is None or item.objects.each or len(first) >= _LOOK_AHEAD:
+                    break
         return map(self._completed, chain(first, items))
 
     def _list(self, skips: bool, progress: bool) -> None:
@@ -105,7 +140,7 @@ class Survey:
 
     def _see(self, item: Item) -> None:
         self._has_masks |= item.mask is not None
-        self._box_columns |= dict.fromkeys(item.boxes.columns if item.boxes else ())
+        self._box_columns |= dict.fromkeys(item.objects.columns if item.objects else ())
 
     def _select(self, rows: range | None, notes: Notes) -> Iterator[Item]:
         if rows is None:
@@ -119,11 +154,19 @@ class Survey:
             if (length := len(printable(item.name).encode())) > MAX_NAME_BYTES:
                 reason = f"its name has {length:,} bytes, and the limit is {MAX_NAME_BYTES:,}"
                 item = replace(item, name=f"{item.name[:60]}...", content=Missing(reason))
-            self.labels.add(item.name, item.label)
-            for name in item.columns:
-                if stored_name(name) != name:
-                    notes[Note.RENAMED_COLUMN, name, stored_name(name)] = 1
+            if item.label is not None or not isinstance(item.content, Missing):
+                label = self.labels.add(item.name, item.label)
+                item = item if label is item.label else replace(item, label=label)
+            if item.objects is not None:
+                item = replace(item, objects=self._numbered(item.name, item.objects, notes))
+            note_columns(item.columns, notes)
             yield item
+
+    def _numbered(self, image: str, objects: Objects, notes: Notes) -> Objects:
+        notes[Note.CROWD] += sum(one.is_crowd for one in objects.each)
+        notes[Note.WHOLE_IMAGE] += sum(one.corners is None for one in objects.each)
+        self._points = max([self._points, *(len(one.keypoints) // 3 for one in objects.each)])
+        return self._box_classes.placed(image, objects)
 
     def _as_listed(self, items: Iterator[Item], marks: Iterable[int]) -> Iterator[Item]:
         for item, mark in zip_longest(items, marks):
@@ -137,8 +180,8 @@ class Survey:
         if self._has_masks and item.mask is None:
             return replace(item, content=Missing(_NO_MASK))
         keys = ["a mask"] if item.mask is not None and not self._has_masks else []
-        if item.boxes and item.boxes.corners:
-            keys += [name for name in item.boxes.columns if name not in self._box_columns]
+        if item.objects and item.objects.each:
+            keys += [name for name in item.objects.columns if name not in self._box_columns]
         if keys:
             raise BuildError(
                 f"{item.name} of {self._source.title} has {keys[0]}, "

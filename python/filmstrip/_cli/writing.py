@@ -1,6 +1,7 @@
 """The commands that write: build, edit, merge and extract."""
 
 import inspect
+import warnings
 from dataclasses import Field, fields
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -8,7 +9,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 import filmstrip
-from filmstrip._builder.options import Options
+from filmstrip._builder.options import BoxFormat, LabelsAre, Options
 from filmstrip._errors import counted, escaped
 
 _FLAGS = [option for option in fields(Options) if option.metadata["flag"] is not False]
@@ -34,7 +35,9 @@ def build(
         if option.metadata["flag"] == list[str]:  # it may be repeated, or have commas
             texts = flags[option.name] or ()
             flags[option.name] = [name.strip() for text in texts for name in text.split(",")]
-    print(filmstrip.build(source, archive, **flags))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "building ", filmstrip.FilmstripWarning)
+        print(filmstrip.build(source, archive, **flags))  # the summary has them all
 
 
 def _parameter(option: Field[Any]) -> inspect.Parameter:
@@ -76,6 +79,18 @@ def edit(
         str | None,
         Option(help="Use the class ids of this archive, or list of names.", metavar="FILE"),
     ] = None,
+    label_column: Annotated[str | None, Option(help="The table's column of labels.")] = None,
+    labels_are: Annotated[
+        LabelsAre | None, Option(help="Whether labels that are numbers are ids or names.")
+    ] = None,
+    multi_label: Annotated[
+        str | None,
+        Option(help="What stands between several labels in a cell.", metavar="SEPARATOR"),
+    ] = None,
+    box_format: Annotated[
+        BoxFormat | None,
+        Option(help="How the table's boxes are written, as in build.", metavar="FORMAT"),
+    ] = None,
     encoding: Annotated[str | None, Option(help="That of the text files, such as cp932.")] = None,
     force: Annotated[bool, Option("--force", help="Replace an existing archive.")] = False,
 ) -> None:
@@ -87,6 +102,10 @@ def edit(
         drop=drop or (),
         keep=keep,
         classes_from=classes_from,
+        label_column=label_column,
+        labels_are=labels_are,
+        multi_label=multi_label,
+        box_format=box_format,
         encoding=encoding,
         force=force,
     )
@@ -114,7 +133,8 @@ def extract(
         Literal["png", "jpeg"], Option(help="png is exact; jpeg is smaller.")
     ] = "png",
     masks: Annotated[
-        Path | None, Option(help="Write the masks too, into this folder.", metavar="FOLDER")
+        Path | None,
+        Option(help="Put the masks in this folder, not beside the images.", metavar="FOLDER"),
     ] = None,
 ) -> None:
     """Write an archive's images back as files, in class folders."""

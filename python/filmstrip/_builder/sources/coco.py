@@ -3,35 +3,31 @@
 from __future__ import annotations
 
 import json
-import math
 import os
+import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from filmstrip._builder.items import MAX_ID, Boxes, Corners, Item, Missing, Outlines, Source
+from filmstrip._builder.items import MAX_ID, Item, Missing, Object, Objects, Source
 from filmstrip._builder.notes import Note, Notes
+from filmstrip._builder.sources.objects import gathered, to_object
 from filmstrip._errors import BuildError
 
+_PARTS = {"bbox": "boxes"} | {key: key for key in ("area", "iscrowd", "keypoints", "segmentation")}
+_SIDE = re.compile(r"left|right|(?<![a-z])[lr](?![a-z])")
+_OTHER_SIDE = {"left": "right", "right": "left", "l": "r", "r": "l"}
 _MAX_CATEGORY_ID = 1_000_000  # names are kept in a list, indexed by id
-
-
-class _Object(NamedTuple):
-    corners: Corners
-    category: int
-    area: float
-    keypoints: tuple[float, ...]
-    outline: bytes  # empty if it has none
 
 
 @dataclass
 class _Annotations:
+    """What the files say of one image."""
+
     id: object
     size: tuple[int, int] | None
-    objects: list[_Object] = field(default_factory=list)
-    crowds: list[_Object] = field(default_factory=list)
+    objects: list[Object] = field(default_factory=list)
     captions: list[str] = field(default_factory=list)
     segments: dict[int, int] | None = None
     fault: str | None = None
@@ -44,6 +40,8 @@ class Coco:
         self._title = ", ".join(map(str, paths))
         self._images: dict[str, _Annotations] = {}
         self._categories: dict[int, str] = {}
+        self._orders: set[tuple[int, ...] | None] = set()  # of the categories with keypoints
+        self._notes = Notes()
         self._strays: list[Item] = []  # annotations of no image
         self._earlier: dict[object, int] = {}  # the places of earlier files' objects
         self._current: dict[object, int] = {}
@@ -59,11 +57,15 @@ class Coco:
                 raise BuildError(f"{path} is not in COCO's format: {error}") from error
         self._has_captions = any(image.captions for image in self._images.values())
         self._has_boxes = bool(self._categories) or not self._has_captions
-        objects = [
-            each for image in self._images.values() for each in (*image.objects, *image.crowds)
-        ]
-        self._has_outlines = any(each.outline for each in objects)
-        self._has_keypoints = any(each.keypoints for each in objects)
+        objects = [each for image in self._images.values() for each in image.objects]
+        self._parts = {"area", "iscrowd"}
+        if any(each.outline for each in objects):
+            self._parts.add("segmentation")
+        if any(each.keypoints for each in objects):
+            self._parts.add("keypoints")
+        # Brush tools mark every run-length mask as a crowd, which would leave no object at all.
+        self._all_are_crowds = all(each.is_crowd for each in objects)
+        self._notes[Note.ALL_CROWDS] = len(objects) if self._all_are_crowds else 0
         self._ids_are_numbers = all(
             type(image.id) is int and abs(image.id) < 2**63 for image in self._images.values()
         )
@@ -76,6 +78,8 @@ class Coco:
             items=lambda notes: self._items(source, notes),
             length=None,
             item_at=None,
+            keypoint_order=next(iter(self._orders)) if len(self._orders) == 1 else None,
+            notes=source.notes + self._notes,
             box_classes=names if self._has_boxes else source.box_classes,
         )
 
@@ -94,8 +98,6 @@ class Coco:
                     "give the folder that its file names start from as the source"
                 )
             image = self._images[name]
-            notes[Note.CROWD] += len(image.crowds)
-            boxes = self._boxes(image, item, notes)
             columns = {
                 "image_id": image.id if self._ids_are_numbers else str(image.id),
                 **item.columns,
@@ -104,7 +106,7 @@ class Coco:
             yield replace(
                 item,
                 content=item.content if image.fault is None else Missing(image.fault),
-                boxes=boxes if self._has_boxes else item.boxes,
+                objects=self._objects(image, item, notes) if self._has_boxes else item.objects,
                 columns=columns | captions,
                 segments=image.segments,
             )
@@ -113,19 +115,16 @@ class Coco:
             if name not in matched:
                 yield Item(name, Missing(f"{self._title} lists it, but it is not in the source"))
 
-    def _boxes(self, image: _Annotations, item: Item, notes: Notes) -> Boxes:
-        objects = [*image.objects, *image.crowds]
-        corners, classes, areas, keypoints, outlines = (
-            zip(*objects, strict=True) if objects else [()] * 5
-        )
-        boxes = Boxes(corners, classes, image.size, areas=areas, crowds=len(image.crowds))
+    def _objects(self, image: _Annotations, item: Item, notes: Notes) -> Objects:
+        each, parts = image.objects, self._parts
+        if self._all_are_crowds:
+            each = [one._replace(is_crowd=False) for one in each]
         if item.columns.keys() & {"area", "crowds"}:  # a table's own columns come first
-            count = len(image.objects)
-            boxes, outlines = Boxes(corners[:count], classes[:count], image.size), outlines[:count]
-        if self._has_outlines:
-            notes[Note.NO_OUTLINE] += outlines.count(b"")
-            boxes = replace(boxes, masks=Outlines(tuple(each or b"[]" for each in outlines)))
-        return replace(boxes, keypoints=keypoints) if self._has_keypoints else boxes
+            notes[Note.CROWD] += sum(one.is_crowd for one in each)
+            each, parts = [one for one in each if not one.is_crowd], parts - {"area", "iscrowd"}
+        if "segmentation" in parts:
+            notes[Note.NO_OUTLINE] += sum(not one.outline for one in each)
+        return replace(gathered(each, parts), image_size=image.size)
 
     def _add(self, document: dict[str, Any], path: Path) -> None:
         for category in document.get("categories", ()):
@@ -134,6 +133,8 @@ class Coco:
                 raise ValueError(f"category id {number} is not from 0 to {_MAX_CATEGORY_ID:,}")
             if self._categories.setdefault(number, name) != name:
                 raise ValueError(f"category {number} is {name!r} and {self._categories[number]!r}")
+            if category.get("keypoints"):
+                self._orders.add(_flipped_order(list(map(str, category["keypoints"]))))
         by_id: dict[object, _Annotations] = {}
         for image in document["images"]:
             name = image["file_name"].replace("\\", "/").removeprefix("./")
@@ -165,47 +166,35 @@ class Coco:
                     image.segments[int(segment["id"])] = category
         if "caption" in annotation:
             image.captions.append(str(annotation["caption"]))
-        if "bbox" in annotation and annotation.get("iscrowd"):
-            with suppress(KeyError, TypeError, ValueError):  # it may lack what a box needs
-                crowd = self._object(annotation)
-                if crowd[:2] not in [each[:2] for each in image.crowds]:
-                    image.crowds.append(crowd)
-        elif "bbox" in annotation:
-            new = self._object(annotation)
-            # COCO's files of instances and of keypoints describe the same people.
-            if (twin := self._twin(image, new, annotation.get("id"))) is None:
-                image.objects.append(new)
-            else:
-                old = image.objects[twin]
-                image.objects[twin] = old._replace(
-                    keypoints=old.keypoints or new.keypoints, outline=old.outline or new.outline
-                )
+        parts = {ours: annotation[key] for key, ours in _PARTS.items() if key in annotation}
+        if "bbox" in annotation or annotation.get("segmentation") or annotation.get("keypoints"):
+            if (category := int(annotation["category_id"])) not in self._categories:
+                raise ValueError(f"no category has the id {category}")
+            new = to_object(parts | {"box_classes": category}, "xywh")
+            self._add_object(new, annotation.get("id"), image)
+        elif annotation.keys().isdisjoint(("caption", "segments_info")):
+            self._notes[Note.NO_GEOMETRY] += 1
 
-    def _twin(self, image: _Annotations, new: _Object, number: object) -> int | None:
-        """The place of the same object, if an earlier file has given it under the same id."""
-        key = (id(image), str(number), new.corners, new.category)
-        if (place := self._earlier.get(key)) is None and number is not None:
+    def _add_object(self, new: Object, number: object, image: _Annotations) -> None:
+        """COCO's files of instances and of keypoints describe the same people, under one id."""
+        key = (id(image), None if new.is_crowd else str(number), new.corners, new.label)
+        if (place := self._earlier.get(key)) is not None:
+            old = image.objects[place]
+            image.objects[place] = old._replace(
+                keypoints=old.keypoints or new.keypoints, outline=old.outline or new.outline
+            )
+            return
+        if number is not None or new.is_crowd:
             self._current[key] = len(image.objects)
-        return place
+        image.objects.append(new)
 
-    def _object(self, annotation: dict[str, Any]) -> _Object:
-        box = [float(value) for value in annotation["bbox"]]
-        if len(box) != 4 or not all(map(math.isfinite, box)) or min(box[2:]) < 0:
-            raise ValueError(f"the bbox {annotation['bbox']} is not [x, y, width, height]")
-        if (category := int(annotation["category_id"])) not in self._categories:
-            raise ValueError(f"no category has the id {category}")
-        points = tuple(map(float, annotation.get("keypoints") or ()))
-        if len(points) % 3 or not all(map(math.isfinite, points)):
-            raise ValueError("its keypoints are not triples of x, y and visibility")
-        x, y, width, height = box
-        area = float(width * height if annotation.get("area") is None else annotation["area"])
-        return _Object(
-            (x, y, x + width, y + height),
-            category,
-            area,
-            points,
-            annotation.get("segmentation") or b"",
-        )
+
+def _flipped_order(names: list[str]) -> tuple[int, ...] | None:
+    """The place of each keypoint's partner, such as right_eye's for left_eye. None if none has."""
+    places = {name.lower(): place for place, name in enumerate(names)}
+    partners = (_SIDE.sub(lambda side: _OTHER_SIDE[side[0]], name.lower()) for name in names)
+    order = tuple(places.get(partner, place) for place, partner in enumerate(partners))
+    return order if order != tuple(range(len(names))) and len(places) == len(names) else None
 
 
 def _read(path: Path) -> bytes:

@@ -95,11 +95,13 @@ def read_cells(text: TextFile, dialect: Dialect) -> Table:
         columns = dict(typed)
         for name, cells in written.items():
             is_text = typed[name].type == pa.string()
-            if name in (roles.image, *roles.images, *roles.maps):
+            if name in (roles.image, *roles.options.further):
                 columns[name] = cells
             elif name != roles.label:
                 in_doubt = is_text and _FIGURES.fullmatch(str(examples[name]))
                 notes[Note.KEPT_AS_TEXT, name] = int(bool(in_doubt))
+            elif roles.options.multi_label or roles.options.labels_are == "names":
+                columns[name] = cells
             elif typed[name].type not in (pa.int64(), pa.float64()):
                 columns[name] = cells
                 if (odd := _among_integers(cells)) is not None:

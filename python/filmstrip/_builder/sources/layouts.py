@@ -8,31 +8,33 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from itertools import islice
 
-from filmstrip._builder.items import Item, Missing, Source
+from filmstrip._builder.items import Item, Missing, Source, Span
 from filmstrip._builder.notes import Note, Notes
-from filmstrip._builder.options import Options
+from filmstrip._builder.options import COLUMN_OPTIONS, Options
 from filmstrip._builder.sources.names import (
+    EXTRACTED_TABLE,
     are_splits,
     choose_split,
+    image_stem,
     is_companion,
     is_image_name,
-    kind_of,
     note_passed_over,
 )
 from filmstrip._builder.sources.rows import NoImageColumnError
 from filmstrip._builder.sources.sidecars import SampleReader, group_samples
-from filmstrip._builder.sources.tables import open_manifest
+from filmstrip._builder.sources.tables import open_extracted, open_manifest
 from filmstrip._builder.sources.trees import Folder, PackedTree, Tree
 from filmstrip._builder.sources.yolo import find_yolo, open_yolo
 from filmstrip._errors import BuildError
 
-# Hugging Face's, and Tiny ImageNet's.
-_MANIFESTS = ("metadata.csv", "metadata.jsonl", "val_annotations.txt")
+# Our own, Hugging Face's, and Tiny ImageNet's.
+_MANIFESTS = (EXTRACTED_TABLE, "metadata.csv", "metadata.jsonl", "val_annotations.txt")
 _IMAGE_FOLDERS = ("images", "image", "imgs", "img", "jpegimages", "data")
 _MASK_FOLDERS = ("masks", "mask", "labels", "label", "annotations", "segmentationclass", "gt")
 _SHARD_RECORDS = ("_stats.json", ".parquet")  # what img2dataset writes beside each shard
-_FURTHER = ("image_columns", "mask_columns")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".xml", ".mat", ".xlsx")
 _TABLES_SHOWN = 3
+_MOST_VIEWS = 5  # more folders than this are classes, whose files may well be numbered alike
 _ROWS_TO_TRY = 100
 
 
@@ -67,7 +69,7 @@ def open_tree(
     if start.yolo is not None:
         source = open_yolo(tree, start.yolo, options)
         return _as_stored(source, tree, posixpath.dirname(start.yolo))
-    options.allow_only(tree.root, "path_column", "label_column", "encoding", *_FURTHER)
+    options.allow_only(tree.root, *COLUMN_OPTIONS, "encoding")
     notes = Notes()
     if start.manifest is not None:
         try:
@@ -92,7 +94,7 @@ def _find_start(
         manifest = next((name for name in _MANIFESTS if name in files), None)
         if manifest and heeds_manifests:
             start.manifest = posixpath.join(start.folder, manifest)
-        if start.yolo or not start.inside:
+        if start.yolo or not start.inside or manifest == EXTRACTED_TABLE:
             return start
         is_lone = len(start.inside) == 1 and not any(map(is_image_name, files))
         is_divided = (
@@ -144,14 +146,15 @@ def _is_wrapper(tree: Tree, start: Start, wrappers: Wrappers, entries: list[str]
 def _through_manifest(tree: Tree, start: Start, manifest: str, options: Options) -> Source:
     home, name = posixpath.split(manifest)
     title, file, folder = tree.path(manifest), tree.file(manifest), home
-    source = open_manifest(title, file, Folder(tree, home), options)
+    read = open_extracted if name == EXTRACTED_TABLE else open_manifest
+    source = read(title, file, Folder(tree, home), options)
     if len(start.inside) == 1 and not _finds_images(source):  # its paths may start inside images/
         inner = posixpath.join(start.folder, *start.inside)
-        if _finds_images(other := open_manifest(title, file, Folder(tree, inner), options)):
+        if _finds_images(other := read(title, file, Folder(tree, inner), options)):
             source, folder = other, inner
     has_classes = len(start.inside) > 1 and not _named(start.inside, _IMAGE_FOLDERS)
     by_folder = source.lacks_labels and has_classes and not _are_shards(tree, start)
-    classes = tuple(tree.contents(start.folder)[0]) if by_folder else None
+    classes = tuple(tree.contents(start.folder)[0]) if by_folder else source.classes
     elsewhere = tuple(f"{other}/" for other in start.other_splits)
     prefix = posixpath.join(start.folder, "")
 
@@ -159,7 +162,7 @@ def _through_manifest(tree: Tree, start: Start, manifest: str, options: Options)
         unlisted = sum(map(is_image_name, tree.names(start.folder)))
         for item in source.items(notes):
             if not (path := posixpath.join(folder, item.name)).startswith(elsewhere):
-                unlisted -= 1
+                unlisted -= sum(map(_is_image_file, item.contents))
                 first = path.removeprefix(prefix).partition("/")[0]
                 yield replace(item, label=first) if by_folder and first in start.inside else item
         notes[Note.UNLISTED, name] += max(unlisted, 0)
@@ -167,6 +170,11 @@ def _through_manifest(tree: Tree, start: Start, manifest: str, options: Options)
     lacks_labels = source.lacks_labels and not by_folder
     listed = replace(source, items=items, classes=classes, lacks_labels=lacks_labels)
     return _as_stored(listed, tree, folder)
+
+
+def _is_image_file(content: object) -> bool:
+    is_array = isinstance(content, Span) and content.path.endswith(".npy")
+    return content is not None and not is_array
 
 
 def _finds_images(source: Source) -> bool:
@@ -189,8 +197,9 @@ def _by_names(
     is_shard = bool(reader.label_field or (fields and is_one_folder)) or _are_shards(tree, start)
     own_class = None if is_shard else own_class
     has_classes = bool(start.inside) and not is_shard and own_class is None
-    if has_classes:
-        _refuse_masks_as_a_class(tree, start)
+    notes = _remarks(tree, start, options, bool(has_classes or own_class or reader.label_field))
+    if has_classes and options.classes_from is None:
+        _check_are_classes(tree, start, notes)
     skipped = len(posixpath.join(start.folder, ""))
 
     def items(notes: Notes) -> Iterator[Item]:
@@ -212,7 +221,6 @@ def _by_names(
             yield reader.item(name, folder, sample, label, notes)
 
     classes = tuple(tree.contents(start.folder)[0]) if has_classes else None
-    notes = _remarks(tree, start, is_labelled=bool(has_classes or own_class or reader.label_field))
     source = Source(tree.root, items, classes, notes=notes)
     source = _as_stored(source, tree, start.folder, is_shard and bool(fields))
     return source if own_class is None else _inside_folder(source, own_class)
@@ -238,45 +246,55 @@ def _named(folders: list[str], usual: tuple[str, ...]) -> str | None:
     return next((name for name in folders if name.lower() in usual), None)
 
 
-def _refuse_masks_as_a_class(tree: Tree, start: Start) -> None:
+def _check_are_classes(tree: Tree, start: Start, notes: Notes) -> None:
+    """Folders may instead be images and their masks, or several views of the same scenes."""
+    paths = {name: posixpath.join(start.folder, name) for name in start.inside}
+
+    def stems(name: str) -> set[str]:
+        return {image_stem(file) for file in tree.contents(paths[name])[1] if is_image_name(file)}
+
+    first, *others = start.inside
+    names = stems(first) if 0 < len(others) < _MOST_VIEWS else set()
+    are_alike = len(names) > 1 and all(stems(other) == names for other in others)
     images, masks = _named(start.inside, _IMAGE_FOLDERS), _named(start.inside, _MASK_FOLDERS)
-    if images and masks:
-        images, masks = (tree.path(posixpath.join(start.folder, name)) for name in (images, masks))
+    if masks and (images or are_alike):
+        images = images or next(name for name in start.inside if name != masks)
         unpack = "unpack it, " if isinstance(tree, PackedTree) else ""
         raise BuildError(
             f"the folders of {tree.path(start.folder)} are images and masks, not classes: {unpack}"
-            f"give {images} as the source, and {masks} as --masks (masks=)"
+            f"give {tree.path(paths[images])} as the source, and {tree.path(paths[masks])} as "
+            "--masks (masks=); for pairs of images, list them in a manifest. If they are classes, "
+            "name them with --classes-from"
         )
+    notes[Note.SAME_NAMES, ", ".join(start.inside)] = len(start.inside) if are_alike else 0
 
 
-def _remarks(tree: Tree, start: Start, is_labelled: bool) -> Notes:
+def _remarks(tree: Tree, start: Start, options: Options, is_labelled: bool) -> Notes:
     """What the user should hear of, in case the layout means something else than it seems to."""
     notes = Notes()
     for name in start.beside:
         note_passed_over(notes, name)
+    folders, files = tree.contents(start.folder)
     if is_labelled:
-        if len(start.inside) == 1 and tree.folders_of_images(
-            posixpath.join(start.folder, *start.inside)
-        ):
+        inner = posixpath.join(start.folder, *start.inside[:1])
+        if len(start.inside) == 1 and tree.folders_of_images(inner):
             notes[Note.LONE_CLASS, start.inside[0]] = 1
-        own = set(tree.contents(start.folder)[0])
         for other in start.other_splits if start.inside else ():
-            if len(theirs := tree.folders_of_images(other)) > 1 and (lacking := set(theirs) - own):
-                notes[Note.MISSING_CLASSES, other] = len(lacking)
-        return notes
-    if start.folder:
+            if len(theirs := tree.folders_of_images(other)) > 1:
+                notes[Note.MISSING_CLASSES, other] = len(set(theirs) - set(folders))
+    elif start.folder:
         notes[Note.WRAPPER, start.folder] = 1
-    files = tree.contents(start.folder)[1]
-    used = {
-        name for s in group_samples(files, Notes(), Options(), True) for name in s.fields.values()
-    }
+
+    samples = group_samples(files, Notes(), Options(), True)
+    used = {name for sample in samples for name in sample.fields.values()}
+    imageless = (posixpath.join(start.folder, name) for name in set(folders) - set(start.inside))
     unused = [*start.beside, *(name for name in files if name not in used)]
-    tables = [
-        name for name in unused if kind_of(name) in ("text", "json") or name.endswith(".json")
-    ]
-    if tables:
-        shown = ", ".join(tables[:_TABLES_SHOWN] + ["..."] * (len(tables) > _TABLES_SHOWN))
-        notes[Note.UNREAD_TABLES, shown] = len(tables)
+    unused += sorted(name for folder in imageless for name in tree.names(folder))
+    read_by_options = {".json": options.coco, ".xml": options.voc, ".txt": is_labelled}
+    suffixes = tuple(end for end in (*_TABLE_SUFFIXES, ".txt") if not read_by_options.get(end))
+    tables = [n for n in unused if n.lower().endswith(suffixes) and not n.endswith(_SHARD_RECORDS)]
+    shown = ", ".join(tables[:_TABLES_SHOWN]) + (", ..." if len(tables) > _TABLES_SHOWN else "")
+    notes[Note.UNREAD_TABLES, shown] = len(tables)
     return notes
 
 

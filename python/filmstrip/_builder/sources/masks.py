@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
@@ -26,7 +26,8 @@ from filmstrip._builder.sources.rows import Roles, find_column
 from filmstrip._builder.sources.text import TextFile
 from filmstrip._errors import ArgumentError, BuildError
 
-_FORMATS = (".png", ".PNG", ".tif", ".tiff", ".TIF", ".TIFF", ".bmp", ".BMP", ".gif", ".GIF")
+_SUFFIXES = (".png", ".tif", ".tiff", ".bmp", ".gif", ".npy", ".webp", ".jpg", ".jpeg")
+_FORMATS = [spelling for suffix in _SUFFIXES for spelling in (suffix, suffix.upper())]
 _BANDS = (("r", "red"), ("g", "green"), ("b", "blue"))
 
 _Entry = tuple[str, object, object]
@@ -52,20 +53,23 @@ class MaskFolder:
                 yield item
             elif self.mask_suffix and self._is_mask(item):
                 notes[Note.MASK_AMONG_IMAGES] += 1
-            elif isinstance(mask := self._find(item.name), Missing):
-                yield replace(item, content=mask)
-            elif mask == item.content:
-                raise BuildError(
-                    f"{mask.path} is both image and mask: name the images' own folder, or tell "
-                    "masks apart with --mask-suffix (mask_suffix=)"
-                )
-            elif owners.setdefault(mask.path, item.name) != item.name:
-                raise BuildError(
-                    f"{mask.path} would be the mask of both {owners[mask.path]} and {item.name}: "
-                    "give each image its own, in folders named like those of the images"
-                )
             else:
-                yield replace(item, mask=mask)
+                yield self._with_mask(item, owners)
+
+    def _with_mask(self, item: Item, owners: dict[str, str]) -> Item:
+        stem = posixpath.splitext(item.name)[0].removesuffix(self.image_suffix) + self.mask_suffix
+        if (mask := paired_file(self.folder, item.name, _FORMATS, owners, stem)) is None:
+            reason = (
+                f"it has no mask, such as {self.folder}/{stem.lstrip('/')}.png (if their names end "
+                "differently, see --image-suffix and --mask-suffix)"
+            )
+            return replace(item, content=Missing(reason))
+        if mask == item.content:
+            raise BuildError(
+                f"{mask.path} is both image and mask: name the images' own folder, or tell "
+                "masks apart with --mask-suffix (mask_suffix=)"
+            )
+        return replace(item, mask=mask)
 
     def _is_mask(self, item: Item) -> bool:
         return (
@@ -74,19 +78,23 @@ class MaskFolder:
             and Path(item.content.path).parent.resolve().is_relative_to(self.folder.resolve())
         )
 
-    def _find(self, name: str) -> Span | Missing:
-        """Tries the image's whole name, then the name less one leading folder after another."""
-        stem = posixpath.splitext(name)[0].removesuffix(self.image_suffix) + self.mask_suffix
-        parts = [part for part in stem.split("/") if part not in ("", "..")]
-        for start in range(len(parts)):
-            for suffix in _FORMATS:
-                found = whole_file(f"{self.folder.joinpath(*parts[start:])}{suffix}")
-                if isinstance(found, Span):
-                    return found
-        return Missing(
-            f"it has no mask, such as {self.folder.joinpath(*parts)}.png (if their names end "
-            "differently, see --image-suffix and --mask-suffix)"
+
+def paired_file(
+    folder: Path, image: str, suffixes: Sequence[str], owners: dict[str, str], stem: str = ""
+) -> Span | None:
+    """An image's file in another folder: by its whole name, or less one folder after another.
+
+    `owners` remembers the image of each file that was found, as no two may share one.
+    """
+    parts = [p for p in (stem or posixpath.splitext(image)[0]).split("/") if p not in ("", "..")]
+    paths = (f"{folder.joinpath(*parts[at:])}{end}" for at in range(len(parts)) for end in suffixes)
+    found = next((file for file in map(whole_file, paths) if isinstance(file, Span)), None)
+    if found is not None and owners.setdefault(found.path, image) != image:
+        raise BuildError(
+            f"{found.path} would belong to both {owners[found.path]} and {image}: give each image "
+            "its own, in folders named like those of the images"
         )
+    return found
 
 
 def read_colors(given: object, encoding: str | None, notes: Notes) -> Colors | None:
@@ -126,7 +134,7 @@ def _entries(path: Path, encoding: str | None, notes: Notes) -> Iterator[_Entry]
         raise BuildError(f"{path} has no header with the columns r, g and b")
     usual = (*_BANDS, ("id", "classid", "labelid"))
     names = [name for each in usual if (name := find_column(dialect.header, None, each))]
-    as_written = Roles("", None, images=names)
+    as_written = Roles("", None, Options(image_columns=names))
     for number, (where, row) in enumerate(read_cells(text, dialect).rows(as_written, Notes())):
         if isinstance(row, Missing):
             raise BuildError(row.reason)

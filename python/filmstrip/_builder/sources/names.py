@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
+from filmstrip._builder.items import MAX_NAME_BYTES
 from filmstrip._builder.notes import Note, Notes
 from filmstrip._errors import ArgumentError, BuildError
 
 STAGING_SUFFIX = ".partial-build"
+EXTRACTED_TABLE = "filmstrip.parquet"
+"""What `extract` writes, where folders cannot say all that an archive holds."""
 
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif"),
@@ -22,7 +26,7 @@ KINDS = {
     "json": (".jsonl", ".ndjson"),
     "yolo": (".yaml", ".yml"),
 }
-SIDECAR_SUFFIXES = (".cls", ".txt", ".json", ".caption")
+SIDECAR_SUFFIXES = (".cls", ".txt", ".json", ".caption", ".xml")
 _CLUTTER = ("thumbs.db", "desktop.ini", ".ds_store")
 _CLUTTER_FOLDERS = ("__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "lost+found")
 
@@ -58,6 +62,11 @@ def sample_key(name: str) -> str:
     """WebDataset's: a file's name up to its first dot."""
     dot = name.find(".", name.rfind("/") + 2)
     return name if dot < 0 else name[:dot]
+
+
+def plain_name(column: str) -> str:
+    """A column's name without what people vary: "File Name" and "file_name" are both "filename"."""
+    return re.sub(r"[\s_-]", "", unicodedata.normalize("NFC", column[:MAX_NAME_BYTES])).casefold()
 
 
 def kind_of(name: str) -> str | None:

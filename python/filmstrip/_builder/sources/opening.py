@@ -14,12 +14,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-import bracex
-
-from filmstrip._archive.names import expand, natural_order
+from filmstrip._archive.names import Url, expand, natural_order
 from filmstrip._builder.items import File, Item, Source, Span, required_file
 from filmstrip._builder.notes import Notes
-from filmstrip._builder.options import Options, as_path, as_paths
+from filmstrip._builder.options import COLUMN_OPTIONS, Options, as_path, as_paths
 from filmstrip._builder.sources.benzina import open_benzina
 from filmstrip._builder.sources.coco import Coco
 from filmstrip._builder.sources.containers import open_container
@@ -29,24 +27,25 @@ from filmstrip._builder.sources.names import (
     KINDS,
     are_splits,
     choose_shards,
+    choose_split,
     is_image_name,
     kind_of,
     note_passed_over,
 )
 from filmstrip._builder.sources.python import open_dataset
-from filmstrip._builder.sources.tables import open_manifest, open_parquet
+from filmstrip._builder.sources.tables import open_manifest, open_parquet, open_saved_dataset
 from filmstrip._builder.sources.trees import DiskTree, Folder, PackedTree
+from filmstrip._builder.sources.voc import VocFolder
 from filmstrip._builder.sources.yolo import open_yolo
 from filmstrip._errors import ArgumentError, BuildError
 
-_COLUMNS = ("path_column", "label_column", "image_columns", "mask_columns")
 _OPTIONS = {
     "images": (),
     "benzina": ("split",),
     "yolo": ("split", "root", "encoding"),
-    **dict.fromkeys(("folder", "bundle"), (*_COLUMNS, "split", "encoding")),
-    **dict.fromkeys(("parquet", "python"), (*_COLUMNS, "root")),
-    **dict.fromkeys(("text", "json"), (*_COLUMNS, "root", "encoding")),
+    **dict.fromkeys(("folder", "bundle"), (*COLUMN_OPTIONS, "split", "encoding")),
+    **dict.fromkeys(("parquet", "python"), (*COLUMN_OPTIONS, "root")),
+    **dict.fromkeys(("text", "json"), (*COLUMN_OPTIONS, "root", "encoding")),
 }
 """What each kind of source may have a use for."""
 
@@ -63,7 +62,10 @@ def open_source(source: object, options: Options, stack: ExitStack) -> Source:
     Files that must stay open go on the stack, whose closing checks that they did not change.
     """
     masks = None if options.masks is None else MaskFolder(options)
+    voc = None if options.voc is None else VocFolder(options)
     images = _open_images(source, options, stack)
+    if voc is not None:
+        images = voc.annotate(images)
     if options.coco:
         images = Coco(as_paths("coco", options.coco)).annotate(images)
     return images if masks is None else masks.annotate(images)
@@ -72,7 +74,7 @@ def open_source(source: object, options: Options, stack: ExitStack) -> Source:
 def _open_images(source: object, options: Options, stack: ExitStack) -> Source:
     if isinstance(source, Source):  # ImageFolder lists its folder as torchvision does
         return source
-    patterns = [source] if isinstance(source, str | os.PathLike) else source
+    patterns = [source] if isinstance(source, str | os.PathLike | Url) else source
     if not _are_paths(patterns):
         options.allow_only("a Python dataset", *_OPTIONS["python"])
         return open_dataset(source, options)
@@ -80,6 +82,8 @@ def _open_images(source: object, options: Options, stack: ExitStack) -> Source:
     title = str(patterns[0]) + (f" and {len(patterns) - 1} more" if len(patterns) > 1 else "")
     try:
         paths = [path for pattern in patterns for path in _expand(str(as_path("source", pattern)))]
+        if len(paths) == 1 and (saved := _saved_dataset(paths[0], options)):
+            return saved
         if len(paths) == 1 and paths[0].is_dir() and (shards := _shards_in(paths[0])):
             chosen, split = choose_shards(shards, options.split, title)
             paths, options = [paths[0] / name for name in chosen], replace(options, split=split)
@@ -91,19 +95,31 @@ def _open_images(source: object, options: Options, stack: ExitStack) -> Source:
 def _are_paths(source: object) -> bool:
     if not isinstance(source, list | tuple) or not source:
         return False
-    return all(isinstance(entry, str | os.PathLike) for entry in source)
+    return all(isinstance(entry, str | os.PathLike | Url) for entry in source)
 
 
 def _expand(pattern: str) -> list[Path]:
     """Globs, and WebDataset's shard-{000..099}.tar."""
-    paths = []
-    spellings = bracex.iexpand(pattern, keep_escapes=True, limit=0)
-    for each in [pattern] if os.path.exists(pattern) else spellings:
-        found = expand(each)
-        if not found or not (os.path.exists(found[0]) or (each == pattern and is_image_name(each))):
-            raise BuildError(f"there is no file or folder at {each}")
-        paths += found
+    paths = expand(pattern)
+    if len(paths) == 1 and is_image_name(pattern):  # a missing image is a fault that may be skipped
+        return paths
+    if missing := next((p for p in paths if not os.path.exists(p)), None if paths else pattern):
+        raise BuildError(f"there is no file or folder at {missing}")
     return paths
+
+
+def _saved_dataset(folder: Path, options: Options) -> Source | None:
+    """A set that Hugging Face's `save_to_disk` wrote, if the folder is one or has its splits."""
+    if (folder / "dataset_dict.json").is_file():
+        splits = sorted(path.parent.name for path in folder.glob("*/state.json"))
+        folder /= choose_split(
+            splits, options.split or (splits[0] if len(splits) == 1 else None), str(folder)
+        )
+        options = replace(options, split=None)
+    if not all((folder / name).is_file() for name in ("state.json", "dataset_info.json")):
+        return None
+    options.allow_only(str(folder), *_OPTIONS["parquet"])
+    return open_saved_dataset(folder, options)
 
 
 def _shards_in(folder: Path) -> list[str]:
@@ -215,7 +231,9 @@ def _in_turn(
             with ExitStack() as stack:
                 source = _open_bundle(name, file, options, role, unpacks, stack)
                 if source.box_classes is not None:
-                    raise BuildError(f"{name} is a YOLO set of its own: make it the only source")
+                    raise BuildError(
+                        f"{name} is a set with box classes of its own: make it the only source"
+                    )
                 notes.update(source.notes)
                 folders.update(source.classes or ())
                 yield from source.items(notes)

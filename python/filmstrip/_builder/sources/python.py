@@ -12,7 +12,8 @@ import numpy as np
 from filmstrip._builder.items import File, Item, Missing, Source, whole_file
 from filmstrip._builder.notes import Notes
 from filmstrip._builder.options import Options
-from filmstrip._builder.sources.rows import Roles, to_item
+from filmstrip._builder.sources.rows import Roles, named_classes, to_item
+from filmstrip._builder.sources.tables import feature_classes
 from filmstrip._errors import ArgumentError
 
 
@@ -43,9 +44,11 @@ def open_dataset(dataset: Any, options: Options) -> Source:
             return map(item_at, range(len(dataset)))
         return (item_of(index, sample) for index, sample in enumerate(dataset))
 
-    classes = _class_names(dataset, options)
+    classes, box_classes = _class_names(dataset, options)
     at = item_at if indexed else None
-    return Source(title, items, classes, once=True, length=length, item_at=at)
+    return Source(
+        title, items, classes, once=True, length=length, item_at=at, box_classes=box_classes
+    )
 
 
 def _file_names(dataset: Any, length: int | None) -> list[str] | None:
@@ -57,16 +60,19 @@ def _file_names(dataset: Any, length: int | None) -> list[str] | None:
     return names if len(names) == length else None
 
 
-def _class_names(dataset: Any, options: Options) -> tuple[str, ...] | None:
-    """Where torchvision keeps them, or else Hugging Face."""
-    names = getattr(dataset, "classes", None)
-    if names is None and isinstance(features := getattr(dataset, "features", None), Mapping):
-        examples = {key: 0 if hasattr(kind, "names") else None for key, kind in features.items()}
-        label = Roles.choose(examples, options, "the dataset").label
-        names = getattr(features.get(label), "names", None)
-    if names is None or not len(names):
-        return None
-    return tuple(str(name[0] if isinstance(name, tuple) else name) for name in names)
+def _class_names(
+    dataset: Any, options: Options
+) -> tuple[tuple[str, ...] | None, tuple[str, ...] | None]:
+    """Those of the labels and of the boxes, where torchvision keeps them or else Hugging Face."""
+    if (names := getattr(dataset, "classes", None)) is not None and len(names):
+        return tuple(str(name[0] if isinstance(name, tuple) else name) for name in names), None
+    features: Any = getattr(dataset, "features", None)
+    if not isinstance(features, Mapping):
+        return None, None
+    examples = {key: 0 if hasattr(kind, "names") else None for key, kind in features.items()}
+    label = Roles.choose(examples, options, "the dataset", takes_numbers=True).label
+    names = feature_classes(features.to_dict()) if hasattr(features, "to_dict") else {}
+    return named_classes(names, label, features)
 
 
 def _to_item(sample: object, name: str | None, index: int, options: Options) -> Item:
@@ -85,7 +91,7 @@ def _to_item(sample: object, name: str | None, index: int, options: Options) -> 
         row = dict.fromkeys(options.further if index else ()) | {
             str(k): v for k, v in sample.items()
         }
-        roles = Roles.choose(row, options, where)
+        roles = Roles.choose(row, options, where, takes_numbers=True)
         if "name" in row and "name" not in (roles.image, roles.label):
             name = str(row.pop("name"))
     else:
@@ -96,7 +102,7 @@ def _to_item(sample: object, name: str | None, index: int, options: Options) -> 
             )
         row, roles = (
             dict(zip(("image", "label"), values, strict=False)),
-            Roles.of("image", "label", options),
+            Roles("image", "label", options, takes_numbers=True),
         )
     item = to_item(row, roles, find, where, name, default_name=str(index))
     return replace(item, columns={key: _storable(value) for key, value in item.columns.items()})

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import io
+import json
 import math
 import os
 import re
-import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from PIL import Image
 
@@ -22,15 +24,23 @@ from filmstrip._builder.items import (
     Item,
     Label,
     Missing,
+    Objects,
     Source,
     Span,
     UnreadableError,
+    fetched,
 )
 from filmstrip._builder.notes import Notes
 from filmstrip._builder.options import Options
 from filmstrip._builder.pixels.files import copy_pixels
-from filmstrip._builder.sources.names import is_image_name
-from filmstrip._builder.sources.objects import take_boxes
+from filmstrip._builder.sources.names import is_image_name, plain_name
+from filmstrip._builder.sources.objects import (
+    CORNERS,
+    has_geometry,
+    object_columns,
+    take_objects,
+    to_class,
+)
 from filmstrip._builder.sources.trees import Folder
 from filmstrip._errors import BuildError
 
@@ -40,6 +50,8 @@ _IMAGE_COLUMNS = (
 )
 _LABEL_COLUMNS = ("label", "class", "classname", "category", "target", "cls", "finelabel")
 _PLURAL = "labels"  # Transformers' name for one label, and others' for a list
+_ID = re.compile(r"-1|0|[1-9][0-9]{0,17}")
+_SEVERAL = re.compile(r"\[.*,.*\]|[0-9]+([ ,;|]+[0-9]+)+")
 
 Row = tuple[str, dict[str, Any] | Missing]
 """Where it stands, for messages, and its cells."""
@@ -63,19 +75,17 @@ class NoImageColumnError(BuildError):
 
 @dataclass(frozen=True)
 class Roles:
-    """Which of a row's columns hold its image, its label, and its further images and maps."""
+    """Which of a row's columns hold its image and its label, and how its cells are to be read."""
 
     image: str
     label: str | None
-    images: Sequence[str] = ()
-    maps: Sequence[str] = ()
+    options: Options
+    takes_numbers: bool = False  # a label may be a real number or a vector; in text it is a slip
 
     @classmethod
-    def of(cls, image: str, label: str | None, options: Options) -> Roles:
-        return cls(image, label, options.image_columns or (), options.mask_columns or ())
-
-    @classmethod
-    def choose(cls, examples: Mapping[str, object], options: Options, title: str) -> Roles:
+    def choose(
+        cls, examples: Mapping[str, object], options: Options, title: str, takes_numbers: bool
+    ) -> Roles:
         """From each column's name and a value of it, where the options do not say."""
         for name in options.further:
             if name not in examples:
@@ -83,7 +93,7 @@ class Roles:
         examples = {name: value for name, value in examples.items() if name not in options.further}
         if (image := find_image_column(examples, options)) is None:
             raise NoImageColumnError(title, options.path_column, examples)
-        return cls.of(image, find_label_column(examples, options.label_column, title), options)
+        return cls(image, _find_label_column(examples, options, title), options, takes_numbers)
 
 
 @dataclass(frozen=True)
@@ -97,10 +107,31 @@ class Table:
     class_names: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # by column
     path_column: str | None = None  # these two, if the reader has found them by the cells
     label_column: str | None = None
+    is_text: bool = True
+
+    def roles(self, options: Options) -> Roles:
+        path, label = self.path_column or options.path_column, options.label_column
+        chosen = replace(options, path_column=path, label_column=label or self.label_column)
+        return Roles.choose(self.examples, chosen, self.title, takes_numbers=not self.is_text)
+
+    def by_image(self, roles: Roles) -> Table:
+        """The table with a row for each image, if it has one for each box."""
+        parts = object_columns(tuple(self.examples))
+        has_paths = isinstance(self.examples[roles.image], str | int | float)
+        if not (has_paths and parts.keys() >= {*CORNERS}):
+            return self
+        sides = [parts[name][0] for name in CORNERS]
+
+        def rows(roles: Roles, notes: Notes) -> Iterator[Row]:
+            return _joined(self.rows(roles, notes), roles, sides)
+
+        of_boxes = {"box_classes[]": self.class_names.get(roles.label or "", ())}
+        return replace(self, rows=rows, types={}, class_names={**self.class_names, **of_boxes})
 
 
 def table_source(table: Table, roles: Roles, folder: Folder) -> Source:
     """The images that a table lists, or holds."""
+    table = table.by_image(roles)
 
     def items(notes: Notes) -> Iterator[Item]:
         for where, row in table.rows(roles, notes):
@@ -109,8 +140,42 @@ def table_source(table: Table, roles: Roles, folder: Folder) -> Source:
             else:
                 yield to_item(row, roles, partial(folder.find, where=where), where)
 
-    classes = table.class_names.get(roles.label or "")
-    return Source(table.title, items, classes, table.types, lacks_labels=not roles.label)
+    classes, box_classes = named_classes(table.class_names, roles.label, table.examples)
+    lacks_labels = not roles.label and "label" not in roles.options.further
+    return Source(
+        table.title, items, classes, table.types, box_classes=box_classes, lacks_labels=lacks_labels
+    )
+
+
+def named_classes(
+    names: Mapping[str, tuple[str, ...]], label: str | None, columns: Iterable[str]
+) -> tuple[tuple[str, ...] | None, tuple[str, ...] | None]:
+    """The classes of the labels and of the boxes, from those that `feature_classes` has found."""
+    lists = {key.replace("[]", "").rpartition(".")[2]: key for key in names if "[]" in key}
+    usual = object_columns(tuple(lists)).get("box_classes") if has_geometry(columns) else None
+    of_labels = names.get(f"{label}") or names.get(f"{label}[]")
+    return of_labels, (names[lists[usual[0]]] or None) if usual else None
+
+
+def _joined(rows: Iterable[Row], roles: Roles, sides: list[str]) -> Iterator[Row]:
+    """Joins the rows of each image. A column becomes lists if it differs among any image's rows."""
+    groups: dict[object, list[tuple[str, dict[str, Any]]]] = {}
+    for where, row in rows:
+        if isinstance(row, Missing) or isinstance(row.get(sides[0]), list):
+            yield where, row
+        else:
+            groups.setdefault(str(row.get(roles.image)), []).append((where, row))
+    of_boxes = {*sides, *(roles.label, "area", "iscrowd")}
+    for (_, first), *others in groups.values():
+        of_boxes |= {name for _, row in others for name in row if row[name] != first.get(name)}
+    has_repeats = any(len(group) > 1 for group in groups.values())
+    for group in groups.values():
+        where, first = group[0]
+        boxes = [row for _, row in group if any(row.get(side) is not None for side in sides)]
+        lists = {name: [row.get(name) for row in boxes] for name in first if name in of_boxes}
+        if roles.label in lists:  # it is the image's label too, where each image has one box
+            lists["box_classes"] = lists.pop(roles.label)
+        yield where, first | lists | ({roles.label: None} if roles.label and has_repeats else {})
 
 
 def to_item(
@@ -125,38 +190,90 @@ def to_item(
 
     The item is called `name`, or else by its image's path, or else `default_name`.
     """
-    columns = dict(row)
+    columns, options = dict(row), roles.options
     image = columns.pop(roles.image, None)
     path, content = _content(image, find, as_ids=False) or find(image)
     name = name or path or default_name or where
     try:
-        label = to_label(columns.pop(roles.label or "", None), where)
-        if isinstance(content, Missing):
-            return Item(name, content, label)
         further = {
-            column: _further(column, columns.pop(column, None), find, column in roles.maps)
-            for column in (*roles.images, *roles.maps)
+            column: _further(column, columns.pop(column, None), find, options)
+            for column in (() if isinstance(content, Missing) else options.further)
         }
-        mask = further.pop("mask", None) or _take_mask(columns, find)
-        boxes = take_boxes(columns)
+        mask = further.pop("mask", None) or further.pop("label", None)
+        mask = mask or _take_mask(columns, "mask", find)
+        mask = mask or _take_mask(columns, roles.label, find)
+        for column in (
+            column for parts in object_columns(tuple(columns)).values() for column in parts
+        ):
+            columns[column] = _loaded(columns[column], find)
+        label, objects = take_targets(columns, roles, where)
     except UnreadableError as error:
-        return Item(name, Missing(str(error)))
-    return Item(name, content, label, columns, mask, boxes, further=further)
+        return Item(name, content if isinstance(content, Missing) else Missing(str(error)))
+    if isinstance(content, Missing):
+        return Item(name, content, label)
+    return Item(name, content, label, columns, mask, objects, further=further)
 
 
-def to_label(value: object, where: str) -> Label:
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, str) and len(value) <= MAX_NAME_BYTES:
-        return unicodedata.normalize("NFC", value.strip()) or None
-    if value is None or value == -1 or (isinstance(value, float) and math.isnan(value)):
-        return None
-    if isinstance(value, int) or (isinstance(value, float) and value.is_integer()):
-        return int(value)
-    raise UnreadableError(
-        f"{where} has the label {value!r:.60}, and a label is an integer, or a class's name of up "
-        f"to {MAX_NAME_BYTES:,} characters. Give other targets a column of another name"
-    )
+def take_targets(columns: dict[str, Any], roles: Roles, where: str) -> tuple[Label, Objects | None]:
+    """Removes a row's label and its objects. A label cell may hold objects, or their classes."""
+    key, options = roles.label or "", roles.options
+    cell = columns.get(key)
+    if isinstance(cell, Mapping):  # torchvision's target
+        columns.update({str(name): value for name, value in columns.pop(key).items()})
+    label = columns.pop(key, None) if options.multi_label is not None else None
+    if isinstance(cell := columns.get(key), list) and all(isinstance(one, Mapping) for one in cell):
+        columns["objects"] = columns.pop(key)  # CocoDetection's
+    objects = take_objects(columns, options.box_format)
+    try:
+        return _to_label(columns.pop(key, label), roles), objects
+    except ValueError as error:
+        raise UnreadableError(f"{where} has the label {error}") from error
+
+
+def _to_label(cell: Any, roles: Roles) -> Label:
+    value, separator = cell.tolist() if hasattr(cell, "tolist") else cell, roles.options.multi_label
+    if separator is not None:
+        if isinstance(value, str):
+            words = (
+                word.strip().strip("'\"") for word in value.strip().strip("[]").split(separator)
+            )
+            value = [int(word) if _ID.fullmatch(word) else word for word in words]
+        several = map(to_class, value if isinstance(value, list | tuple) else [value])
+        return tuple(each for each in several if each is not None)
+    if roles.takes_numbers and isinstance(value, float | list | tuple) and value == value:
+        numbers = np.array(value)
+        if numbers.size == 1 and numbers.dtype.kind != "f":
+            return to_class(numbers.item())
+        if numbers.ndim <= 1 and numbers.size and numbers.dtype.kind in "bif":
+            is_narrow = numbers.dtype.kind == "f" and "64" not in str(getattr(cell, "dtype", "64"))
+            return numbers.astype(np.float32 if is_narrow else np.result_type(numbers, np.int64))
+    is_text_of_several = isinstance(value, str) and roles.options.labels_are != "names"
+    if isinstance(value, list | tuple) or (is_text_of_several and _SEVERAL.fullmatch(value)):
+        raise ValueError(
+            f"{value!r:.60}. If a cell has several labels, give their separator as --multi-label "
+            "(multi_label=); if that is one class's name, give --labels-are names"
+        )
+    try:
+        return to_class(value)
+    except ValueError as error:
+        raise ValueError(
+            f"{value!r:.60}, and labels are integers or class names of up to {MAX_NAME_BYTES:,} "
+            "characters. Give other targets a column of another name"
+        ) from error
+
+
+def _loaded(cell: Any, find: Find) -> Any:
+    """What the .json or .npy file holds that a cell of objects names; or else the cell."""
+    if not isinstance(cell, str) or not cell.endswith((".json", ".npy")):
+        return cell
+    name, file = find(cell)
+    data = fetched(file.read if isinstance(file, Span) else file)
+    if not isinstance(data, bytes):
+        raise UnreadableError(f"its {name}: {getattr(data, 'reason', '')}")
+    try:
+        return json.loads(data) if cell.endswith(".json") else np.load(io.BytesIO(data))
+    except (EOFError, RecursionError, ValueError) as error:
+        raise UnreadableError(f"its {name} cannot be read: {error}") from error
 
 
 def _content(value: Any, find: Find, as_ids: bool) -> tuple[str | None, Content | Fetch] | None:
@@ -177,7 +294,8 @@ def _content(value: Any, find: Find, as_ids: bool) -> tuple[str | None, Content 
     return None
 
 
-def _further(column: str, value: Any, find: Find, as_ids: bool) -> Content | Fetch:
+def _further(column: str, value: Any, find: Find, options: Options) -> Content | Fetch:
+    as_ids = column in (options.mask_columns or ())
     if value is None:
         raise UnreadableError(f"it has no {column}")
     _, content = _content(value, find, as_ids) or (None, Missing(f"{value!r:.60} is no image"))
@@ -186,16 +304,19 @@ def _further(column: str, value: Any, find: Find, as_ids: bool) -> Content | Fet
     return content
 
 
-def _take_mask(columns: dict[str, Any], find: Find) -> Content | Fetch | None:
-    """A `mask` that is no image, such as a flag, stays a plain column."""
-    if (value := columns.get("mask")) is None:
-        columns.pop("mask", None)
+def _take_mask(columns: dict[str, Any], key: str | None, find: Find) -> Content | Fetch | None:
+    """A cell that is no image, such as a flag or a class, stays where it is."""
+    if key not in columns:
+        return None
+    if (value := columns[key]) is None:
+        del columns[key]
         return None
     if isinstance(value, str | os.PathLike) and not is_image_name(os.fsdecode(value)):
         return None
-    if (found := _content(value, find, as_ids=True)) is None:
+    is_one_number = math.prod(getattr(value, "shape", [0])) == 1
+    if is_one_number or (found := _content(value, find, as_ids=True)) is None:
         return None
-    del columns["mask"]
+    del columns[key]
     return found[1]
 
 
@@ -203,8 +324,8 @@ def find_column(names: Iterable[str], given: str | None, usual: tuple[str, ...] 
     """The given column, or else the first usual one. It takes "File Name" for "file_name"."""
     if given in (names := list(names)):
         return given
-    plain = {_plain(name): name for name in reversed(names)}
-    wanted = usual if given is None else (_plain(given),)
+    plain = {plain_name(name): name for name in reversed(names)}
+    wanted = usual if given is None else (plain_name(given),)
     return next((plain[name] for name in wanted if name in plain), None)
 
 
@@ -213,24 +334,21 @@ def find_image_column(names: Iterable[str], options: Options) -> str | None:
     return find_column(others, options.path_column, _IMAGE_COLUMNS)
 
 
-def find_label_column(examples: Mapping[str, object], given: str | None, title: str) -> str | None:
-    if label := find_column(examples, given, _LABEL_COLUMNS):
+def _find_label_column(examples: Mapping[str, object], options: Options, title: str) -> str | None:
+    if label := find_column(examples, options.label_column, _LABEL_COLUMNS):
         return label
-    if given is not None:
-        raise BuildError(f"{title} has no column {given!r}. It has {_some(examples)}")
     plural = find_column(examples, _PLURAL)
-    return plural if plural and _is_one_label(examples[plural]) else None
+    wanted = options.label_column or (_PLURAL if options.multi_label and not plural else None)
+    if wanted is not None:
+        raise BuildError(f"{title} has no column {wanted!r}. It has {_some(examples)}")
+    return plural if plural and (options.multi_label or _is_one_label(examples[plural])) else None
 
 
 def _is_one_label(value: Any) -> bool:
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, str):
-        return not re.match(r"[\[({]|[0-9]+[ ,;|]+[0-9]", value)
+        return not (value.startswith(("[", "(", "{")) or _SEVERAL.match(value))
     return type(value) is int and value >= -1
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[\s_-]", "", unicodedata.normalize("NFC", name[:MAX_NAME_BYTES])).casefold()
 
 
 def _some(names: Iterable[str]) -> str:

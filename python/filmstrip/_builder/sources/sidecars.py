@@ -23,13 +23,17 @@ from filmstrip._builder.sources.names import (
     note_passed_over,
     sample_key,
 )
-from filmstrip._builder.sources.objects import OBJECT_COLUMNS
+from filmstrip._builder.sources.objects import has_geometry, object_columns
 from filmstrip._builder.sources.rows import Roles, to_item
-from filmstrip._builder.sources.text import TextFile
+from filmstrip._builder.sources.text import MAX_SAMPLE_TEXT_BYTES, TextFile
 from filmstrip._builder.sources.trees import Folder, PackedTree, Tree
+from filmstrip._builder.sources.voc import with_voc
 from filmstrip._errors import BuildError
 
-_MAX_TEXT_BYTES = 1 << 24
+_LABEL = ".label"  # no file's field can have this name
+# Keys of labelling tools' JSON, and a line of YOLO's.
+_ANNOTATIONS = re.compile(r'"(shapes|bbox|boxes|keypoints|polygons?)" *:|^\d+( [01]?\.\d+){4}')
+_ENOUGH_TO_TELL = 4096
 _WORD = re.compile(r"[A-Za-z_][\w-]*")
 _FIELD = re.compile(rf"({_WORD.pattern}\.)?\w+")  # cat.5.txt is no field of cat
 _MAIN_FIELDS = ("image", "img", "input", "rgb")
@@ -134,7 +138,7 @@ class SampleReader:
 
     def __init__(self, tree: Tree, options: Options, has_own_labels: bool) -> None:
         self._tree, self._encoding = tree, options.encoding
-        self._roles = Roles.of("image", "label", options)
+        self._roles = Roles("image", _LABEL, options)
         self.label_field = options.label_column or ("cls" if has_own_labels else None)
 
     def item(
@@ -151,15 +155,18 @@ class SampleReader:
                     row.setdefault("mask", file)
                 else:
                     texts[field] = TextFile.read(
-                        each, file, self._encoding, notes, _MAX_TEXT_BYTES
-                    ).text
-            row |= _take_objects(texts)
-            row["label"] = self._take_label(texts) if self.label_field else None
+                        each, file, self._encoding, notes, MAX_SAMPLE_TEXT_BYTES
+                    )
+            cells = {field: text.text for field, text in texts.items()}
+            row |= _take_objects(cells, notes)
+            row[_LABEL] = self._take_label(cells) if self.label_field else None
+            find = partial(Folder(self._tree, folder).find, where=name)
+            item = to_item(row | cells, self._roles, find, name, name)
+            if "xml" in item.columns:
+                others = {key: value for key, value in item.columns.items() if key != "xml"}
+                item = with_voc(replace(item, columns=others), texts["xml"], notes) or item
         except (BuildError, UnreadableError) as error:
             return Item(name, Missing(str(error)))
-        item = to_item(
-            row | texts, self._roles, partial(Folder(self._tree).find, where=name), name, name
-        )
         return item if label is None else replace(item, label=label)  # a folder's name, unchanged
 
     def _in_one_go(self, names: list[str]) -> list[File]:
@@ -196,14 +203,21 @@ def _parse(field: str, text: str) -> Any:
         raise UnreadableError(f"its .{field} file is not JSON: {error}") from error
 
 
-def _take_objects(texts: dict[str, str]) -> dict[str, Any]:
-    """From files of their own, or from a .json file that uses the archive's names."""
-    if "boxes.json" in texts:
-        own = [name for name in OBJECT_COLUMNS if f"{name}.json" in texts]
-        parsed = {name: _parse(f"{name}.json", texts.pop(f"{name}.json")) for name in own}
-        return {"box_classes": None} | parsed
-    if '"box_classes"' in texts.get("json", ""):
-        document = _parse("json", texts["json"])
-        if isinstance(document, dict) and "box_classes" in document:
-            return {name: document[name] for name in OBJECT_COLUMNS if name in document}
+def _take_objects(texts: dict[str, str], notes: Notes) -> dict[str, Any]:
+    """From files of their own, or from a .json file that has both boxes and their classes."""
+    own = {name.removesuffix(".json"): name for name in texts if name.endswith(".json")}
+    if has_geometry(own):
+        names = (name for each in object_columns(tuple(own)).values() for name in each)
+        return {name: _parse(own[name], texts.pop(own[name])) for name in names}
+    if '"boxes"' in texts.get("json", "") and isinstance(
+        cells := _parse("json", texts["json"]), dict
+    ):
+        parts = object_columns(tuple(cells))
+        if parts.keys() >= {"boxes", "box_classes"} and isinstance(
+            cells[parts["box_classes"][0]], list
+        ):
+            lists = (names[0] for names in parts.values() if isinstance(cells[names[0]], list))
+            return {name: cells[name] for name in lists}
+    for field, text in texts.items():
+        notes[Note.UNREAD_SIDECAR, field] += bool(_ANNOTATIONS.search(text, 0, _ENOUGH_TO_TELL))
     return {}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -14,7 +14,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from filmstrip._builder.columns import storable, unify
-from filmstrip._builder.items import File, Missing, Source, Span, UnreadableError, required_file
+from filmstrip._builder.items import (
+    File,
+    Item,
+    Missing,
+    Source,
+    Span,
+    UnreadableError,
+    fetched,
+    required_file,
+)
 from filmstrip._builder.notes import Notes
 from filmstrip._builder.options import Options
 from filmstrip._builder.sources.delimited import read_delimited
@@ -49,17 +58,17 @@ def open_manifest(title: str, file: File, folder: Folder, options: Options) -> S
     """A table of text, by itself or inside a folder, tar or zip file."""
     notes = Notes()
     table = read_text_table(title, file, folder, options, notes)
-    return replace(table_source(table, _roles(table, options), folder), notes=notes)
+    return replace(table_source(table, table.roles(options), folder), notes=notes)
 
 
 def open_parquet(title: str, paths: Sequence[Path], options: Options) -> Source:
     """Parquet files, whose rows hold an image's path or, as on Hugging Face, its bytes."""
     table = read_parquet(title, paths, options)
-    roles = _roles(table, options)
+    roles = table.roles(options)
 
-    def items(notes: Notes) -> Iterator[Any]:
+    def items(notes: Notes) -> Iterator[Item]:
         for path in paths:
-            one = replace(table, rows=partial(_parquet_rows, [path], options))
+            one = replace(table, rows=partial(_parquet_rows, [path]))
             yield from table_source(one, roles, _folder(path, options)).items(notes)
 
     return replace(table_source(table, roles, _folder(paths[0], options)), items=items)
@@ -69,10 +78,56 @@ def _folder(path: Path, options: Options) -> Folder:
     return Folder(DiskTree(options.root or path.parent))
 
 
-def _roles(table: Table, options: Options) -> Roles:
-    path, label = table.path_column or options.path_column, options.label_column
-    chosen = replace(options, path_column=path, label_column=label or table.label_column)
-    return Roles.choose(table.examples, chosen, table.title)
+def open_saved_dataset(folder: Path, options: Options) -> Source:
+    """What Hugging Face's `save_to_disk` wrote: Arrow streams, which a state.json lists."""
+    title, state = str(folder), folder / "state.json"
+    try:
+        paths = [
+            folder / each["filename"] for each in json.loads(state.read_bytes())["_data_files"]
+        ]
+        with pa.ipc.open_stream(required_file(paths[0]).open()) as stream:
+            schema = stream.schema
+    except (pa.ArrowException, LookupError, TypeError, ValueError) as error:
+        raise BuildError(
+            f"{title} is not as Hugging Face's save_to_disk writes: {error!r}"
+        ) from error
+
+    def rows(roles: Roles, _: Notes) -> Iterator[Row]:
+        for path in paths:
+            with _reading(path, "Arrow") as span, span.open() as file:
+                cells = (row for batch in pa.ipc.open_stream(file) for row in batch.to_pylist())
+                for number, row in enumerate(cells):
+                    if isinstance(image := row[roles.image], dict) and image.get("bytes"):
+                        image["path"] = image.get("path") or f"{path.stem}/{number}"
+                    yield f"row {number} of {path}", row
+
+    table = _typed_table(title, [schema], rows, options)
+    return table_source(table, table.roles(options), Folder(DiskTree(options.root or folder)))
+
+
+def open_extracted(title: str, file: File, folder: Folder, options: Options) -> Source:
+    """The table that `extract` wrote. Its metadata has the options that read it exactly."""
+    content = fetched(file.read if isinstance(file, Span) else file)
+    try:
+        data = pq.read_table(pa.py_buffer(content))
+        details = json.loads(data.schema.metadata[b"filmstrip"])
+        order = details["keypoint_order"] and tuple(details["keypoint_order"])
+        options = replace(
+            options, path_column="image", box_format="xyxy", multi_label=details["multi_label"]
+        )
+    except (pa.ArrowException, KeyError, OSError, TypeError, ValueError) as error:
+        raise BuildError(f"{title} is not as filmstrip extract writes it: {error!r}") from error
+
+    table = replace(arrow_table(title, data, options), path_column=None)
+    return replace(table_source(table, table.roles(options), folder), keypoint_order=order)
+
+
+def arrow_table(title: str, data: pa.Table, options: Options) -> Table:
+    def rows(*_: object) -> Iterator[Row]:
+        cells = (row for batch in data.to_batches(_ROWS_AT_ONCE) for row in batch.to_pylist())
+        return ((f"row {number} of {title}", row) for number, row in enumerate(cells))
+
+    return _typed_table(title, [data.schema], rows, options)
 
 
 def _json_lines(text: TextFile) -> Table:
@@ -103,32 +158,49 @@ def read_parquet(title: str, paths: Sequence[Path], options: Options) -> Table:
     for path in paths:
         with _opened(path) as file:
             schemas.append(file.schema_arrow)
+    return _typed_table(title, schemas, partial(_parquet_rows, paths), options)
+
+
+def _typed_table(
+    title: str,
+    schemas: Sequence[pa.Schema],
+    rows: Callable[[Roles, Notes], Iterator[Row]],
+    options: Options,
+) -> Table:
     schema = unify(pa.schema([(f.name, storable(f.type)) for f in each]) for each in schemas)
     types = dict(zip(schema.names, schema.types, strict=True))
     class_names, *others = map(_class_names, schemas)
     if any(other != class_names for other in others):
         raise BuildError(f"the files of {title} name their classes differently")
 
-    taken = ("mask", *options.further)
+    taken = ("mask", "label", *options.further)
     embedded = [name for name, kind in types.items() if _holds_bytes(kind) and name not in taken]
     image = find_image_column(embedded, options)
     if image is None and find_image_column(types, options) is None and len(embedded) == 1:
         image = options.path_column or embedded[0]
     examples = {name: _example(kind) for name, kind in types.items()}
-    return Table(title, examples, partial(_parquet_rows, paths, options), types, class_names, image)
+    return Table(title, examples, rows, types, class_names, image, is_text=False)
+
+
+@contextmanager
+def _reading(path: Path, kind: str) -> Iterator[Span]:
+    span = required_file(path)
+    try:
+        yield span
+    except (pa.ArrowException, OSError) as error:
+        span.check_unchanged()
+        raise BuildError(f"cannot read {path} as {kind}: {error}") from error
+    span.check_unchanged()
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[pq.ParquetFile]:
-    span = required_file(path)
-    try:
-        # Reading ahead would keep every row group of the file in memory.
-        with pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20) as file:
-            yield file
-    except (pa.ArrowException, OSError) as error:
-        span.check_unchanged()
-        raise BuildError(f"cannot read {path} as Parquet: {error}") from error
-    span.check_unchanged()
+    # Reading ahead would keep every row group of the file in memory.
+    with (
+        _reading(path, "Parquet"),
+        pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20) as file,
+    ):
+        yield file
 
 
 def _example(kind: pa.DataType) -> object:
@@ -142,16 +214,29 @@ def _holds_bytes(kind: pa.DataType) -> bool:
 
 
 def _class_names(schema: pa.Schema) -> dict[str, tuple[str, ...]]:
-    """Those of each column that Hugging Face calls a ClassLabel."""
     try:
-        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
-        return {name: tuple(map(str, f["names"])) for name, f in features.items() if "names" in f}
-    except (AttributeError, KeyError, TypeError, ValueError):
+        return feature_classes(json.loads(schema.metadata[b"huggingface"])["info"]["features"])
+    except (KeyError, RecursionError, TypeError, ValueError):
         return {}
 
 
-def _parquet_rows(paths: Sequence[Path], options: Options, roles: Roles, _: Notes) -> Iterator[Row]:
+def feature_classes(features: Any, column: str = "") -> dict[str, tuple[str, ...]]:
+    """The names of each ClassLabel among Hugging Face's features, as of "objects.category[]"."""
+    if isinstance(features, list):
+        return feature_classes(features[0], f"{column}[]") if features else {}
+    if not isinstance(features, dict):
+        return {}
+    if not isinstance(features.get("_type"), str):
+        inner = (feature_classes(v, f"{column}.{k}".removeprefix(".")) for k, v in features.items())
+        return {name: names for each in inner for name, names in each.items()}
+    if features.get("names"):
+        return {column: tuple(map(str, features["names"]))}
+    return feature_classes(features.get("feature"), f"{column}[]")
+
+
+def _parquet_rows(paths: Sequence[Path], roles: Roles, _: Notes) -> Iterator[Row]:
     """The images' bytes stay unread until they are asked for."""
+    options = roles.options
     for path in paths:
         with _opened(path) as file:
             schema, image = file.schema_arrow, roles.image
@@ -162,7 +247,11 @@ def _parquet_rows(paths: Sequence[Path], options: Options, roles: Roles, _: Note
             light = [name for name in schema.names if name != image or not is_embedded]
             if pa.types.is_struct(kind) and kind.get_field_index("path") >= 0:
                 light.append(f"{image}.path")
-            has_maps = {"mask", "instance_masks", *options.further} & {*light}
+            has_maps = options.further or any(
+                _holds_bytes(storable(f.type)) or "mask" in f.name
+                for f in schema
+                if f.name != image
+            )
             rows = _values(file, light, _IMAGES_AT_ONCE if has_maps else _ROWS_AT_ONCE)
             images = enumerate(row[image] for row in _values(file, [image], _IMAGES_AT_ONCE))
             for number in range(file.metadata.num_rows):

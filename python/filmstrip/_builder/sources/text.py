@@ -14,6 +14,7 @@ from filmstrip._builder.notes import Note, Notes
 from filmstrip._errors import BuildError
 
 MAX_TEXT_BYTES = (2 << 30) - 1
+MAX_SAMPLE_TEXT_BYTES = 1 << 24  # of a file that belongs to one image
 
 # Among more code pages than one, the library's answer would often be wrong.
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")

@@ -11,18 +11,19 @@ from typing import Any
 import yaml
 
 from filmstrip._builder.items import (
-    Boxes,
-    Corners,
     File,
     Item,
     Missing,
+    Object,
+    Objects,
     Source,
     UnreadableError,
 )
 from filmstrip._builder.notes import Note, Notes
 from filmstrip._builder.options import Options
 from filmstrip._builder.sources.names import choose_split, image_stem, is_image_name, kind_of
-from filmstrip._builder.sources.text import TextFile
+from filmstrip._builder.sources.objects import gathered, to_object
+from filmstrip._builder.sources.text import MAX_SAMPLE_TEXT_BYTES, TextFile
 from filmstrip._builder.sources.trees import Folder, Tree
 from filmstrip._errors import BuildError
 
@@ -60,7 +61,8 @@ def open_yolo(tree: Tree, name: str, options: Options) -> Source:
         starts.insert(0, posixpath.join(home, document["path"]))
     entries = document[split] if isinstance(document[split], list) else [document[split]]
     places = [_locate(tree, starts, entry, title) for entry in entries]
-    reader = _BoxReader(tree, options.encoding, len(classes), "kpt_shape" in document)
+    pose, order = _pose(document, title)
+    reader = _LabelReader(tree, options.encoding, len(classes), pose)
 
     def images() -> Iterator[tuple[str, File]]:
         return (image for place in places for image in _images(tree, place, home, options.encoding))
@@ -69,14 +71,14 @@ def open_yolo(tree: Tree, name: str, options: Options) -> Source:
         for path, file in images():
             stored = posixpath.normpath(path).removeprefix(posixpath.join(home, ""))
             try:
-                yield Item(stored, file, boxes=reader.read(path, notes))
+                yield Item(stored, file, objects=reader.read(path, notes))
             except (UnreadableError, BuildError) as error:
                 yield Item(stored, Missing(str(error)))
 
     if split != "test" and not any(tree.has_file(_labels_of(path)) for path, _ in images()):
         first = next((path for path, _ in images()), "images/1.jpg")
         raise BuildError(f"no image of {title} has labels, such as {tree.path(_labels_of(first))}")
-    return Source(title, items, box_classes=classes, notes=notes)
+    return Source(title, items, box_classes=classes, keypoint_order=order, notes=notes)
 
 
 def _document(tree: Tree, name: str, encoding: str | None, notes: Notes) -> dict[str, Any] | None:
@@ -129,8 +131,13 @@ def _images(tree: Tree, place: str, home: str, encoding: str | None) -> Iterator
     text = TextFile.read(tree.path(place), tree.file(place), encoding, Notes())
     beside = Folder(tree, posixpath.dirname(place))
     for where, line in text.entries():
-        folder = beside if beside.has(line) else Folder(tree, home)
-        name, file = folder.find(line, where)
+        # Labelling tools start each path with a folder of their own, such as data/.
+        shorter = line.replace("\\", "/").partition("/")[2]
+        ways = [
+            (folder, path) for path in (line, shorter) for folder in (beside, Folder(tree, home))
+        ]
+        folder, path = next((way for way in ways if way[0].has(way[1])), ways[1])
+        name, file = folder.find(path, where)
         yield posixpath.join(folder.name, name), file
 
 
@@ -139,26 +146,56 @@ def _labels_of(image: str) -> str:
     return f"{before}/labels/{after}"[1:] if found else after[1:]
 
 
-class _BoxReader:
-    def __init__(self, tree: Tree, encoding: str | None, classes: int, has_points: bool) -> None:
-        self._tree, self._encoding = tree, encoding
-        self._classes, self._has_points = classes, has_points
+def _pose(document: dict[str, Any], title: str) -> tuple[tuple[int, int], tuple[int, ...] | None]:
+    """The number of keypoints and of each one's values, and their order after a flip."""
+    try:
+        points, values = map(int, document.get("kpt_shape", (0, 2)))
+        order = tuple(map(int, document.get("flip_idx", ()))) or None
+        if points < 0 or values not in (2, 3):
+            raise ValueError
+    except (TypeError, ValueError):
+        raise BuildError(
+            f"`kpt_shape` in {title} must be such as [17, 3], and `flip_idx` ids"
+        ) from None
+    if order and (len(order) != points or sorted(order) != list(range(points))):
+        raise BuildError(f"`flip_idx` in {title} must list each of its {points} keypoints once")
+    return (points, values), order
 
-    def read(self, image: str, notes: Notes) -> Boxes:
-        if not self._tree.has_file(name := _labels_of(image)):
+
+class _LabelReader:
+    """Reads an image's text file of objects."""
+
+    def __init__(
+        self, tree: Tree, encoding: str | None, classes: int, pose: tuple[int, int]
+    ) -> None:
+        self._tree, self._encoding, self._classes, self._pose = tree, encoding, classes, pose
+
+    def read(self, image: str, notes: Notes) -> Objects:
+        each = []
+        if self._tree.has_file(name := _labels_of(image)):
+            path, file = self._tree.path(name), self._tree.file(name)
+            text = TextFile.read(path, file, self._encoding, Notes(), MAX_SAMPLE_TEXT_BYTES)
+            each = [self._object(where, line, notes) for where, line in text.entries()]
+        else:
             notes[Note.NO_BOX_FILE] += 1
-            return Boxes()
-        text = TextFile.read(self._tree.path(name), self._tree.file(name), self._encoding, Notes())
-        boxes = [self._box(where, line) for where, line in text.entries()]
-        return Boxes(tuple(box for box, _ in boxes), tuple(n for _, n in boxes), relative=True)
+        return gathered(each, ["keypoints"] if self._pose[0] else [], relative=True)
 
-    def _box(self, where: str, line: str) -> tuple[Corners, int]:
+    def _object(self, where: str, line: str, notes: Notes) -> Object:
         """A box's centre and sides, perhaps with keypoints; or an outline, whose box is taken."""
         try:
             number, *values = map(float, line.split())
         except ValueError:
             number, values = math.nan, []
-        values = values[:4] if self._has_points else values
+        (count, width), points = self._pose, []
+        if count:
+            values, rest = values[:4], values[4:]
+            if len(rest) not in (0, count * width):
+                raise UnreadableError(
+                    f"{where} has {len(rest)} numbers for {count} keypoints of {width}"
+                )
+            points = [rest[at : at + width] for at in range(0, len(rest), width)]
+            # Without visibilities, a point that was not labelled is at the origin or below it.
+            points = [p if width == 3 or max(p) > 0 <= min(p) else [math.nan] * 2 for p in points]
         is_box = len(values) == 4 and min(values[2:]) >= 0
         is_outline = len(values) >= 6 and len(values) % 2 == 0
         if not (is_box or is_outline) or not all(abs(value) <= _MAX_FRACTION for value in values):
@@ -167,8 +204,8 @@ class _BoxReader:
             )
         if not (number.is_integer() and 0 <= number < self._classes):
             raise UnreadableError(f"{where} has the class {number:g}, of 0 to {self._classes - 1}")
-        if is_box:
-            x, y, width, height = values
-            values = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
-        across, down = values[::2], values[1::2]
-        return (min(across), min(down), max(across), max(down)), int(number)
+        if is_outline:
+            notes[Note.OUTLINE_AS_BOX] += 1
+            values = [min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2])]
+        parts = {"boxes": values, "box_classes": number, "keypoints": points}
+        return to_object(parts, "cxcywh" if is_box else "xyxy")
