@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from PIL import ImageFilter, ImageOps
-from torchvision import models
+from torchvision import models, tv_tensors
 from torchvision import transforms as v1
 from torchvision.transforms import v2
 
@@ -31,6 +31,7 @@ class Pipeline:
     make_ours: Callable | None = None  # filmstrip's, where it is not the same object
     mixes: bool = False  # with MixUp or CutMix
     per_sample: bool = False  # so filmstrip gets workers too
+    masks: bool = False  # each photo gets one, which follows it
     cost: int = 1  # a pass has this many times fewer batches
 
 
@@ -62,6 +63,52 @@ def dino():
     jitter = v2.ColorJitter(0.4, 0.4, 0.2, 0.1)
     second = distorted(large, jitter, 0.1, v2.RandomSolarize(128, p=0.2))
     return MultiView([distorted(large, jitter, 1.0), second, *[distorted(small, jitter, 0.5)] * 8])
+
+
+class GaussianBlur(v1.RandomApply):
+    """A subclass that only sets arguments, as DINOv2 has."""
+
+    def __init__(self, *, p):
+        super().__init__([v1.GaussianBlur(9, (0.1, 2.0))], p=p)
+
+
+class DinoV2:
+    """Two global and eight local crops in a dict, in the manner of DINOv2."""
+
+    def __init__(self):
+        def view(size, scale, *effects):
+            crop = v1.RandomResizedCrop(size, scale, interpolation=BICUBIC)
+            jitter = v1.RandomApply([v1.ColorJitter(0.4, 0.4, 0.2, 0.1)], p=0.8)
+            colour = [jitter, v1.RandomGrayscale(p=0.2), *effects]
+            floats = [v1.ToTensor(), v1.Normalize(*STATISTICS)]
+            return v1.Compose([crop, v1.RandomHorizontalFlip(), *colour, *floats])
+
+        self.first = view(224, (0.32, 1), GaussianBlur(p=1))
+        self.second = view(224, (0.32, 1), GaussianBlur(p=0.1), v1.RandomSolarize(128, p=0.2))
+        self.local = view(96, (0.05, 0.32), GaussianBlur(p=0.5))
+
+    def __call__(self, image):
+        output = {"global_crops": [self.first(image), self.second(image)]}
+        output["global_crops_teacher"] = list(output["global_crops"])
+        output["local_crops"] = [self.local(image) for _ in range(8)]
+        output["offsets"] = ()
+        return output
+
+
+def lanczos():
+    """As in diffusers' training scripts."""
+    resize = v1.Resize(512, v1.InterpolationMode.LANCZOS)
+    floats = [v1.ToTensor(), v1.Normalize([0.5], [0.5])]
+    return v1.Compose([resize, v1.RandomCrop(512), v1.RandomHorizontalFlip(), *floats])
+
+
+def segmentation():
+    """As in torchvision's reference script."""
+    fill = {tv_tensors.Mask: 255, "others": 0}
+    crop = v2.RandomCrop(480, pad_if_needed=True, fill=fill)
+    types = v2.ToDtype({tv_tensors.Mask: torch.int64, "others": torch.float32}, scale=True)
+    steps = [v2.RandomResize(260, 1040), v2.RandomHorizontalFlip(), crop, v2.ToImage(), types]
+    return v2.Compose([*steps, v2.Normalize(*STATISTICS)])
 
 
 def timm(**options):
@@ -103,7 +150,7 @@ def preset(*more):
 
 
 class Opaque:
-    """Hides a whole pipeline behind a branch, so that all of it runs in Python."""
+    """Hides a whole pipeline behind a check of the size, so that all of it runs in Python."""
 
     def __init__(self, transform):
         self.transform = transform
@@ -143,6 +190,9 @@ PIPELINES = {
     "RandAugment": Pipeline(4, timm_randaugment, recipes.timm),
     "SimCLR": Pipeline(6, simclr, recipes.simclr, cost=3),
     "DINO": Pipeline(8, dino, recipes.dino, cost=6),
+    "DINOv2": Pipeline(5, DinoV2, cost=6),
+    "lanczos": Pipeline(3, lanczos, cost=3),
+    "segmentation": Pipeline(3, segmentation, masks=True, cost=3),
     "timm-train": Pipeline(4, lambda: timm(is_training=True)),
     "timm-randaugment": Pipeline(4, timm_randaugment),
     "timm-eval": Pipeline(4, lambda: timm(interpolation="bicubic")),

@@ -19,7 +19,9 @@ from pathlib import Path
 
 import torch
 from benchmarks.pipelines import PIPELINES
+from PIL import Image, ImageDraw, ImageOps
 from torch.utils.data import DataLoader, default_collate
+from torchvision import tv_tensors
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
@@ -30,9 +32,48 @@ def collate_and_mix(mix, samples):
     return mix(*default_collate(samples))
 
 
+class FolderWithMasks(ImageFolder):
+    def __init__(self, root, masks, transform):
+        super().__init__(root)
+        self.masks, self.paired_transform = masks, transform
+
+    def __getitem__(self, index):
+        name = Path(self.samples[index][0]).relative_to(self.root)
+        mask = tv_tensors.Mask(Image.open(self.masks / name.with_suffix(".png")))
+        return self.paired_transform(super().__getitem__(index)[0], mask)
+
+
+def build_with_masks(photos, scratch):
+    """Gives each photo a mask of seven random ellipses. Returns their folder, and the archive."""
+    masks, archive, rng = Path(scratch, "masks"), Path(scratch, "masks.arrow"), random.Random(0)
+    for path, _ in ImageFolder(photos).samples:
+        width, height = ImageOps.exif_transpose(Image.open(path)).size
+        mask = Image.new("L", (width, height))
+        for label in range(1, 8):
+            x, y, reach = rng.uniform(0, width), rng.uniform(0, height), rng.uniform(0.05, 0.25)
+            box = x - reach * width, y - reach * height, x + reach * width, y + reach * height
+            ImageDraw.Draw(mask).ellipse(box, label)
+        file = masks / Path(path).relative_to(photos).with_suffix(".png")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        mask.save(file)
+    filmstrip.build(photos, archive, masks=masks, progress=False)
+    return masks, archive
+
+
+def datasets(pipeline, options):
+    ours = (pipeline.make_ours or pipeline.make)()
+    if not pipeline.masks:
+        return ImageFolder(options.photos, pipeline.make()), filmstrip.Dataset(
+            options.archive, ours
+        )
+    masks, archive = build_with_masks(options.photos, options.scratch)
+    folder = FolderWithMasks(options.photos, masks, pipeline.make())
+    return folder, filmstrip.Dataset(archive, ours, columns=["mask"])
+
+
 def loaders(pipeline, options):
     """torchvision's loader and filmstrip's, over the same draws from the photos."""
-    folder, threads = ImageFolder(options.photos, pipeline.make()), options.threads
+    (folder, data), threads = datasets(pipeline, options), options.threads
     images = -(-options.batches // pipeline.cost) * threads * options.batch_size
     order = random.Random(0).choices(range(len(folder)), k=images)
     shared = {"batch_size": options.batch_size, "sampler": order}
@@ -43,7 +84,6 @@ def loaders(pipeline, options):
             [v2.MixUp(alpha=0.2, num_classes=classes), v2.CutMix(num_classes=classes)]
         )
     collate = mix and partial(collate_and_mix, mix)
-    data = filmstrip.Dataset(options.archive, (pipeline.make_ours or pipeline.make)())
     cores = {"num_workers" if pipeline.per_sample else "threads": threads}
     return (
         DataLoader(folder, num_workers=threads, collate_fn=collate, **shared),
@@ -104,9 +144,9 @@ def main():
     missed = False
     print(f"{options.threads} threads, batches of {options.batch_size}, median of {options.passes}")
     print("| Recipe | torchvision | filmstrip | Ratio | Target | DALI |\n|---|---|---|---|---|---|")
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as options.scratch:
         if not options.archive:
-            options.archive = Path(scratch, "photos.arrow")
+            options.archive = Path(options.scratch, "photos.arrow")
             filmstrip.build(options.photos, options.archive)
         for name in options.recipe:
             theirs, ours = measure(PIPELINES[name], options)
