@@ -202,7 +202,7 @@ PIPELINES = {
     "lightly-simclr": Pipeline(6, lambda: lightly("SimCLRTransform"), cost=3),
     "lightly-dino": Pipeline(6, lambda: lightly("DINOTransform"), cost=6),
     "albumentations": albumentations(2.5, "RandomBrightnessContrast"),
-    "python-step": Pipeline(1.3, lambda: preset(pil_blur), per_sample=True),
-    "python-whole": Pipeline(1.3, lambda: Opaque(preset()), per_sample=True),
-    "python-albumentations": albumentations(1.3, "CLAHE", per_sample=True),
+    "python-step": Pipeline(1, lambda: preset(pil_blur), per_sample=True),
+    "python-whole": Pipeline(1, lambda: Opaque(preset()), per_sample=True),
+    "python-albumentations": albumentations(1, "CLAHE", per_sample=True),
 }

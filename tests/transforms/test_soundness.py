@@ -4,6 +4,7 @@ import copy
 import functools
 import shutil
 import subprocess
+import types
 import warnings
 from unittest import mock
 
@@ -316,9 +317,9 @@ TABLE = v2.RandAugment._AUGMENTATION_SPACE
     ],
 )
 def test_a_library_is_planned_only_while_its_code_and_tables_are_as_shipped(transform, patch):
-    assert compile_transform(transform).unplanned is None
+    assert (program := compile_transform(transform)).unplanned is None
     with patch:
-        assert compile_transform(transform).unplanned
+        assert compile_transform(transform, previous=program).unplanned
     assert compile_transform(transform).unplanned is None
 
 
@@ -350,6 +351,37 @@ def test_a_program_is_kept_while_its_settings_are_the_same():
     assert compile_transform(transform, previous=program) is program
     assert compile_transform(copy.deepcopy(transform), previous=program) is not program
     crop.size = (9, 9)
+    assert compile_transform(transform, previous=program) is not program
+
+
+SETTINGS = types.SimpleNamespace(steps=[CROP], mean=torch.zeros(3))
+
+
+class Configured:
+    fill = 0
+
+    def __call__(self, image):
+        for step in SETTINGS.steps:
+            image = step(image)
+        return v1.Normalize(SETTINGS.mean, 1)(FLOATS(v1.Pad(side, self.fill)(image)))
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda patch: patch.setitem(globals(), "side", 3),
+        lambda patch: patch.setattr(Configured, "fill", 9),
+        lambda patch: patch.setattr(CROP, "size", (5, 5)),
+        lambda patch: patch.setattr(v1, "Pad", v1.CenterCrop),
+        lambda patch: SETTINGS.steps.append(FLIP),
+        lambda patch: SETTINGS.mean.add_(1),
+    ],
+)
+def test_an_edit_of_anything_that_a_wrapper_reads_makes_a_new_program(edit, monkeypatch):
+    program = compile_transform(transform := Configured())
+    assert program.unplanned is None
+    assert program.is_surely_of(transform)
+    edit(monkeypatch)
     assert compile_transform(transform, previous=program) is not program
 
 

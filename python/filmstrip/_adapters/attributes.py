@@ -15,10 +15,20 @@ from typing import Any, TypeVar
 
 from torch import nn
 
-from filmstrip._adapters.bytecode import is_librarys, names_in, package_of
+from filmstrip._adapters.bytecode import (
+    Snapshot,
+    is_librarys,
+    is_long,
+    members_of,
+    names_in,
+    package_of,
+    reachable,
+    snapshot_of,
+)
 from filmstrip._planning.form import UnplannableError
 
 _Result = TypeVar("_Result")
+_MOST_WATCHED = 20_000
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks")
 # What a class may define although no call of its objects runs it.
 _NOT_CALLED_NAMES = """
@@ -101,14 +111,11 @@ def require_shipped(transform: Any) -> None:
     is_function = isinstance(transform, FunctionType)
     if has_hooks(transform):
         raise UnplannableError("it has hooks")
-    for name in () if is_function else vars(transform):
-        replaced = next(
-            (vars(each)[name] for each in type(transform).__mro__ if name in vars(each)), 0
-        )
-        if isinstance(replaced, FunctionType | staticmethod | dict) or name == "_transformed_types":
-            raise UnplannableError(f"it has a {name} of its own")
-    if changed := _survey(transform if is_function else type(transform)).changed:
-        raise UnplannableError(f"{changed} has been replaced")
+    survey = _survey(transform if is_function else type(transform))
+    for name in () if is_function else survey.members & vars(transform).keys():
+        raise UnplannableError(f"it has a {name} of its own")
+    if survey.changed:
+        raise UnplannableError(f"{survey.changed} has been replaced")
 
 
 class _Survey:
@@ -117,35 +124,27 @@ class _Survey:
     Attributes:
         changed: the name of something that is not the library's own, if there is one.
         names: all that the code mentions.
+        members: the class's methods and tables, which an instance must not hide.
+        snapshot: of all that was looked at.
     """
 
     def __init__(self, start: type | FunctionType) -> None:
         self.changed, self.names = "", set[str]()
         self._package = package_of(start)
         self._visited: set[int] = set()
-        self._classes: set[type] = set()
-        self._places: dict[tuple[int, Any], tuple[Mapping[Any, Any], Any, Any]] = {}
-        self._lengths: list[tuple[Mapping[Any, Any], int]] = []
+        self._tables: list[dict[Any, Any]] = []  # among them, the classes' own
+        self._globals: dict[tuple[int, str], tuple[dict[str, Any], str]] = {}
+        self.members = {"_transformed_types"}
         if isinstance(start, type):
+            kinds = FunctionType, staticmethod, dict
+            self.members |= {
+                n for base in start.__mro__ for n, v in vars(base).items() if isinstance(v, kinds)
+            }
             self._check_methods_belong(start)
         self._pending: list[tuple[Any, str]] = [(start, start.__name__)]
         while self._pending:
             self._examine(*self._pending.pop())
-
-    def is_current(self) -> bool:
-        """Whether everything that was looked at is still in its place."""
-        return all(len(space) == length for space, length in self._lengths) and all(
-            space.get(name) is value for space, name, value in self._places.values()
-        )
-
-    def _look_up(self, space: Mapping[Any, Any], name: Any, owner: str) -> Any:
-        value = space.get(name)
-        if callable(value) or isinstance(
-            value, staticmethod | classmethod | property | dict | tuple
-        ):
-            self._places[id(space), name] = space, name, value
-            self._visit(value, f"{owner}.{name}")
-        return value
+        self.snapshot = Snapshot(self._tables, self._globals.values())
 
     def _visit(self, value: Any, name: str) -> None:
         if id(value) not in self._visited:
@@ -167,24 +166,22 @@ class _Survey:
             self.changed = name
 
     def _visit_class(self, kind: type) -> None:
-        members = vars(kind)
-        if kind in self._classes:
+        members = members_of(kind)
+        if any(members is each for each in self._tables):
             return
-        self._classes.add(kind)
-        self._lengths.append((members, len(members)))
+        self._tables.append(members)
         for name, member in members.items():
             if name in _NOT_CALLED:
                 self.names |= (
                     names_in(member.__code__) if isinstance(member, FunctionType) else set()
                 )
             elif package_of(kind) != "torch" or name in _MODULE_CALL:
-                self._look_up(members, name, kind.__name__)
+                self._visit(member, f"{kind.__name__}.{name}")
                 if isinstance(member, dict):  # a table, such as RandAugment's
-                    self._lengths.append((member, len(member)))
-                    for key in member:
-                        entry = self._look_up(member, key, f"{kind.__name__}.{name}")
-                        for part in entry if isinstance(entry, tuple) else ():
-                            self._visit(part, f"{kind.__name__}.{name}.{key}")
+                    self._tables.append(member)
+                    for entry in member.values():
+                        for part in entry if isinstance(entry, tuple) else [entry]:
+                            self._visit(part, f"an entry of {kind.__name__}.{name}")
 
     def _visit_function(self, function: FunctionType, name: str) -> None:
         if not is_librarys(function):
@@ -201,7 +198,8 @@ class _Survey:
         spaces = [function.__globals__]
         for space in spaces:
             for each in names & space.keys():
-                value = self._look_up(space, each, space["__name__"])
+                self._globals[id(space), each] = space, each
+                self._visit(value := space[each], f"{space['__name__']}.{each}")
                 in_library = isinstance(value, ModuleType) and package_of(value) == self._package
                 if in_library and not any(vars(value) is other for other in spaces):
                     spaces.append(vars(value))
@@ -222,6 +220,18 @@ _surveys: dict[Any, _Survey] = {}
 
 
 def _survey(start: type | FunctionType) -> _Survey:
-    if start not in _surveys or not _surveys[start].is_current():
+    if start not in _surveys or not _surveys[start].snapshot.is_current():
         _surveys[start] = _Survey(start)
     return _surveys[start]
+
+
+def watch(transform: object) -> list[Snapshot] | None:
+    """Snapshots of all that a translation of it has read, or None if that is too much to watch."""
+    objects = reachable(transform, _MOST_WATCHED)
+    if len(objects) == _MOST_WATCHED or any(map(is_long, objects)):
+        return None
+    starts: set[Any] = {base for each in objects for base in type(each).__mro__}
+    starts |= {each for each in objects if isinstance(each, type | FunctionType)}
+    hooks = [vars(nn.modules.module)[f"_global{name}"] for name in _HOOKS]
+    libraries = [_surveys[start].snapshot for start in starts & _surveys.keys()]
+    return [snapshot_of([*objects, *hooks]), *libraries]

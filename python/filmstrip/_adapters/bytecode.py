@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import dis
 import gc
+import math
+import operator
 import sys
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import pairwise
@@ -120,10 +122,10 @@ def _stores(function: CodeType) -> frozenset[str]:
     return frozenset(names)
 
 
-def reachable(code: object) -> list[Any]:
+def reachable(code: object, most: int = _MOST_OBJECTS) -> list[Any]:
     """The objects and functions that a call of `code` can get at, nearest first."""
     found, pending = dict[int, Any](), deque([code])
-    while pending and len(found) < _MOST_OBJECTS:
+    while pending and len(found) < most:
         value = pending.popleft()
         if type(value) not in CONSTANTS and id(value) not in found:
             found[id(value)] = value
@@ -140,8 +142,11 @@ def _within(value: Any) -> Iterable[Any]:
     if isinstance(value, FunctionType):
         held = [*(value.__closure__ or ()), value.__defaults__, value.__kwdefaults__]
         return held if is_librarys(value) else [*held, *_named_by(value)]
-    is_long = type(value) in (list, tuple, dict, set) and len(value) > _LONGEST_CONTAINER
-    return () if is_long or package_of(type(value)) in _OPAQUE else gc.get_referents(value)
+    return () if is_long(value) or package_of(type(value)) in _OPAQUE else gc.get_referents(value)
+
+
+def is_long(value: Any) -> bool:
+    return type(value) in (list, tuple, dict, set) and len(value) > _LONGEST_CONTAINER
 
 
 def _named_by(function: FunctionType) -> list[Any]:
@@ -175,3 +180,48 @@ class Effects:
                 effects.objects |= {id(value): value for value in reached}
                 effects.names |= stored
         return effects
+
+
+class Snapshot:
+    """What some objects and namespaces hold now, to tell quickly whether any of it was replaced."""
+
+    def __init__(self, holders: Iterable[Any], names: Iterable[tuple[dict[str, Any], str]]) -> None:
+        self._holders, places = list(holders), list(names)
+        self._spaces, self._names = [space for space, _ in places], [name for _, name in places]
+        # Small arrays and tensors can be settings, and are edited in place.
+        arrays = (each for each in self._holders if hasattr(type(each), "tolist"))
+        self._arrays = [each for each in arrays if math.prod(getattr(each, "shape", ())) <= 64]
+        self._held, self._numbers = self._contents(), [each.tolist() for each in self._arrays]
+
+    def is_current(self) -> bool:
+        now = self._contents()
+        same = len(now) == len(self._held) and all(map(operator.is_, now, self._held))
+        return same and self._numbers == [each.tolist() for each in self._arrays]
+
+    def _contents(self) -> list[Any]:
+        return [*gc.get_referents(*self._holders), *map(dict.get, self._spaces, self._names)]
+
+
+def members_of(kind: type) -> dict[str, Any]:
+    """The very dict behind `vars` of a class."""
+    members: dict[str, Any] = gc.get_referents(vars(kind))[0]
+    return members
+
+
+def snapshot_of(objects: Sequence[Any]) -> Snapshot:
+    """Watches objects that `reachable` has found, with their classes and the globals they name."""
+    classes = {base for each in objects for base in type(each).__mro__}
+    classes |= {base for each in objects if isinstance(each, type) for base in each.__mro__}
+    holders = [each for each in objects if not isinstance(each, ModuleType | type)]
+    names = []
+    for function in objects:
+        if isinstance(function, FunctionType) and not is_librarys(function):
+            named, spaces = names_in(function.__code__), [function.__globals__]
+            for space in spaces:
+                values = (space.get(name) for name in named)
+                modules = [vars(each) for each in values if isinstance(each, ModuleType)]
+                spaces += [each for each in modules if all(each is not other for other in spaces)]
+                names += [(space, name) for name in named]
+    return Snapshot(
+        [*holders, *(members_of(each) for each in classes if not is_librarys(each))], names
+    )

@@ -69,7 +69,8 @@ class PlannedView:
         order = np.flatnonzero(everyone >= 0)[everyone[everyone >= 0].argsort()]
 
         def rows(arrays: Iterable[Any]) -> Any:
-            return np.concatenate(list(arrays))[order]
+            parts = list(arrays)
+            return (parts[0] if len(parts) == 1 else np.concatenate(parts))[order]
 
         def records(lists: Iterable[Sequence[Any]], key: str) -> list[Any]:
             pairs = zip(lists, places, strict=True)

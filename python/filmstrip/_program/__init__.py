@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 
 from filmstrip import _nests
 from filmstrip._adapters import translate
+from filmstrip._adapters.attributes import watch
 from filmstrip._adapters.bytecode import package_of
 from filmstrip._adapters.nodes import Node, known_transforms
 from filmstrip._archive.kinds import Column, Motion
@@ -92,23 +93,19 @@ def compile_transform(
         homography: whether the column of that name is asked for.
         previous: a program that is given back, if nothing that planning reads has changed.
     """
-    if transform is None:
-        transform = Compose([])
-    if isinstance(transform, type) or not callable(transform):
+    settings = tuple(columns), mode, void_class(mask_ids), homography
+    known = previous if isinstance(previous, _TransformProgram) else None
+    if known and known.settings == settings and known.is_surely_of(transform):
+        return known
+    if isinstance(transform, type) or not (transform is None or callable(transform)):
         raise ArgumentError(
             f"transform must be a transform such as Compose([...]), a function or None, "
             f"not {transform!r}"
         )
-    columns = tuple(columns)
-    arguments = (
-        translate(transform, columns, mode == "L"),
-        columns,
-        void_class(mask_ids),
-        homography,
-    )
-    if isinstance(previous, _TransformProgram) and _same(previous.arguments, arguments):
-        return previous
-    return _TransformProgram(*arguments)
+    node = translate(Compose([]) if transform is None else transform, tuple(columns), mode == "L")
+    if known and known.settings == settings and _same(known.node, node):
+        return known
+    return _TransformProgram(transform, node, *settings)
 
 
 def _same(first: Any, second: Any) -> bool:
@@ -123,7 +120,7 @@ def _same(first: Any, second: Any) -> bool:
         return all(_same(getattr(first, f.name), getattr(second, f.name)) for f in fields(first))
     if isinstance(first, np.ndarray):
         return np.array_equal(first, second)
-    return isinstance(first, Number | str | MethodType | Column) and first == second
+    return isinstance(first, Number | str | MethodType) and first == second
 
 
 def _check_fills(node: Node, maps: list[str]) -> None:
@@ -137,9 +134,16 @@ class _TransformProgram:
     """The `Program` of a translated transform."""
 
     def __init__(
-        self, node: Node, columns: tuple[Column, ...], void: int, homography: bool
+        self,
+        transform: Any,
+        node: Node,
+        columns: tuple[Column, ...],
+        mode: str,
+        void: int,
+        homography: bool,
     ) -> None:
-        self.arguments = node, columns, void, homography
+        self.node, self.settings = node, (columns, mode, void, homography)
+        self._transform, self._snapshots = transform, watch(transform)
         self._names, self._void = ["image", *(each.name for each in columns)], void
         self._targets = {
             each.name: each.kind.motion for each in columns if each.kind.motion is not Motion.PIXELS
@@ -156,6 +160,15 @@ class _TransformProgram:
         self.unplanned, self.advice = stopped.blamed, stopped.advice
         self.normalises = any(view.normalises for view in self._views)
         self.whites = frozenset(filter(None, (view.final_white for view in self._views)))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_transform": None, "_snapshots": None}
+
+    def is_surely_of(self, transform: Any) -> bool:
+        """Whether nothing in the transform was touched, which is quicker than translating it."""
+        if transform is not self._transform or self._snapshots is None:
+            return False
+        return all(each.is_current() for each in self._snapshots)
 
     def plan(
         self, sizes: NDArray[np.integer], draws: Draws, indices: Integers, read: Reader
