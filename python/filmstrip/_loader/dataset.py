@@ -82,6 +82,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
         self._starts = np.cumsum([0, *map(len, self._archives)])
         self._chosen: Integers | None = None
         self._labels: Integers | None = None  # by row, if they are not the stored ones
+        self._numeric: dict[str, bool] = {}  # what `Images` has found out about the columns
         self._compiled: Program | None = None
         self._checked: Program | None = None  # for the detail that it needs
         self._alignment = Alignment(self._archives)
@@ -186,13 +187,13 @@ class Dataset(torch.utils.data.Dataset[Any]):
         """Leaves out the lists, which are large, unless a subclass may have changed them."""
         dropped = [name for name in _LISTS if not _subclass_reads(type(self), name)]
         state = {name: value for name, value in vars(self).items() if name not in dropped}
-        return state | {"_compiled": None, "_checked": None, "_alignment": None}
+        return state | {"_compiled": None, "_checked": None, "_alignment": None, "_numeric": {}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Also fills in what the pickles of earlier releases lack."""
         later = {"_checked": None, "_labels": None, "_storage_options": None, "mode": "RGB"}
         vars(self).update(later | state)
-        self._alignment = Alignment(self._archives)
+        self._alignment, self._numeric = Alignment(self._archives), {}
 
     def __copy__(self) -> Self:
         view = object.__new__(type(self))
@@ -222,10 +223,12 @@ class Dataset(torch.utils.data.Dataset[Any]):
         if self._chosen is not None:
             indices = self._chosen[indices]
         sources = np.searchsorted(self._starts, indices, side="right") - 1
-        return Images(self._archives, sources, indices - self._starts[sources], indices)
+        rows = indices - self._starts[sources]
+        return Images(self._archives, sources, rows, indices, self._numeric)
 
     def _check_detail(self, group: Group, image: Images) -> None:
-        unchecked = self._checked is not group.program and stored_size(image.archive_of(0))
+        limit = stored_size(image.archive_of(0))
+        unchecked = limit and self._checked is not group.program and image.sizes().min() >= limit
         if unchecked and check_detail(group, image, _warn_once):
             self._checked = group.program
 
