@@ -30,10 +30,12 @@ def indexed(archive, count=None, transform=None, **options):
 
 
 def damaged(archive, rows, folder):
-    """A copy of an archive in which these images fail their checksums."""
-    content, tiles = bytearray(archive.read_bytes()), read_table(archive)["tiles"]
+    """A copy of an archive in which every tile of these images fails its checksum."""
+    content, table = bytearray(archive.read_bytes()), read_table(archive)
     for row in rows:
-        content[content.index(tiles[row].as_py()) + 20] ^= 0xFF
+        start = content.index(table["tiles"][row].as_py())
+        for end in np.cumsum(table["tile_lengths"][row].as_py()).tolist():
+            content[start + end - 1] ^= 0xFF
     (folder / "damaged.arrow").write_bytes(content)
     return folder / "damaged.arrow"
 
