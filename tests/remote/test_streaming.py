@@ -22,6 +22,7 @@ from filmstrip import Dataset, Sampler
 from filmstrip import transforms as T
 from filmstrip._archive import Archive, writer
 from filmstrip._archive.remote.cache import cache_folder, locked
+from filmstrip._loader.streaming.read_ahead import ReadAhead
 from released.runs import one_pass
 from support.archives import build
 from support.rich import FURTHER, OBJECTS, rich_sample, write_coco
@@ -52,6 +53,16 @@ def test_an_epoch_fetches_the_set_once_within_the_budget(server, shards, cache):
     assert batches == run(windowed(indexed(shards.paths)))
     assert server.sent < 1.05 * shards.size
     assert len(server.requests) < len(data) / 6
+
+
+def test_the_first_batch_fetches_only_its_own_rows(website, shards, monkeypatch):
+    monkeypatch.setattr(ReadAhead, "_advance", lambda *_: None)
+    data, local = indexed(f"{website.url}/*.arrow", stream="1GB"), indexed(shards.paths)
+    ours, expected = (next(iter(loader_of(d, sampler=[70, 68, 69, 70]))) for d in (data, local))
+    assert_equal(ours, expected)
+    assert website.sent < 15 * shards.size / len(data)
+    assert data.with_transform(None)[64] == local.with_transform(None)[64]
+    assert data.with_transform(None)[95] == local.with_transform(None)[95]
 
 
 def test_shuffle_is_windowed_to_fit_a_small_budget(website, shards):

@@ -209,4 +209,4 @@ def test_the_first_batch_does_not_wait_for_a_whole_window(shards, monkeypatch):
     assert len(orders) < 10
     for _ in range(200):
         next(batches)
-    assert len(orders) == 1200
+    assert orders[-1].number == 1199

@@ -221,11 +221,20 @@ class StreamedArchive(Archive):
             self, column, range(max(first, starts[batch - 1]), min(first + count, starts[batch]))
         )
 
-    def fetch(self, block: Block) -> tuple[pa.Buffer, int]:
-        """A block's bytes and their offset. They are then in the cache, if they fit."""
-        lengths, crcs = self.checksums(block.column, block.rows)
+    def prefetch(self, column: str, rows: range) -> None:
+        """Caches these rows. Those of a block that are not all of it get an entry of their own."""
+        while rows := range(rows.start, min(rows.stop, len(self))):
+            block = self.block(column, rows.start)
+            is_cached = self.file.entry(block[1:]).exists()
+            self.fetch(block, None if is_cached else rows[: block.rows.stop - rows.start])
+            rows = range(block.rows.stop, rows.stop)
+
+    def fetch(self, block: Block, part: range | None = None) -> tuple[pa.Buffer, int]:
+        """The bytes of a block's rows, and their offset. They are then cached, if they fit."""
+        rows = part or block.rows
+        lengths, crcs = self.checksums(block.column, rows)
         starts = np.cumsum(lengths, dtype=np.int64) - lengths
-        origin = self.extent(block.column, block.rows.start)[0]
+        origin = self.extent(block.column, rows.start)[0]
         span = range(origin, origin + int(lengths.sum()))
 
         def is_intact(data: pa.Buffer) -> bool:
@@ -240,7 +249,7 @@ class StreamedArchive(Archive):
             self.file.check_unchanged()
             return self.file.read(span)
 
-        data = self.file.get(path := self.file.entry(span), read, is_intact)
+        data = self.file.get(path := self.file.entry((block.column, rows)), read, is_intact)
         self.file.memory[block[1:]] = _core.PathSource(os.fsencode(path)), origin
         return data, origin
 
@@ -295,15 +304,6 @@ def open_streamed(
     return for_each(lambda remote: StreamedArchive(remote, stream), objects)
 
 
-def fetch_around(archive: StreamedArchive, column: str, row: int) -> None:
-    """Caches the aligned `block_rows` rows around this one, which may be in several blocks."""
-    row -= row % archive.block_rows
-    stop = min(row + archive.block_rows, len(archive))
-    while row < stop:
-        archive.fetch(block := archive.block(column, row))
-        row = block.rows.stop
-
-
 def fetch_rows(places: Places, column: str) -> list[_core.Piece | None]:
     """The bytes of a blob column at these places. None where the archive is local."""
     blocks = {
@@ -315,7 +315,8 @@ def fetch_rows(places: Places, column: str) -> list[_core.Piece | None]:
     for at, block in blocks.items():
         if cached := block.archive.cached(block):
             offset, length = block.archive.extent(column, places[at][1])
-            extents[at] = cached[0], offset - cached[1], length
+            if offset >= cached[1]:  # the entry may hold only a part of the block
+                extents[at] = cached[0], offset - cached[1], length
     pieces = dict(zip(extents, _core.read_pieces(list(extents.values())), strict=True))
 
     missing: dict[Block, list[int]] = {}

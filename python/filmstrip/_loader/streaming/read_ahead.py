@@ -9,6 +9,7 @@ import itertools
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
@@ -18,16 +19,17 @@ import numpy as np
 from filmstrip import _shutdown
 from filmstrip._archive import Archive
 from filmstrip._archive.kinds import TILES
-from filmstrip._archive.remote.streaming import StreamedArchive, fetch_around
+from filmstrip._archive.remote.streaming import StreamedArchive
 from filmstrip._background import Background, Task
 from filmstrip._errors import Error, WarnOnce
 from filmstrip._loader.batch import Order
-from filmstrip._loader.columns import Columns, Images
+from filmstrip._loader.columns import Columns, Images, Integers
 from filmstrip._loader.device.engine import local_ranks
 from filmstrip._loader.streaming.windows import Windows, fitting_window
 
 _THREADS = 16
 _GROWTH = 8  # batches that are looked at for each one taken, until a whole window is
+_FETCHED_TWICE = 0.02  # the share of a set that may be, for the sake of the first batch
 _REFETCHES, _SHARE_REFETCHED = 4, 0.2  # above both, the order thrashes
 _THRASH_ADVICE = "Use filmstrip.Sampler with its default window or a smaller one, or raise stream="
 
@@ -80,15 +82,17 @@ class ReadAhead:
         self._pool = Background(_THREADS, "filmstrip-fetch")
         self._fetches = WeakValueDictionary[int, Task[bool]]()  # the latest of each block
         self._batches: deque[list[Task[bool]]] = deque()  # what each waits for, from `_first` on
-        self._first = 0
+        self._first, self._has_started = 0, False
+        self._spare_rows = _FETCHED_TWICE * sum(map(len, streamed)) / sampling.ranks
 
     def wait(self, position: int, timeout: float) -> None:
         """Waits until a batch's blocks have come, or one has failed. Raises TimeoutError."""
         deadline = time.monotonic() + timeout
+        if not self._has_started:
+            self._start(position)
+            self._await(position, deadline)
         self._advance(position)
-        for task in self._tasks_of(position):
-            if not task.result(max(deadline - time.monotonic(), 0)):
-                return
+        self._await(position, deadline)
 
     def has_come(self, position: int) -> bool:
         return all(task.done for task in self._tasks_of(position))
@@ -100,6 +104,23 @@ class ReadAhead:
     def _tasks_of(self, position: int) -> list[Task[bool]]:
         known = 0 <= position - self._first < len(self._batches)
         return self._batches[position - self._first] if known else []
+
+    def _await(self, position: int, deadline: float) -> None:
+        for task in self._tasks_of(position):
+            if not task.result(max(deadline - time.monotonic(), 0)):
+                return
+
+    def _start(self, position: int) -> None:
+        """The first batch needs a few rows from each of many blocks, so it fetches just those."""
+        self._first, self._has_started = position, True
+        images, blocks = self._blocks_of(self._order_at(position))
+        groups = [images[blocks == block] for block in np.unique(blocks)]
+        spans = [range(int(some.rows.min()), int(some.rows.max()) + 1) for some in groups]
+        if 0 < sum(map(len, spans)) <= self._spare_rows:
+            self._batches.append(tasks := [])
+            for some, rows in zip(groups, spans, strict=True):
+                if task := self._pool.submit(partial(_fetch, some[:1], rows, self._columns)):
+                    tasks.append(task)
 
     def _advance(self, position: int) -> None:
         while self._first < position and self._batches:
@@ -116,25 +137,35 @@ class ReadAhead:
             self._batches.append(self._request(order))
 
     def _request(self, order: Order) -> list[Task[bool]]:
-        if self._find is None:
-            return []
-        try:
-            images = self._find(order.indices)
-        except (Error, IndexError):  # the batch raises it in its turn
-            return []
-        images = images[self._block_rows[images.sources] > 0]
-        keys = images.sources << 32 | images.rows // self._block_rows[images.sources]
-        blocks, samples = np.unique(keys, return_index=True)
-        for block, sample in zip(blocks.tolist(), samples.tolist(), strict=True):
+        """Starts to fetch the blocks of a batch that are due. Gives those that it must wait for."""
+        images, blocks = self._blocks_of(order)
+        distinct, samples = np.unique(blocks, return_index=True)
+        for block, sample in zip(distinct.tolist(), samples.tolist(), strict=True):
             if self._watch.is_due(block, self._archives[block >> 32]):
-                fetch = partial(_fetch, images[sample : sample + 1], self._columns)
-                if task := self._pool.submit(fetch):
+                first, count = block & 2**32 - 1, int(self._block_rows[block >> 32])
+                rows = range(first * count, (first + 1) * count)
+                if task := self._pool.submit(
+                    partial(_fetch, images[[sample]], rows, self._columns)
+                ):
                     self._fetches[block] = task
-        return [task for task in map(self._fetches.get, blocks.tolist()) if task and not task.done]
+        return [
+            task for task in map(self._fetches.get, distinct.tolist()) if task and not task.done
+        ]
+
+    def _blocks_of(self, order: Order | None) -> tuple[Any, Integers]:
+        """A batch's streamed images, and each one's block: its archive << 32 | its number."""
+        with suppress(Error, IndexError):  # the batch raises it in its turn
+            if order and self._find:
+                images = self._find(order.indices)
+                images = images[self._block_rows[images.sources] > 0]
+                return images, images.sources << 32 | images.rows // self._block_rows[
+                    images.sources
+                ]
+        return None, np.zeros(0, np.int64)
 
 
-def _fetch(image: Images, columns: Columns) -> bool:
-    """One image's blocks, and what its batch will need of its archive's other columns."""
+def _fetch(image: Images, rows: range, columns: Columns) -> bool:
+    """Caches some rows, and what an image among them needs of its archive's other columns."""
     ((archive, row),) = image.places()
     assert isinstance(archive, StreamedArchive)
     if _shutdown.exiting:
@@ -142,7 +173,7 @@ def _fetch(image: Images, columns: Columns) -> bool:
     try:
         blobs = [TILES, *(each.name for each in columns.moving if each.kind.is_blob)]
         for name in blobs:
-            fetch_around(archive, name, row)
+            archive.prefetch(name, rows)
         for name in (*columns.names, *columns.annotations):
             if name == "homography":
                 image.to_source(np.eye(3))
