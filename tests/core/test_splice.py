@@ -85,7 +85,8 @@ def test_crc32c_matches_the_standard_and_a_bitwise_one():
         return crc ^ 0xFFFFFFFF
 
     assert _core.crc32c(b"123456789") == 0xE3069283
-    data = np.random.default_rng(0).bytes(70)
-    for length in range(len(data)):
+    data = np.random.default_rng(0).bytes(2500)
+    whole = bitwise(data)
+    for length in [*range(70), 767, 768, 769, 1536, 2400]:
         assert _core.crc32c(data[:length]) == bitwise(data[:length])
-        assert _core.crc32c(data[length:], _core.crc32c(data[:length])) == bitwise(data)
+        assert _core.crc32c(data[length:], _core.crc32c(data[:length])) == whole
