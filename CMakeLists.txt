@@ -23,6 +23,20 @@ file(GLOB bindings CONFIGURE_DEPENDS csrc/bindings/*.cpp)
 set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 set_source_files_properties(${bindings} PROPERTIES UNITY_GROUP bindings)
 
+# For x86, GCC builds each constant vector anew from an integer, even in a loop that is short of
+# registers. This makes it load them, and the decoder's AVX2 form a tenth faster.
+include(CheckCXXCompilerFlag)
+set(load_constants -mtune-ctrl=^inter_unit_moves_to_vec)
+check_cxx_compiler_flag(${load_constants} CAN_LOAD_CONSTANTS)
+if(CAN_LOAD_CONSTANTS)
+  set_source_files_properties(csrc/hevc/decode/avx2.cpp csrc/hevc/decode/narrow.cpp
+                              PROPERTIES COMPILE_OPTIONS ${load_constants})
+endif()
+
+# -O3 would unroll the encoder's loops, which doubles its time to compile and gains nothing.
+file(GLOB encoder CONFIGURE_DEPENDS csrc/hevc/encode/*.cpp)
+set_source_files_properties(${encoder} PROPERTIES COMPILE_OPTIONS "-O2;-ftree-vectorize")
+
 if(FILMSTRIP_SANITIZE)
   target_compile_options(_core PRIVATE -fsanitize=${FILMSTRIP_SANITIZE} -fno-sanitize-recover=all -g -O1)
   target_link_options(_core PRIVATE -fsanitize=${FILMSTRIP_SANITIZE})

@@ -8,8 +8,8 @@
 
 namespace filmstrip {
 
-// kReference is the plain code that the others are tested against. kPortable has a fast scalar
-// parser and vector warps and steps, and reconstructs with the reference.
+// kReference is the plain code that the others are tested against. kPortable has vectors of 128
+// bits: see Note [Targets].
 enum class InstructionSet { kAvx512, kAvx2, kPortable, kReference };
 
 // Those that this processor can run, fastest first.

@@ -8,7 +8,9 @@
 
 #include <memory>
 
+#include "base/errors.h"
 #include "base/span.h"
+#include "image/image.h"
 #include "warp/canvas.h"
 
 namespace filmstrip::bindings {
@@ -29,6 +31,18 @@ using Array = py::array_t<T, py::array::c_style | py::array::forcecast>;
 template <typename T>
 Span<T> span_of(const Array<T>& array) {
   return {array.data(), static_cast<size_t>(array.size())};
+}
+
+// Of a C-contiguous array of bytes.
+inline Image image_of(const py::array& array) {
+  constexpr py::ssize_t kLongestSide = 1 << 30;
+  if (array.ndim() != 3 || array.size() == 0 || array.shape(2) < 3 || array.shape(2) > 4 ||
+      std::max(array.shape(0), array.shape(1)) > kLongestSide) {
+    throw ArgumentError("an image must have the shape (height, width, 3 or 4), not " +
+                        std::string(py::str(array.attr("shape"))));
+  }
+  const auto side = [&](int axis) { return static_cast<int>(array.shape(axis)); };
+  return {static_cast<const uint8_t*>(array.data()), side(1), side(0), side(2)};
 }
 
 // The bytes of any contiguous buffer.

@@ -17,23 +17,12 @@ py::bytes as_bytes(ByteSpan bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
-Encoder::Image image_of(const Pixels& array, bool transposed) {
-  constexpr py::ssize_t kLongestSide = 1 << 30;
-  if (array.ndim() != 3 || array.size() == 0 || array.shape(2) < 3 || array.shape(2) > 4 ||
-      std::max(array.shape(0), array.shape(1)) > kLongestSide) {
-    throw ArgumentError("an image to encode must have the shape (height, width, 3 or 4), not " +
-                        std::string(py::str(array.attr("shape"))));
-  }
-  const auto side = [&](int axis) { return static_cast<int>(array.shape(axis)); };
-  return {{array.data(), side(1), side(0), side(2)}, transposed};
-}
-
 py::list encode_images(const Encoder& encoder, const std::vector<Pixels>& arrays,
                        const std::vector<bool>& transposed) {
   if (arrays.size() != transposed.size())
     throw ArgumentError("`transposed` must have an entry for each image");
-  std::vector<Encoder::Image> images;
-  for (size_t i = 0; i < arrays.size(); ++i) images.push_back(image_of(arrays[i], transposed[i]));
+  std::vector<Encoder::Input> images;
+  for (size_t i = 0; i < arrays.size(); ++i) images.push_back({image_of(arrays[i]), transposed[i]});
   std::vector<std::vector<Bytes>> encoded;
   {
     const WithoutGil released;
@@ -55,7 +44,7 @@ py::list encode_images(const Encoder& encoder, const std::vector<Pixels>& arrays
 }
 
 Pixels cut_image(const Encoder& encoder, const Pixels& array, bool transposed) {
-  const Bytes pixels = encoder.cut(image_of(array, transposed));
+  const Bytes pixels = encoder.cut({image_of(array), transposed});
   const py::ssize_t rows = encoder.tile_height() * 3 / 2, width = encoder.tile_width();
   return Pixels({static_cast<py::ssize_t>(pixels.size()) / (rows * width), rows, width},
                 pixels.data());

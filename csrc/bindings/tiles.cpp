@@ -59,14 +59,6 @@ std::tuple<size_t, size_t, size_t> picture_bytes(const Source& source) {
   return {largest, smallest_levels, all};
 }
 
-Image image_of(const Array<uint8_t>& array) {
-  if (array.ndim() != 3 || array.size() == 0 || array.shape(2) < 3 || array.shape(2) > 4) {
-    throw ArgumentError("an image must have the shape (height, width, 3 or 4)");
-  }
-  return {array.data(), static_cast<int>(array.shape(1)), static_cast<int>(array.shape(0)),
-          static_cast<int>(array.shape(2))};
-}
-
 Array<uint8_t> halve_array(const Array<uint8_t>& array) {
   const Image image = image_of(array);
   Array<uint8_t> half({halved(image.height), halved(image.width), image.pixel_bytes});

@@ -75,7 +75,10 @@ class BitReader {
 enum NalType { kIdrWithLeading = 19, kIdr = 20, kVps = 32, kSps = 33, kPps = 34 };
 
 constexpr size_t kStartCodeBytes = 4;
-inline void append_start_code(Bytes& stream) { stream.insert(stream.end(), {0, 0, 0, 1}); }
+inline void append_start_code(Bytes& stream) {
+  stream.resize(stream.size() + kStartCodeBytes);
+  stream.back() = 1;
+}
 
 // Appends one NAL unit to an Annex B stream.
 class BitWriter {

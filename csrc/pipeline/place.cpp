@@ -3,9 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#ifdef __SSE2__
-#include <emmintrin.h>
-#endif
+#include "simd/words.h"
 
 namespace filmstrip {
 namespace {
@@ -25,29 +23,13 @@ void place_upright(const hevc::Frame& frame, const Placement& to) {
 
 // Sixteen rows of sixteen bytes.
 struct Square {
-  uint8_t* row(int y) { return bytes[y]; }
+  void* row(int y) { return &rows[y]; }
 
   void transpose() {
-#ifdef __SSE2__
-    // Four perfect shuffles of the rows.
-    __m128i rows[16], shuffled[16];
-    std::memcpy(rows, bytes, sizeof rows);
-    for (int round = 0; round < 4; ++round) {
-      for (int y = 0; y < 8; ++y) {
-        shuffled[2 * y] = _mm_unpacklo_epi8(rows[y], rows[y + 8]);
-        shuffled[2 * y + 1] = _mm_unpackhi_epi8(rows[y], rows[y + 8]);
-      }
-      std::copy_n(shuffled, 16, rows);
-    }
-    std::memcpy(bytes, rows, sizeof rows);
-#else
-    for (int y = 0; y < 16; ++y) {
-      for (int x = 0; x < y; ++x) std::swap(bytes[y][x], bytes[x][y]);
-    }
-#endif
+    for (int round = 0; round < 4; ++round) simd::portable::riffle_bytes(rows);
   }
 
-  uint8_t bytes[16][16] = {};
+  simd::portable::Words rows[16];
 };
 
 void place_transposed(const hevc::Frame& frame, const Placement& to) {

@@ -1,6 +1,7 @@
 // What the compiler's operators cannot do with vectors of floats, on every target.
 #pragma once
 
+#include <cfenv>
 #include <cmath>
 
 #include "simd/vectors.h"
@@ -41,7 +42,7 @@ FILMSTRIP_INLINE Floats round_to(Floats values) {
 #ifdef FILMSTRIP_AVX512
   return _mm512_roundscale_ps(values, kMode | _MM_FROUND_NO_EXC);
 #else
-  return _mm256_round_ps(values, kMode | _MM_FROUND_NO_EXC);
+  return FILMSTRIP_WIDE(round_ps)(values, kMode | _MM_FROUND_NO_EXC);
 #endif
 }
 FILMSTRIP_INLINE Floats round_down(Floats v) { return round_to<_MM_FROUND_TO_NEG_INF>(v); }
@@ -68,8 +69,12 @@ FILMSTRIP_INLINE Floats square_root(Floats values) {
 }
 FILMSTRIP_INLINE Ints truncate(Floats values) { return __builtin_convertvector(values, Ints); }
 FILMSTRIP_INLINE Floats multiply_add(Floats a, Floats b, Floats c) {
+#ifdef __aarch64__
+  return vfmaq_f32(c, a, b);
+#else
   for (int i = 0; i < kLanes; ++i) c[i] = std::fma(a[i], b[i], c[i]);
   return c;
+#endif
 }
 FILMSTRIP_INLINE Floats round_down(Floats values) {
   for (int i = 0; i < kLanes; ++i) values[i] = std::floor(values[i]);
@@ -79,6 +84,16 @@ FILMSTRIP_INLINE Floats round_even(Floats values) {
   for (int i = 0; i < kLanes; ++i) values[i] = std::rint(values[i]);
   return values;
 }
+
+class NearestRounding {
+ public:
+  NearestRounding() : before_(std::fegetround()) { std::fesetround(FE_TONEAREST); }
+  NearestRounding(const NearestRounding&) = delete;
+  ~NearestRounding() { std::fesetround(before_); }
+
+ private:
+  int before_;
+};
 
 #endif
 
@@ -90,8 +105,10 @@ FILMSTRIP_INLINE Floats clamp(Floats values, float low, float high) {
 FILMSTRIP_INLINE uint32_t bits_of(Ints truths) {
 #if defined(FILMSTRIP_AVX512)
   return _mm512_movepi32_mask(Raw(truths));
-#elif defined(FILMSTRIP_AVX2)
-  return _mm256_movemask_ps(Floats(truths));
+#elif defined(__x86_64__)
+  return FILMSTRIP_WIDE(movemask_ps)(Floats(truths));
+#elif defined(__aarch64__)
+  return vaddvq_s32(truths & Ints{1, 2, 4, 8});
 #else
   return (truths[0] & 1) | (truths[1] & 2) | (truths[2] & 4) | (truths[3] & 8);
 #endif

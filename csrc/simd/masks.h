@@ -1,4 +1,4 @@
-// What code needs to follow a different path in each lane. For AVX2 and AVX-512.
+// What code needs to follow a different path in each lane. For the targets of integers.h.
 #pragma once
 
 #include "simd/floats.h"
@@ -46,8 +46,25 @@ FILMSTRIP_INLINE Lanes subtract_where(Mask mask, Lanes from, Lanes part) {
   return Lanes(_mm512_mask_sub_epi32(Raw(from), mask.raw, Raw(from), Raw(part)));
 }
 
+// Only the lowest bits of an index count.
 FILMSTRIP_INLINE Lanes look_up(const uint32_t (&table)[16], Lanes indices) {
   return Lanes(_mm512_permutexvar_epi32(Raw(indices), load<Raw>(table)));
+}
+
+FILMSTRIP_INLINE Lanes look_up(const uint32_t (&table)[64], Lanes indices) {
+  const Raw low = _mm512_permutex2var_epi32(load<Raw>(table), Raw(indices), load<Raw>(table + 16));
+  const Raw high =
+      _mm512_permutex2var_epi32(load<Raw>(table + 32), Raw(indices), load<Raw>(table + 48));
+  return select(has_bit(indices, 5), Lanes(high), Lanes(low));
+}
+
+// The upper word of each lane is looked up too.
+FILMSTRIP_INLINE Lanes look_up(const uint16_t (&table)[64], Lanes indices) {
+  return Lanes(_mm512_permutex2var_epi16(load<Raw>(table), Raw(indices), load<Raw>(table + 32)));
+}
+
+FILMSTRIP_INLINE Lanes rotate_left(Lanes lanes, Lanes counts) {
+  return Lanes(_mm512_rolv_epi32(Raw(lanes), Raw(counts)));
 }
 
 // Of numbers under 2^31 that a float holds exactly. Zero has at least 32.
@@ -74,7 +91,11 @@ FILMSTRIP_INLINE Mask nonzero(Lanes a) { return {a != 0}; }
 FILMSTRIP_INLINE Mask has_bit(Lanes a, int bit) { return {Ints(a << (31 - bit)) >> 31}; }
 
 FILMSTRIP_INLINE Lanes select(Mask mask, Lanes yes, Lanes no) {
-  return Lanes(_mm256_blendv_ps(Floats(no), Floats(yes), Floats(mask.raw)));
+#ifdef __x86_64__
+  return Lanes(FILMSTRIP_WIDE(blendv_ps)(Floats(no), Floats(yes), Floats(mask.raw)));
+#else
+  return vbslq_u32(Lanes(mask.raw), yes, no);
+#endif
 }
 FILMSTRIP_INLINE Lanes where(Mask mask, Lanes lanes) { return Lanes(mask.raw) & lanes; }
 FILMSTRIP_INLINE Lanes add_where(Mask mask, Lanes to, Lanes more) { return to + where(mask, more); }
@@ -82,19 +103,42 @@ FILMSTRIP_INLINE Lanes subtract_where(Mask mask, Lanes from, Lanes part) {
   return from - where(mask, part);
 }
 
-FILMSTRIP_INLINE Lanes look_up(const uint32_t (&table)[16], Lanes indices) {
-  const Floats low = _mm256_permutevar8x32_ps(load<Floats>(table), Raw(indices));
-  const Floats high = _mm256_permutevar8x32_ps(load<Floats>(table + 8), Raw(indices));
-  return Lanes(_mm256_blendv_ps(low, high, Floats(indices << 28)));
+// From 4, 8 or 16 numbers of 32 bits.
+template <typename T, size_t kCount>
+FILMSTRIP_INLINE Lanes look_up(const T (&table)[kCount], Lanes indices) {
+#ifdef __aarch64__
+  const auto* bytes = reinterpret_cast<const uint8_t*>(table);
+  const auto places = uint8x16_t((indices & uint32_t{kCount - 1}) * 0x04040404 + 0x03020100);
+  if constexpr (kCount == 4) return Lanes(vqtbl1q_u8(vld1q_u8(bytes), places));
+  if constexpr (kCount == 8) return Lanes(vqtbl2q_u8(vld1q_u8_x2(bytes), places));
+  return Lanes(vqtbl4q_u8(vld1q_u8_x4(bytes), places));
+#else
+  if constexpr (kCount == 4) {
+    return Lanes(FILMSTRIP_WIDE(permutevar_ps)(Floats(repeat_row(table)), Raw(indices)));
+#ifdef FILMSTRIP_AVX2
+  } else if constexpr (kCount == 8) {
+    return Lanes(_mm256_permutevar8x32_epi32(load<Raw>(table), Raw(indices)));
+#endif
+  } else {
+    const auto* halves = reinterpret_cast<const T(*)[kCount / 2]>(table);
+    // `select` looks only at the top bit.
+    return select({Ints(indices << (kCount == 8 ? 29 : 28))}, look_up(halves[1], indices),
+                  look_up(halves[0], indices));
+  }
+#endif
 }
 
 FILMSTRIP_INLINE Lanes leading_zeros(Lanes lanes) {
+#ifdef __aarch64__
+  return vclzq_u32(lanes);
+#else
   return 127 + 31 - (Lanes(to_floats(Ints(lanes))) >> 23);
+#endif
 }
 
 FILMSTRIP_INLINE uint32_t or_of_lanes(Lanes lanes) {
-  const __m128i four = _mm256_castsi256_si128(Raw(lanes)) | _mm256_extracti128_si256(Raw(lanes), 1);
-  const uint64_t two = four[0] | four[1];
+  uint64_t two = 0;
+  for (int i = 0; i < kLanes / 2; ++i) two |= Raw(lanes)[i];
   return static_cast<uint32_t>(two | two >> 32);
 }
 

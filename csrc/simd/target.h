@@ -7,6 +7,11 @@
 // includes before those. A compiler flag would be simpler, but would also apply to the standard
 // library's inline functions, of which the linker keeps any one copy for the whole module.
 // For the same reason a target's tables are constexpr: initialisers run on every processor.
+//
+// With neither, vectors have 128 bits, and need only what every processor of its kind has. The
+// decoder's lanes need more than that of x86, such as a shift by a count for each lane. So its
+// 128-bit form is a target of its own, FILMSTRIP_NARROW: NEON on Arm, and on x86 the like
+// instructions of AVX2, with which that form can be tested and timed there.
 #pragma once
 
 #if defined(FILMSTRIP_AVX512)
@@ -16,6 +21,11 @@
 #elif defined(FILMSTRIP_AVX2)
 #define FILMSTRIP_TARGET avx2
 #define FILMSTRIP_FEATURES "avx2,bmi,bmi2,f16c,fma,lzcnt,movbe,popcnt"
+#elif defined(FILMSTRIP_NARROW)
+#define FILMSTRIP_TARGET narrow
+#ifdef __x86_64__
+#define FILMSTRIP_FEATURES "avx2,bmi,bmi2,f16c,fma,lzcnt,movbe,popcnt"
+#endif
 #else
 #define FILMSTRIP_TARGET portable
 #endif

@@ -10,6 +10,8 @@
 #endif
 #include <immintrin.h>
 #pragma GCC diagnostic pop
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 #include <cstddef>
@@ -19,10 +21,12 @@
 #include "base/instruction_set.h"
 #include "simd/target.h"
 
-#ifdef FILMSTRIP_AVX512
+#if defined(FILMSTRIP_AVX512)
 #define FILMSTRIP_WIDE(name) _mm512_##name
-#else
+#elif defined(FILMSTRIP_AVX2)
 #define FILMSTRIP_WIDE(name) _mm256_##name
+#else
+#define FILMSTRIP_WIDE(name) _mm_##name
 #endif
 
 FILMSTRIP_BEGIN_TARGET

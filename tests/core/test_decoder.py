@@ -17,9 +17,8 @@ from filmstrip import transforms as T
 from filmstrip._archive import Archive, TileFormat
 from filmstrip._archive.writer import write_archive
 from support.decoders import decode_alone, libavcodec, libde265, tiles_of
-from support.tiles import KINDS, decode, hard_tiles, native, photo
+from support.tiles import FORMS, KINDS, decode, hard_tiles, mutated, native, photo
 
-FORMS = _core.cpu_kernels()
 EFFORTS = pytest.mark.parametrize("effort", ["normal", "fast"])
 INVALID = "a tile is not valid H.265"
 
@@ -33,7 +32,7 @@ def assert_exact(tile_format, tiles, copies=1):
     expected = [comparable(decode_alone(tile_format, tile, libavcodec)) for tile in tiles]
     assert expected == [comparable(decode_alone(tile_format, tile, libde265)) for tile in tiles]
     for form in FORMS:
-        times = copies if form.startswith("avx") else 1
+        times = 1 if form == "reference" else copies
         actual = map(comparable, decode(tile_format, tiles * times, form))
         wrong = [at for at, planes in enumerate(actual) if planes != expected[at % len(tiles)]]
         assert not wrong, f"{form} differs"
@@ -62,9 +61,9 @@ def test_every_width_and_height_is_bit_exact(effort):
         assert_exact(*hard_tiles(*size, int(rng.integers(10, 52)), effort, kinds, seed), copies=6)
 
 
-@pytest.mark.parametrize("count", [1, 3, 4, 8, 9, 16, 17])
+@pytest.mark.parametrize("count", [1, 3, 4, 8, 9, 16, 17, 32, 33])
 def test_any_number_of_tiles_at_once_gives_the_same(count):
-    tile_format, tiles = hard_tiles(160, 32, 20, kinds=(KINDS * 3)[:count], seed=count)
+    tile_format, tiles = hard_tiles(160, 32, 20, kinds=(KINDS * 5)[:count], seed=count)
     assert_exact(tile_format, tiles)
 
 
@@ -84,23 +83,6 @@ def test_the_programs_rounding_mode_changes_nothing_and_is_kept(mode):
             libm.fesetround(0)
         assert list(map(comparable, actual)) == expected, form
         assert before.tolist() == after.tolist() != (1 / np.float32([3, -3, 10])).tolist()
-
-
-def mutated(tile, rng):
-    data = bytearray(tile)
-    at = int(rng.integers(len(data)))
-    match rng.integers(5):
-        case 0:
-            del data[at:]
-        case 1:  # the longest prefixes
-            data[at : at + 12] = b"\xff" * 12
-        case 2:
-            data[at:] = rng.bytes(3000)
-        case 3:  # so near the end, it may still end properly
-            data[-int(rng.integers(1, 4))] ^= 1 << rng.integers(8)
-        case _:
-            data[at] ^= 1 << rng.integers(8)
-    return bytes(data)
 
 
 @EFFORTS
@@ -214,7 +196,8 @@ def test_forcing_a_form_changes_the_code_that_runs(archive, route, form, monkeyp
         filmstrip.Dataset(archive)[0]
     else:
         filmstrip.extract(archive, tmp_path / "images", progress=False)
-    reconstruction = "reference" if form == "portable" else form
+    has_vectors = "avx2" in FORMS or platform.machine() in ("aarch64", "arm64")
+    reconstruction = form if has_vectors else "reference"
     expected = {("parse", form), ("reconstruct", reconstruction), ("warp", form)}
     assert _core.take_kernels_run() == expected
 

@@ -57,7 +57,8 @@ def assert_exact(pixels, qp, effort, **limits):
     tiles, reconstruction = encoder.encode_tiles(pixels)
     for form in VECTOR_FORMS[1:]:
         other = own_encoder(*size, qp, effort, form, **limits)[0].encode_tiles(pixels)
-        assert other[0] == tiles and np.array_equal(other[1], reconstruction), form
+        assert other[0] == tiles, form
+        assert np.array_equal(other[1], reconstruction), form
     assert_decodes_to(tile_format, tiles, reconstruction)
     return tiles, reconstruction
 
@@ -105,8 +106,7 @@ def random_rgb(width, height, seed=0):
 
 
 def test_the_version_names_the_output():
-    """If this fails, raise Encoder::kVersion, and add its hash."""
-    hashes = {1: "bd9e9273303c641e"}
+    """If this fails, raise Encoder::kVersion, and write both here."""
     image = random_rgb(301, 99)
     for form in VECTOR_FORMS:
         digest = hashlib.sha256()
@@ -115,7 +115,7 @@ def test_the_version_names_the_output():
                 encoder, _ = own_encoder(64, 64, qp, effort, form)
                 ((data, _, _),) = encoder.encode([image], [qp == 20])
                 digest.update(encoder.parameter_sets + encoder.filler + data)
-        assert digest.hexdigest()[:16] == hashes[_core.Encoder.VERSION], form
+        assert (_core.Encoder.VERSION, digest.hexdigest()[:16]) == (2, "3745131d20db9f23"), form
 
 
 @pytest.mark.parametrize("form", VECTOR_FORMS)
@@ -236,7 +236,8 @@ def test_it_takes_about_the_bytes_of_x265_at_like_error():
     others = list(map(x265.encode, pixels))
     decoded = np.vstack([joined(decode_alone(x265.tile_format, tile)) for tile in others])
     errors = [mean_squared_errors(pixels, each).mean() for each in (reconstruction, decoded)]
-    assert errors[0] < 1.1 * errors[1] and sum(map(len, tiles)) < 1.1 * sum(map(len, others))
+    assert errors[0] < 1.1 * errors[1]
+    assert sum(map(len, tiles)) < 1.1 * sum(map(len, others))
 
 
 @pytest.mark.parametrize(

@@ -74,3 +74,20 @@ def own_encoder(width, height, qp, effort="normal", kernel=FORMS[0], **limits):
     """The core's encoder, and its format."""
     encoder = _core.Encoder(width, height, qp, effort, kernel, **limits)
     return encoder, TileFormat(width, height, encoder.parameter_sets, encoder.filler)
+
+
+def mutated(tile, rng):
+    data = bytearray(tile)
+    at = int(rng.integers(len(data)))
+    match rng.integers(5):
+        case 0:
+            del data[at:]
+        case 1:  # the longest prefixes
+            data[at : at + 12] = b"\xff" * 12
+        case 2:
+            data[at:] = rng.bytes(3000)
+        case 3:  # so near the end, it may still end properly
+            data[-int(rng.integers(1, 4))] ^= 1 << rng.integers(8)
+        case _:
+            data[at] ^= 1 << rng.integers(8)
+    return bytes(data)

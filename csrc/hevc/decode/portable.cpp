@@ -1,4 +1,4 @@
-// The scalar parser, for any processor.
+// The scalar parser, for processors that have no form of the lanes.
 #include "hevc/decode/scalar/residual.h"
 #include "hevc/decode/stages.h"
 

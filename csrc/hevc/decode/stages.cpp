@@ -19,6 +19,11 @@ Stages stages_for(InstructionSet set) {
       return avx2::kStages;
 #endif
     case InstructionSet::kPortable:
+#if defined(__x86_64__)
+      if (instruction_set_names()[0] != "portable") return narrow::kStages;
+#elif defined(__aarch64__)
+      return narrow::kStages;
+#endif
       return {make_serial_parser<portable::parse>, reference::reconstruct};
     default:
       return {make_serial_parser<reference::parse>, reference::reconstruct};

@@ -55,6 +55,10 @@ namespace portable {
 void parse(ParsedTile& tile);
 }
 
+namespace narrow {
+extern const Stages kStages;
+}
+
 namespace avx2 {
 extern const Stages kStages;
 }

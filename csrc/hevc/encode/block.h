@@ -36,8 +36,6 @@ struct Square {
 // One plane of a coding tree block. Chroma fills a quarter of it.
 using TreePlane = Square<kBlock>;
 
-FILMSTRIP_INLINE Words clip_pixels(Words values) { return min(max(values, Words{}), words(255)); }
-
 FILMSTRIP_INLINE void copy_where(Words mask, const Words* from, int count, Words* to) {
   for (int i = 0; i < count; ++i) to[i] = mask ? from[i] : to[i];
 }

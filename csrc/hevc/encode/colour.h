@@ -12,7 +12,7 @@ namespace filmstrip::hevc::FILMSTRIP_TARGET {
 
 class ColourConverter {
  public:
-  static void convert(const RgbImage& from, YCbCrImage& to) {
+  static void convert(const Image& from, YCbCrImage& to) {
     to.luma_width = from.width, to.luma_height = from.height;
     for (int plane = 0; plane < 3; ++plane)
       to.planes[plane].resize(static_cast<size_t>(to.width(plane)) * to.height(plane));
@@ -34,7 +34,7 @@ class ColourConverter {
   // Until it is halved, chroma is centred on zero, and has this many bits after the point.
   static constexpr int kPoint = 6;
 
-  explicit ColourConverter(const RgbImage& image)
+  explicit ColourConverter(const Image& image)
       : image_(image),
         padded_(image.pixel_bytes == 3 ? 4 * size_t(image.width) : 0),
         rows_(2 * 2 * kReach * size_t(image.width)),
@@ -48,7 +48,7 @@ class ColourConverter {
 
   void convert_row(int y, uint8_t* __restrict luma) {
     const int width = image_.width;
-    const uint8_t* pixels = image_.pixels + static_cast<size_t>(y) * width * image_.pixel_bytes;
+    const uint8_t* pixels = image_.at(0, y);
     if (image_.pixel_bytes == 3) {
       uint8_t* const padded = padded_.data();
       for (size_t x = 0; x + 1 < size_t(width); ++x) std::memcpy(padded + 4 * x, pixels + 3 * x, 4);
@@ -68,29 +68,35 @@ class ColourConverter {
     }
   }
 
+  static void filter_down(const int16_t* const* above, const int16_t* const* below, size_t width,
+                          int16_t* __restrict line) {
+    for (size_t x = 0; x < width; ++x) {
+      int sum = 1 << (kWeightPoint - 1);
+#pragma GCC unroll 6
+      for (int i = 0; i < kReach; ++i) sum += kWeights[i] * int16_t(above[i][x] + below[i][x]);
+      line[x] = static_cast<int16_t>(sum >> kWeightPoint);
+    }
+  }
+
   void halve(int plane, int y, uint8_t* __restrict out) {
     const size_t width = image_.width;
     const int16_t *above[kReach], *below[kReach];
     for (int i = 0; i < kReach; ++i)
       above[i] = chroma_row(plane, 2 * y - i), below[i] = chroma_row(plane, 2 * y + 1 + i);
-    int16_t* __restrict line = line_.data() + kReach - 1;
-#pragma GCC ivdep
-    for (size_t x = 0; x < width; ++x) {
-      int sum = 1 << (kWeightPoint - 1);
-      for (int i = 0; i < kReach; ++i) sum += kWeights[i] * int16_t(above[i][x] + below[i][x]);
-      line[x] = static_cast<int16_t>(sum >> kWeightPoint);
-    }
+    int16_t* const line = line_.data() + kReach - 1;
+    filter_down(above, below, width, line);
     std::fill_n(line - (kReach - 1), kReach - 1, line[0]);
     std::fill_n(line + width, kReach + 1, line[width - 1]);
     for (ptrdiff_t x = 0; x < ptrdiff_t(width + 1) / 2; ++x) {
       int sum = 257 << (kWeightPoint + kPoint - 1);  // 128, and a half to round
+#pragma GCC unroll 6
       for (int i = 0; i < kReach; ++i)
         sum += kWeights[i] * int16_t(line[2 * x - i] + line[2 * x + 1 + i]);
       out[x] = static_cast<uint8_t>(std::clamp(sum >> (kWeightPoint + kPoint), 0, 255));
     }
   }
 
-  const RgbImage image_;
+  const Image image_;
   Bytes padded_;  // a row with four bytes for each pixel
   std::vector<int16_t> rows_, line_;
 };

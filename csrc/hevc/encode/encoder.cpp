@@ -51,13 +51,13 @@ Encoder::Encoder(int tile_width, int tile_height, int qp, const std::string& eff
   max_tile_bytes_ = Splicer::least_byte_budget(TileFormat(parameter_sets_, filler_));
 }
 
-std::vector<std::vector<Bytes>> Encoder::encode(Span<Image> images) const {
+std::vector<std::vector<Bytes>> Encoder::encode(Span<Input> images) const {
   const auto coder = form_.make_coder(width_, height_, effort_);
   YCbCrImage planes;
   Bytes pixels(form_.lanes * tile_bytes());
   size_t filled = 0;
   std::vector<Bytes> tiles;
-  for (const Image& image : images) {
+  for (const Input& image : images) {
     form_.convert(image.rgb, planes);
     for (size_t index = 0; index < tile_count(image); ++index) {
       cut_tile(planes, image.transposed, index, &pixels[filled]);
@@ -69,14 +69,14 @@ std::vector<std::vector<Bytes>> Encoder::encode(Span<Image> images) const {
 
   std::vector<std::vector<Bytes>> by_image;
   auto next = std::make_move_iterator(tiles.begin());
-  for (const Image& image : images) {
+  for (const Input& image : images) {
     by_image.emplace_back(next, next + tile_count(image));
     next += tile_count(image);
   }
   return by_image;
 }
 
-Bytes Encoder::cut(const Image& image) const {
+Bytes Encoder::cut(const Input& image) const {
   YCbCrImage planes;
   form_.convert(image.rgb, planes);
   Bytes pixels(tile_count(image) * tile_bytes());
@@ -91,7 +91,7 @@ std::vector<Bytes> Encoder::encode_tiles(ByteSpan pixels, uint8_t* reconstructio
   return tiles;
 }
 
-size_t Encoder::tile_count(const Image& image) const {
+size_t Encoder::tile_count(const Input& image) const {
   const auto [pixels, width, height, pixel_bytes] = image.rgb;
   return image.transposed ? tiles_along(height, width_) * tiles_along(width, height_)
                           : tiles_along(width, width_) * tiles_along(height, height_);

@@ -13,14 +13,14 @@ namespace filmstrip::hevc {
 class Encoder {
  public:
   // Names the bytes that it writes. It must grow whenever the same input would give others.
-  static constexpr int kVersion = 1;
+  static constexpr int kVersion = 2;
   // Below this, a tile of noise could be too large for a strip.
   static constexpr int kMinQp = 10;
   // A.3.2: a coding tree block may take five thirds of its samples' own bits.
   static constexpr int kMaxBlockBits = kBlock * kBlock * 3 / 2 * 8 * 5 / 3;
 
-  struct Image {
-    RgbImage rgb;
+  struct Input {
+    Image rgb;
     bool transposed;  // whether to swap rows and columns before it is cut
   };
 
@@ -36,16 +36,16 @@ class Encoder {
 
   // The NAL units of each image's tiles, row by row. Besides those, it holds the planes of one
   // image and a few tiles' pixels at a time.
-  std::vector<std::vector<Bytes>> encode(Span<Image> images) const;
+  std::vector<std::vector<Bytes>> encode(Span<Input> images) const;
 
   // The two halves of that, for tests. Tiles lie end to end, and so do the Y, Cb and Cr of each.
   // Unless it is null, `reconstruction` gets what the tiles should decode to.
-  Bytes cut(const Image& image) const;
+  Bytes cut(const Input& image) const;
   std::vector<Bytes> encode_tiles(ByteSpan pixels, uint8_t* reconstruction) const;
 
  private:
   size_t tile_bytes() const { return static_cast<size_t>(width_) * height_ * 3 / 2; }
-  size_t tile_count(const Image& image) const;
+  size_t tile_count(const Input& image) const;
   void cut_tile(const YCbCrImage& planes, bool transposed, size_t index, uint8_t* to) const;
   void append_tiles(TileCoder& coder, ByteSpan pixels, uint8_t* reconstruction,
                     std::vector<Bytes>& tiles) const;

@@ -5,19 +5,14 @@
 
 #include "base/span.h"
 #include "hevc/encode/tuning.h"
+#include "image/image.h"
 
 namespace filmstrip::hevc {
 
-// Rows of pixels, end to end. Each pixel has red, green and blue, and perhaps a byte more.
-struct RgbImage {
-  const uint8_t* pixels;
-  int width, height, pixel_bytes;
-};
-
 // An image as Y, Cb and Cr. Chroma has half the columns and rows, rounded up.
 struct YCbCrImage {
-  int width(int plane) const { return plane == 0 ? luma_width : (luma_width + 1) / 2; }
-  int height(int plane) const { return plane == 0 ? luma_height : (luma_height + 1) / 2; }
+  int width(int plane) const { return halved(luma_width, plane > 0); }
+  int height(int plane) const { return halved(luma_height, plane > 0); }
 
   int luma_width = 0, luma_height = 0;
   Bytes planes[3];
@@ -41,7 +36,7 @@ class TileCoder {
 struct EncoderForm {
   int lanes;  // the most tiles that a coder takes. Fewer take almost as long
   std::unique_ptr<TileCoder> (*make_coder)(int width, int height, const Effort& effort);
-  void (*convert)(const RgbImage& from, YCbCrImage& to);
+  void (*convert)(const Image& from, YCbCrImage& to);
 };
 
 namespace avx512 {

@@ -65,19 +65,14 @@ class alignas(64) LaneCoder final : public TileCoder {
     }
   }
 
-  // Turns 16 bytes for each lane into 16 vectors. Interleaving three times transposes.
+  // Turns 16 bytes for each lane into 16 vectors.
   FILMSTRIP_INLINE static void spread(const uint8_t* const* from, Words* to) {
-    Raw rows[4][8];
-    for (int i = 0; i < 8; ++i) rows[0][i] = load_rows(from + i, 8);
-    for (int round = 0; round < 3; ++round) {
-      for (int i = 0; i < 4; ++i) {
-        rows[round + 1][2 * i] = interleave_low_bytes(rows[round][i], rows[round][i + 4]);
-        rows[round + 1][2 * i + 1] = interleave_high_bytes(rows[round][i], rows[round][i + 4]);
-      }
-    }
+    Words rows[8];
+    for (int i = 0; i < 8; ++i) rows[i] = load_rows(from + i, 8);
+    for (int round = 0; round < 3; ++round) riffle_bytes(rows);
     for (int i = 0; i < 8; ++i) {
-      to[2 * i] = Words(interleave_low_bytes(rows[3][i], Raw{}));
-      to[2 * i + 1] = Words(interleave_high_bytes(rows[3][i], Raw{}));
+      to[2 * i] = interleave_bytes<false>(rows[i], Words{});
+      to[2 * i + 1] = interleave_bytes<true>(rows[i], Words{});
     }
   }
 

@@ -161,7 +161,7 @@ class Predictor {
   }
 
   FILMSTRIP_INLINE static Words filtered_edge(const Words* main, const Words* other, int away) {
-    return clip_pixels(main[1] + ((other[away + 1] - other[0]) >> 1));
+    return clip_to_byte(main[1] + ((other[away + 1] - other[0]) >> 1));
   }
 
   // 8.4.4.2.6, transposed in the lanes that predict from the left. From one row to the next, a

@@ -22,7 +22,7 @@ class Quantiser {
   static constexpr int kLog2Size = log2_of(kSize), kSubBlocks = kSize * kSize / 16;
 
   void set_up(int qp, bool luma) {
-    prices_ = &kLevelPrices[!luma][std::min(kLog2Size - 2, 2)];
+    block_price_ = price::kBlocks[!luma], last_threshold_ = kLastThresholds[!luma][kLog2Size - 2];
     follows_mode_ = kSize == 4 || (kSize == 8 && luma);
     scale_ = level_scale(qp);
     // A decoder would clip the coefficient of any larger level.
@@ -37,17 +37,15 @@ class Quantiser {
   // The cost of a block. With `kFinal`, it also hides signs, and gives the levels.
   template <bool kFinal>
   Costs quantise(const Square<kSize>& coefficients, Words scans, SubBlockLevels* out) const {
-    const LevelPrices& prices = *prices_;
     const Words horizontal = scans == words(kHorizontal), vertical = scans == words(kVertical);
-    const Words largest = words(largest_), rounding = words(prices.rounding);
-    const Words usual_threshold = words(prices.threshold);
-    Costs cost = unsigned_words(prices.block);
+    const Words largest = words(largest_);
+    Costs cost = unsigned_words(block_price_);
     Words any_later{};
     for (int index = kSubBlocks - 1; index >= 0; --index) {
       const auto [x, y] = kScanOrders[kLog2Size - 2][kDiagonal].cell[index];
       const Words* first = &coefficients[4 * y][4 * x];
-      Words threshold = any_later ? words(index > 0 ? prices.lone_threshold : prices.threshold)
-                                  : words(prices.last_threshold);
+      Words threshold = any_later ? words(index > 0 ? kLastInSubBlockThreshold : kThreshold)
+                                  : words(last_threshold_);
       Words values[16], levels[16], errors[16], rate{}, excess{}, length{};
       Costs distortion{};
 #pragma GCC unroll 16
@@ -59,28 +57,28 @@ class Quantiser {
           values[n] = vertical ? first[n % 4 * kPitch + n / 4] : values[n];
         }
         const Words magnitude = min(abs(values[n]), largest), kept = magnitude >= threshold;
-        levels[n] = kept ? (magnitude + rounding) >> kLog2Step : Words{};
+        levels[n] = kept ? (magnitude + kRounding) >> kLog2Step : Words{};
         errors[n] = magnitude - (levels[n] << kLog2Step);
         distortion = add_clipped(distortion, Costs(errors[n] * errors[n]));
         const Words small = min(levels[n], words(15));
-        rate += look_up(prices.level, small), excess += levels[n] - small;
-        threshold = kept ? usual_threshold : threshold;
+        rate += look_up(price::kLevels, small), excess += levels[n] - small;
+        threshold = kept ? words(kThreshold) : threshold;
         length = kept ? max(length, words(n + 1)) : length;
       }
       const Words coded = length > 0;
-      rate += (min(excess, words(1024)) >> 1) * words(prices.large_level);
-      const Words if_coded =
-          words(prices.coded_sub_block) +
-          (any_later ? words(16 * prices.position)
-                     : length * words(prices.position) + words(prices.coded_block));
-      rate += coded ? if_coded : any_later & words(prices.empty_sub_block);
+      rate += (min(excess, words(1024)) >> 1) * price::kLargeLevel;
+      constexpr int16_t kPosition = price::kPositions[kSize > 4],
+                        kSubBlock = kSize > 4 ? price::kCodedSubBlock : 0;
+      const Words positions =
+          any_later ? words(16 * kPosition) : length * kPosition + price::kCodedBlock;
+      rate += coded ? positions + kSubBlock : any_later & price::kEmptySubBlock;
       any_later |= coded;
       if constexpr (kFinal) {
         rate += hide_sign(values, errors, length - 1, levels);
 #pragma GCC unroll 16
         for (int n = 0; n < 16; ++n) out[index][n] = values[n] < 0 ? -levels[n] : levels[n];
       }
-      const Costs weight = unsigned_words(kPrices.squared_step << (16 - 2 * kLog2Step));
+      const Costs weight = unsigned_words(price::kSquaredStep << (16 - 2 * kLog2Step));
       cost = add_clipped(cost, multiply_high(distortion, weight) + Costs(max(rate, Words{})));
     }
     return cost;
@@ -128,23 +126,22 @@ class Quantiser {
 #pragma GCC unroll 16
     for (int n = 0; n < 16; ++n) {
       const Words inside = (first < words(n)) & (last > words(n)), loss = errors[n] * 128;
-      const Words from_zero = inside ? words((32 + kPrices.new_level) * 128 + 2 * n) - loss : never;
+      const Words from_zero = inside ? words((32 + price::kNewLevel) * 128 + 2 * n) - loss : never;
       const Words to_zero =
-          inside ? words((32 - kPrices.new_level) * 128 + 2 * n + 1) + loss : never;
-      const Words up = words((32 + kPrices.larger_level) * 128 + 2 * n) - loss;
-      const Words down = words((32 - kPrices.larger_level) * 128 + 2 * n + 1) + loss;
+          inside ? words((32 - price::kNewLevel) * 128 + 2 * n + 1) + loss : never;
+      const Words up = words((32 + price::kLargerLevel) * 128 + 2 * n) - loss;
+      const Words down = words((32 - price::kLargerLevel) * 128 + 2 * n + 1) + loss;
       best = min(best, levels[n] == 0 ? from_zero : min(up, levels[n] == 1 ? to_zero : down));
     }
     const Words hidden = last - first > 3, wrong = hidden & (((sum ^ (first_value < 0)) & 1) != 0);
     const Words position = wrong ? best >> 1 & 15 : words(-1), step = 1 - 2 * (best & 1);
 #pragma GCC unroll 16
     for (int n = 0; n < 16; ++n) levels[n] = position == words(n) ? levels[n] + step : levels[n];
-    const Words loss = multiply_rounded(best, words(8 * kPrices.squared_step));
-    return (wrong & loss) - (hidden & words(kPrices.hidden_sign));
+    const Words loss = multiply_rounded(best, words(8 * price::kSquaredStep));
+    return (wrong & loss) + (hidden & price::kHiddenSign);
   }
 
-  const LevelPrices* prices_;
-  int scale_, largest_;
+  int scale_, largest_, block_price_, last_threshold_;
   bool follows_mode_;
 };
 

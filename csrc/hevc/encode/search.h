@@ -1,9 +1,9 @@
 // Chooses the blocks, modes and levels of a coding tree block, in every lane.
 //
 // Every size of block is tried, from the bottom up and on truly reconstructed neighbours, and each
-// lane keeps the cheaper of a block and its quarters. At each size the modes are ranked by SATD,
-// and the best few are transformed, quantised and priced. Distortion is measured on coefficients,
-// so only the winner is transformed back.
+// lane keeps the cheaper of a block and its quarters. Modes are ranked by their SATD, which is
+// measured on 4x4 blocks and summed for larger ones. The best few are transformed, quantised and
+// priced. Distortion is measured on coefficients, so only the winner is transformed back.
 #pragma once
 
 #include "hevc/encode/prediction.h"
@@ -59,12 +59,12 @@ class BlockCoder {
 
   // It must be called before the block's quarters are coded, which overwrite its references.
   FILMSTRIP_INLINE void start(Place place) {
-    const int halved = plane_ > 0;
-    x_ = place.x % (kBlock >> halved), y_ = place.y % (kBlock >> halved);
+    const int shift = plane_ > 0;
+    x_ = place.x % (kBlock >> shift), y_ = place.y % (kBlock >> shift);
     cell_ = Choices::kFirstCells[plane_] + place.cell;
     corner_ = &tree_->front[plane_][kMaxTileSide + 2 * kBlock + place.x - place.y];
     source_ = &tree_->source[plane_][y_][x_];
-    const Neighbours has(place.x << halved, place.y << halved, kSize << halved, tree_->tile_width);
+    const Neighbours has(place.x << shift, place.y << shift, kSize << shift, tree_->tile_width);
     predictor_.start(corner_, has, plane_ == 0);
   }
 
@@ -110,7 +110,7 @@ class BlockCoder {
     for (int y = 0; y < kSize; ++y) {
       for (int x = y == kSize - 1 || tree_->reconstructs ? 0 : kSize - 1; x < kSize; ++x) {
         const Words residual = inverse_pixel<kSize>(best_.coefficients[y], x, is_sine());
-        const Words pixels = clip_pixels(best_.prediction[y][x] + residual);
+        const Words pixels = clip_to_byte(best_.prediction[y][x] + residual);
         copy_where(lanes, &pixels, 1, &corner_[x - y]);
         if (tree_->reconstructs)
           copy_where(lanes, &pixels, 1, &tree_->reconstruction[plane_][y_ + y][x_ + x]);
@@ -159,7 +159,7 @@ class Shortlist {
   FILMSTRIP_INLINE Words operator[](int index) const { return Words(entries_[index] & 63); }
 
  private:
-  Costs entries_[kMostModes];  // a score, and below it a mode
+  Costs entries_[Effort::kMostModes];  // a score, and below it a mode
   int length_;
 };
 
@@ -220,19 +220,16 @@ FILMSTRIP_INLINE Decision decide(BlockCoder<kSize> (&blocks)[kPlanes], const Sho
   return best;
 }
 
-// The SATD that is worth `price`.
-inline int satd_worth(int price, int qp) { return price * kPrices.satd * level_scale(qp) >> 16; }
-
 template <int kSize>
 class LumaSearch {
  public:
   void set_up(Tree& tree, int qp) {
     tree_ = &tree;
     block_[0].set_up(tree, 0, qp);
-    const int prices[] = {kPrices.first_mode, kPrices.listed_mode, kPrices.other_mode};
     for (int i = 0; i < 3; ++i) {
-      mode_prices_[i] = unsigned_words(prices[i]);
-      mode_satds_[i] = unsigned_words(satd_worth(prices[i], qp));
+      mode_prices_[i] = unsigned_words(price::kLumaModes[i]);
+      mode_satds_[i] =
+          unsigned_words(price::kLumaModes[i] * level_scale(qp) / (64 * price::kSatdStep));
     }
   }
 
@@ -244,20 +241,25 @@ class LumaSearch {
     above_modes_ = place.y % kBlock > 0 ? *above_ : words(kDc);
   }
 
-  // `satds` holds each mode's over the block's quarters, and may be replaced by the block's own.
-  Decision search(Costs (&satds)[kModes]) {
-    const Breadth& breadth = tree_->effort->by_size[log2_of(kSize) - 2];
-    if (breadth.direction_step > 0) measure(breadth.direction_step, satds);
+  // Every other direction is measured, and the rest are taken to lie between their neighbours.
+  FILMSTRIP_INLINE void measure(Costs (&satds)[kModes]) const {
+    for (int mode = 0; mode < kModes; mode += mode <= kDc ? 1 : 2)
+      satds[mode] = block_[0].satd(mode);
+    for (int mode = 3; mode < kModes; mode += 2)
+      satds[mode] = (satds[mode - 1] + satds[mode + 1]) >> 1;
+  }
+
+  Decision search(const Costs (&satds)[kModes]) {
     Costs least = satds[0];
     for (const Costs& satd : satds) least = min(least, satd);
 
     const LumaCandidates candidates(left_modes_, above_modes_);
-    Shortlist shortlist(breadth.luma_modes);
+    Shortlist shortlist(tree_->effort->luma_modes[log2_of(kSize) - 2]);
     Words modes{};
     for (int mode = 0; mode < kModes; ++mode, modes += 1)
       shortlist.offer(modes,
                       add_clipped(satds[mode] - least, candidates.price(modes, mode_satds_)));
-    Costs prices[kMostModes] = {};
+    Costs prices[Effort::kMostModes] = {};
     for (int i = 0; i < shortlist.length(); ++i)
       prices[i] = candidates.price(shortlist[i], mode_prices_);
     const Decision decision = decide(block_, shortlist, prices);
@@ -272,15 +274,6 @@ class LumaSearch {
   }
 
  private:
-  // A direction that is skipped is taken to lie between its neighbours.
-  FILMSTRIP_INLINE void measure(int direction_step, Costs (&satds)[kModes]) const {
-    for (int mode = 0; mode < kModes; mode += mode <= kDc ? 1 : direction_step)
-      satds[mode] = block_[0].satd(mode);
-    if (direction_step == 1) return;
-    for (int mode = 3; mode < kModes; mode += 2)
-      satds[mode] = (satds[mode - 1] >> 1) + (satds[mode + 1] >> 1);
-  }
-
   BlockCoder<kSize> block_[1];
   Costs mode_prices_[3], mode_satds_[3];
   Words left_modes_, above_modes_, modes_, codes_;
@@ -293,7 +286,7 @@ class ChromaSearch {
  public:
   void set_up(Tree& tree, int qp) {
     for (int i = 0; i < 2; ++i) blocks_[i].set_up(tree, 1 + i, qp);
-    trials_ = tree.effort->by_size[log2_of(kSize) - 1].chroma_modes;
+    trials_ = tree.effort->chroma_modes[log2_of(kSize) - 1];
   }
 
   // `place` is luma's.
@@ -317,9 +310,9 @@ class ChromaSearch {
       for (int i = 0; i < 4; ++i)
         shortlist.offer(words(kChromaModes[i]), add_clipped(satds[i] - least, unsigned_words(1)));
     }
-    Costs prices[kMostModes] = {};
+    Costs prices[Effort::kMostModes] = {};
     for (int i = 0; i < trials_; ++i)
-      prices[i] = shortlist[i] == luma_modes ? Costs{} : unsigned_words(kPrices.chroma_mode);
+      prices[i] = shortlist[i] == luma_modes ? Costs{} : unsigned_words(price::kOwnChromaMode);
     const Decision decision = decide(blocks_, shortlist, prices);
     for (int i = 0; i < 4; ++i)
       codes_ = decision.modes == words(kChromaModes[i]) ? words(i) : codes_;
@@ -349,7 +342,7 @@ class UnitSearch {
 
   Decision search(Place place, Costs (&totals)[kModes]) {
     constexpr int kHalf = kSize / 2, kLog2Size = log2_of(kSize), kCells = kSize * kSize / 16;
-    const bool tries_whole = tree_->effort->by_size[kLog2Size - 2].luma_modes > 0;
+    const bool tries_whole = tree_->effort->luma_modes[kLog2Size - 2] > 0;
     if (tries_whole) luma_.start(place), chroma_.start(place);
     Costs satds[kModes] = {};
     Decision split = quarter_.search(place, satds);
@@ -377,7 +370,7 @@ class UnitSearch {
 
  private:
   FILMSTRIP_INLINE Costs chroma_cost(Words luma_modes) {
-    return add_clipped(chroma_.search(luma_modes), unsigned_words(kPrices.unit));
+    return add_clipped(chroma_.search(luma_modes), unsigned_words(price::kUnit));
   }
 
   UnitSearch<kSize / 2> quarter_;
@@ -394,6 +387,7 @@ class UnitSearch<4> {
   Decision search(Place place, Costs (&totals)[kModes]) {
     luma_.start(place);
     Costs satds[kModes];
+    luma_.measure(satds);
     const Decision decision = luma_.search(satds);
     luma_.commit(words(-1));
     for (int mode = 0; mode < kModes; ++mode) totals[mode] = add_clipped(totals[mode], satds[mode]);

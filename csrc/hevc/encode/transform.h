@@ -88,6 +88,7 @@ class ForwardTransform {
 #pragma GCC unroll 16
       for (int i = 0; i < kHalf; ++i)
         even[i] = in[i] + in[kCount - 1 - i], odd[i] = in[i] - in[kCount - 1 - i];
+#pragma GCC unroll 4
       for (int k = 0; k < kHalf; ++k) {
         Words sum{};
 #pragma GCC unroll 16
@@ -135,6 +136,7 @@ FILMSTRIP_INLINE void inverse_cosine(const Words* in, Sums* __restrict out) {
     for (int i = 0; i < 2; ++i) out[i] = dot_product<2, kStep>(in, kCosines<2>.by_sample[i]);
   } else {
     inverse_cosine<kCount / 2, 2 * kStep>(in, out);
+#pragma GCC unroll 4
     for (int i = 0; i < kCount / 2; ++i) {
       const Sums odd =
           dot_product<kCount / 2, 2 * kStep>(in + kStep, kCosines<kCount>.odd_by_sample[i]);

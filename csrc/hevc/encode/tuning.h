@@ -1,121 +1,52 @@
 // The numbers that steer the search. Changing any of them changes the encoder's output.
+//
+// They were fitted to photos, for the fewest bytes at equal PSNR, and so are not the true rates: a
+// cheap mode also makes its neighbours' modes cheap.
 #pragma once
 
 #include <cstdint>
 
 namespace filmstrip::hevc {
 
-// How much is tried at one size of block.
-struct Breadth {
-  // Every so many directions are measured by SATD. With 0, none is, and the measures of the
-  // block's quarters stand in.
-  int direction_step;
-  // The modes that measure best are transformed and quantised. With 0, this size is not tried.
-  int luma_modes, chroma_modes;
-};
-constexpr int kMostModes = 8;
-
+// How many modes are transformed and quantised, by luma's size from 4x4 up. With 0, that size is
+// not tried.
 struct Effort {
+  static constexpr int kMostModes = 5;
+
   const char* name;
-  Breadth by_size[4];  // of luma, from 4x4 up
+  int luma_modes[4], chroma_modes[4];
 };
-inline constexpr Effort kEfforts[] = {
-    {"normal", {{1, 4, 0}, {1, 3, 2}, {0, 2, 1}, {0, 1, 1}}},
-    {"fast", {{2, 1, 0}, {0, 1, 1}, {0, 1, 1}, {0, 0, 0}}},
-};
+inline constexpr Effort kEfforts[] = {{"normal", {3, 5, 3, 1}, {0, 2, 2, 1}},
+                                      {"fast", {1, 1, 1, 0}, {0, 1, 1, 0}}};
 
-// What a block's levels cost, in sixteenths of a bit, and how its coefficients are rounded, in
-// 64ths of a step.
-struct LevelPrices {
-  uint8_t level[16];  // by magnitude, up to 15
-  int large_level;    // for each two more
-  int position;       // for each coefficient up to the last one that is not zero
-  int block, coded_block, coded_sub_block, empty_sub_block;
-  // A magnitude under the threshold becomes zero. Any other is rounded down, after `rounding` is
-  // added. Dropping a block's last level, or a sub-block's only one, saves more than another.
-  int threshold, last_threshold, lone_threshold, rounding;
-};
+// In sixteenths of a bit.
+namespace price {
+// The distortion of a coefficient that is off by a whole step, and a step's worth of SATD.
+constexpr int kSquaredStep = 185, kSatdStep = 19;
+constexpr int kUnit = 14;
+// Of a luma mode that is the first candidate, another candidate, or none of them.
+inline constexpr int kLumaModes[3] = {32, 40, 176};
+constexpr int kOwnChromaMode = 64;
+inline constexpr int kBlocks[2] = {20, 10};  // of luma, and of chroma
+constexpr int kCodedBlock = 28, kCodedSubBlock = 20, kEmptySubBlock = 8;
+// Of each coefficient up to the last that is not zero: in a 4x4 block, and in a larger one.
+inline constexpr int kPositions[2] = {10, 9};
+// By magnitude, and for each two beyond 15.
+inline constexpr uint8_t kLevels[16] = {0,   40,  64,  82,  96,  106, 114, 122,
+                                        128, 134, 140, 144, 148, 152, 156, 160};
+constexpr int kLargeLevel = 3;
+constexpr int kHiddenSign = -16;
+// To hide a sign, a level moves by one. What that adds, in 32nds of kSquaredStep.
+constexpr int kNewLevel = 5, kLargerLevel = 3;
+}  // namespace price
 
-// For luma and for chroma; for 4x4, 8x8 and larger blocks.
-inline constexpr LevelPrices kLevelPrices[2][3] = {
-    {{{0, 40, 64, 82, 96, 106, 114, 122, 128, 134, 140, 144, 148, 152, 156, 160},
-      3,
-      8,
-      20,
-      32,
-      0,
-      0,
-      38,
-      42,
-      42,
-      28},
-     {{0, 40, 64, 82, 96, 106, 114, 122, 128, 134, 140, 144, 148, 152, 156, 160},
-      3,
-      9,
-      20,
-      32,
-      20,
-      8,
-      38,
-      44,
-      44,
-      28},
-     {{0, 40, 64, 82, 96, 106, 114, 122, 128, 134, 140, 144, 148, 152, 156, 160},
-      3,
-      9,
-      20,
-      32,
-      20,
-      8,
-      38,
-      46,
-      46,
-      28}},
-    {{{0, 40, 64, 82, 96, 106, 114, 122, 128, 134, 140, 144, 148, 152, 156, 160},
-      3,
-      8,
-      10,
-      32,
-      0,
-      0,
-      38,
-      42,
-      42,
-      28},
-     {{0, 40, 64, 82, 96, 106, 114, 122, 128, 134, 140, 144, 148, 152, 156, 160},
-      3,
-      9,
-      10,
-      32,
-      20,
-      8,
-      38,
-      44,
-      44,
-      28},
-     {{0, 40, 64, 82, 96, 106, 114, 122, 128, 134, 140, 144, 148, 152, 156, 160},
-      3,
-      9,
-      10,
-      32,
-      20,
-      8,
-      38,
-      46,
-      46,
-      28}}};
-
-struct Prices {
-  int squared_step;  // the distortion of one coefficient that is off by a step
-  // Of a luma mode that is the first candidate, another one, or none.
-  int first_mode, listed_mode, other_mode;
-  int chroma_mode;  // of one that differs from luma's
-  int unit;         // of each coding unit
-  int hidden_sign;  // what is saved
-  int satd;         // a bit is worth this many 64ths of a step of SATD
-  // To hide a sign, a level moves by one. These are what that costs, in 32nds of a squared step.
-  int new_level, larger_level;
-};
-inline constexpr Prices kPrices{178, 32, 48, 96, 52, 14, 16, 19, 7, 2};
+// In 64ths of a step. A magnitude under a threshold becomes zero, and any other is rounded down
+// after kRounding is added.
+constexpr int kRounding = 26, kThreshold = 40;
+// Dropping a sub-block's last level saves more, and so does dropping a block's: for luma and for
+// chroma, by size from 4x4 up.
+constexpr int kLastInSubBlockThreshold = 45;
+inline constexpr int kLastThresholds[2][4] = {{45, 50, 58, 58}, {48, 48, 50}};
+static_assert(kThreshold + kRounding >= 64);
 
 }  // namespace filmstrip::hevc

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "simd/floats.h"
+#include "simd/stores.h"
 #include "warp/sampling.h"
 
 FILMSTRIP_BEGIN_TARGET
@@ -51,52 +52,19 @@ class Shading {
 
 #ifdef FILMSTRIP_FEATURES
 
-FILMSTRIP_INLINE auto narrow_to_words(Ints values) {
-#ifdef FILMSTRIP_AVX512
-  return _mm512_cvtepi32_epi16(Raw(values));
-#else
-  return _mm_packus_epi32(_mm256_castsi256_si128(Raw(values)),
-                          _mm256_extracti128_si256(Raw(values), 1));
-#endif
-}
-
-FILMSTRIP_INLINE auto narrow_to_bytes(Ints values) {
-#ifdef FILMSTRIP_AVX512
-  return _mm512_cvtepi32_epi8(Raw(values));
-#else
-  return _mm_cvtsi128_si64(_mm_packus_epi16(narrow_to_words(values), __m128i{}));
-#endif
-}
-
 template <Element kElement>
 FILMSTRIP_INLINE auto cast(Floats values) {
   if constexpr (kElement == Element::kFloat32) {
     return Raw(values);
   } else if constexpr (kElement == Element::kFloat16) {
-    return FILMSTRIP_WIDE(cvtps_ph)(values, _MM_FROUND_TO_NEAREST_INT);
+    return narrow_to_halves(values);
   } else if constexpr (kElement == Element::kBfloat16) {
     const Lanes bits = Lanes(values);
     return narrow_to_words(Ints((bits + 0x7fff + (bits >> 16 & 1)) >> 16));
   } else {
-    return narrow_to_bytes(Ints(FILMSTRIP_WIDE(cvtps_epi32)(clamp(values, 0, 255))));
+    return narrow_to_bytes(round_to_ints(clamp(values, 0, 255)));
   }
 }
-
-// Writes a cache line without fetching it first. The address must be a multiple of the size.
-FILMSTRIP_INLINE void stream(void* to, long long bytes) {
-  _mm_stream_si64(static_cast<long long*>(to), bytes);
-}
-FILMSTRIP_INLINE void stream(void* to, __m128i bytes) {
-  _mm_stream_si128(static_cast<__m128i*>(to), bytes);
-}
-FILMSTRIP_INLINE void stream(void* to, __m256i bytes) {
-  _mm256_stream_si256(static_cast<__m256i*>(to), bytes);
-}
-#ifdef FILMSTRIP_AVX512
-FILMSTRIP_INLINE void stream(void* to, __m512i bytes) {
-  _mm512_stream_si512(static_cast<__m512i*>(to), bytes);
-}
-#endif
 
 #endif
 
@@ -129,8 +97,7 @@ class OutputRow {
       : canvas_(canvas), stride_(whole_vectors(canvas.width) + kLanes), values_(6 * stride_) {}
 
 #ifdef FILMSTRIP_FEATURES
-  // Streamed stores are not ordered by the lock that announces the finished warp.
-  ~OutputRow() { _mm_sfence(); }
+  ~OutputRow() { finish_streaming(); }
 #endif
 
   // A vector may be stored at any column of the row, even the last.

@@ -32,83 +32,104 @@ struct Streams {
     ranges[lane] = state.range, offsets[lane] = state.offset, positions[lane] = state.position;
   }
 
-  Lanes ranges, offsets, positions, sizes;
-  const uint8_t* data[kLanes];
-  const Slice* slices[kLanes];
+  Wide ranges, offsets, positions, sizes;
+  const uint8_t* data[kTiles];
+  const Slice* slices[kTiles];
 };
+
+constexpr uint32_t kBypassBins = 13;  // at once: any more would not be exact in a float
+
+// Bypass bins leave the range as it is, so one division serves all that come together.
+FILMSTRIP_INLINE Floats reciprocal_of(Lanes range) {
+  return 1 / to_floats(Ints(range >> kLanePoint));
+}
+
+// The added half keeps rounding errors from crossing an integer.
+FILMSTRIP_INLINE Lanes bypass_bins(Lanes value, Floats reciprocal) {
+  const Floats dividend = to_floats(Ints(value >> (kLanePoint - kBypassBins)));
+  return Lanes(truncate(multiply_add(dividend, reciprocal, reciprocal / 2)));
+}
+
+FILMSTRIP_INLINE Lanes product_of_words(Lanes a, Lanes b) {
+  return Lanes(UnsignedWords(a) * UnsignedWords(b));
+}
+
+FILMSTRIP_FOR_PAIRS(reciprocal_of)
+FILMSTRIP_FOR_PAIRS(bypass_bins)
+FILMSTRIP_FOR_PAIRS(product_of_words)
 
 class LaneCabac {
  public:
-  static constexpr uint32_t kBypassBins = 13;  // at once: any more would not be exact in a float
-
   FILMSTRIP_INLINE explicit LaneCabac(Streams& streams) : streams_(streams) { resume(); }
 
   FILMSTRIP_INLINE void resume() {
     range_ = streams_.ranges << kLanePoint;
     value_ = streams_.offsets << kLanePoint;
     load_queue(streams_.positions);
-    used_ = splat(kLanePoint);
-    refill();
+    used_ = wide(kLanePoint);
+    take_from_queue();
   }
 
   FILMSTRIP_INLINE void suspend() {
     refill();
-    streams_.ranges = range_ >> kLanePoint;
-    streams_.offsets = value_ >> kLanePoint;
-    streams_.positions = queue_start_ + dequeued_ - kLanePoint;
+    store(&streams_.ranges, range_ >> kLanePoint);
+    store(&streams_.offsets, value_ >> kLanePoint);
+    store(&streams_.positions, queue_start_ + dequeued_ - kLanePoint);
   }
 
   FILMSTRIP_INLINE void refill() {
     if (__builtin_expect(any(less(128, dequeued_ + used_)), false))
       load_queue(queue_start_ + dequeued_);
-    value_ |= shift_right(queue_[0], 32 - used_);
-    dequeue(used_);
-    used_ = Lanes{};
+    take_from_queue();
   }
 
   // A bin in each active lane, under the context at bit `place` of `group`. Gives those that are 1.
-  FILMSTRIP_INLINE Mask decision(Mask active, Lanes& group, Lanes place) {
-    Lanes change;
-    const Mask ones = decide(active, shift_right(group, place), change);
+  FILMSTRIP_INLINE WideMask decision(WideMask active, Wide& group, Wide place) {
+    Wide change;
+    const WideMask ones = decide(active, shift_right(group, place), change);
     group ^= shift_left(change, place);
     return ones;
   }
 
   // The same, where places from 32 up are in a second group.
-  FILMSTRIP_INLINE Mask decision(Mask active, Lanes& first, Lanes& second, Lanes place) {
-    Lanes change;
-    const Lanes other = place ^ 32;
-    const Mask ones =
+  FILMSTRIP_INLINE WideMask decision(WideMask active, Wide& first, Wide& second, Wide place) {
+    Wide change;
+    const Wide other = place ^ 32;
+    const WideMask ones =
         decide(active, shift_right(first, place) | shift_right(second, other), change);
     first ^= shift_left(change, place);
     second ^= shift_left(change, other);
     return ones;
   }
 
-  // Bypass bins leave the range as it is, so one division serves all that come together.
-  FILMSTRIP_INLINE void begin_bypass() { reciprocal_ = 1 / to_floats(Ints(range_ >> kLanePoint)); }
-
-  // The next kBypassBins of them. The added half keeps rounding errors from crossing an integer.
-  FILMSTRIP_INLINE Lanes peek_bypass() const {
-    const Floats dividend = to_floats(Ints(value_ >> (kLanePoint - kBypassBins)));
-    return Lanes(truncate(multiply_add(dividend, reciprocal_, reciprocal_ / 2)));
+  // One bypass bin in each active lane. Gives those that are 1.
+  FILMSTRIP_INLINE WideMask bypass(WideMask active) {
+    const WideMask ones = active & at_least(value_, range_ >> 1);
+    value_ = subtract_where(ones, value_, range_ >> 1);
+    value_ = add_where(active, value_, value_), used_ = add_where(active, used_, 1);
+    return ones;
   }
 
+  FILMSTRIP_INLINE void begin_bypass() { reciprocal_ = reciprocal_of(range_); }
+
+  // The next kBypassBins of them.
+  FILMSTRIP_INLINE Wide peek_bypass() const { return bypass_bins(value_, reciprocal_); }
+
   // Consumes the first `count` of those, and gives them.
-  FILMSTRIP_INLINE Lanes take_bypass(Lanes peeked, Lanes count) {
+  FILMSTRIP_INLINE Wide take_bypass(Wide peeked, Wide count) {
     // The range lies in each lane's upper word, so a product of words puts its multiple in place.
-    const Lanes bins = shift_right(peeked << 16, kBypassBins - count);
-    value_ = shift_left(value_, count) - Lanes(UnsignedWords(bins) * UnsignedWords(range_));
+    const Wide bins = shift_right(peeked << 16, kBypassBins - count);
+    value_ = shift_left(value_, count) - product_of_words(bins, range_);
     used_ += count;
     return bins >> 16;
   }
 
  private:
   // The context is in the lowest byte. `change` is set to the bits of it that flip.
-  FILMSTRIP_INLINE Mask decide(Mask active, Lanes context, Lanes& change) {
-    const Lanes if_lps = where(active, lps_range(context, range_)), if_mps = range_ - if_lps;
-    const Mask lps = at_least(value_, if_mps);
-    const Lanes range = select(lps, if_lps, if_mps), shift = leading_zeros(range) - 1;
+  FILMSTRIP_INLINE WideMask decide(WideMask active, Wide context, Wide& change) {
+    const Wide if_lps = where(active, lps_range(context, range_)), if_mps = range_ - if_lps;
+    const WideMask lps = at_least(value_, if_mps);
+    const Wide range = select(lps, if_lps, if_mps), shift = leading_zeros(range) - 1;
     range_ = shift_left(range, shift);
     value_ = shift_left(subtract_where(lps, value_, if_mps), shift);
     used_ += shift;
@@ -116,23 +137,41 @@ class LaneCabac {
     return (active & has_bit(context, kSymbolBit)) ^ lps;
   }
 
-  FILMSTRIP_INLINE void load_queue(Lanes positions) {
-    static constexpr uint8_t kBigEndian[16] = {3,  2,  1, 0, 7,  6,  5,  4,
-                                               11, 10, 9, 8, 15, 14, 13, 12};
-    uint32_t bytes[kLanes];
+  FILMSTRIP_INLINE void take_from_queue() {
+    value_ |= shift_right(queue_[0], 32 - used_);
+    dequeue(used_);
+    used_ = wide(0);
+  }
+
+  FILMSTRIP_INLINE void load_queue(Wide positions) {
+    uint32_t bytes[kTiles], words[4][kTiles];
     store(bytes, min(positions >> 3, streams_.sizes));
-    const uint8_t* from[kLanes];
-    for (int lane = 0; lane < kLanes; ++lane) from[lane] = streams_.data[lane] + bytes[lane];
+    fetch(streams_.data, bytes, words);
 #pragma GCC unroll 4
-    for (int i = 0; i < 4; ++i)
-      queue_[i] = Lanes(shuffle_bytes(load_rows(from + i, 4), repeat_row(kBigEndian)));
-    transpose_rows(queue_);
+    for (int i = 0; i < 4; ++i) queue_[i] = load_wide(words[i]);
     queue_start_ = positions & ~7u;
-    dequeued_ = Lanes{};
+    dequeued_ = wide(0);
     dequeue(positions & 7);
   }
 
-  FILMSTRIP_INLINE void dequeue(Lanes count) {
+  FILMSTRIP_INLINE static void fetch(const uint8_t* const* data, const uint32_t* bytes,
+                                     uint32_t (&words)[4][kTiles]) {
+    static constexpr uint8_t kBigEndian[16] = {3,  2,  1, 0, 7,  6,  5,  4,
+                                               11, 10, 9, 8, 15, 14, 13, 12};
+    for (int first = 0; first < kTiles; first += kLanes) {
+      const uint8_t* from[kLanes];
+      for (int i = 0; i < kLanes; ++i) from[i] = data[first + i] + bytes[first + i];
+      Lanes rows[4];
+#pragma GCC unroll 4
+      for (int i = 0; i < 4; ++i)
+        rows[i] = Lanes(shuffle_bytes(load_rows(from + i, 4), repeat_row(kBigEndian)));
+      transpose_rows(rows);
+#pragma GCC unroll 4
+      for (int i = 0; i < 4; ++i) store(&words[i][first], rows[i]);
+    }
+  }
+
+  FILMSTRIP_INLINE void dequeue(Wide count) {
 #pragma GCC unroll 3
     for (int i = 0; i < 3; ++i)
       queue_[i] = shift_left(queue_[i], count) | shift_right(queue_[i + 1], 32 - count);
@@ -141,37 +180,35 @@ class LaneCabac {
   }
 
   Streams& streams_;
-  Lanes range_, value_;
-  Lanes used_;  // the bits at the bottom of `value_` that are missing
-  Lanes queue_[4], queue_start_, dequeued_;
-  Floats reciprocal_;
+  Wide range_, value_;
+  Wide used_;  // the bits at the bottom of `value_` that are missing
+  Wide queue_[4], queue_start_, dequeued_;
+  Pair<Floats> reciprocal_;
 };
 
 // Each lane's pick of `kCount` neighbouring groups of contexts, held in a register for a while.
 template <int kCount, int kStep = 1>
 class ChosenGroup {
  public:
-  FILMSTRIP_INLINE ChosenGroup(ContextMemory& memory, int first, Lanes choice)
+  FILMSTRIP_INLINE ChosenGroup(ContextMemory& memory, int first, Wide choice)
       : homes_(&memory.groups[first]), choice_(choice) {
-    contexts = load<Lanes>(homes_);
+    contexts = load_wide(homes_);
 #pragma GCC unroll 16
     for (int i = 1; i < kCount; ++i)
-      contexts = select(equal(choice, i), load<Lanes>(homes_ + i * kStep), contexts);
+      contexts = select(equal(choice, i), load_wide(homes_ + i * kStep), contexts);
   }
 
   FILMSTRIP_INLINE void put_back() const {
 #pragma GCC unroll 16
-    for (int i = 0; i < kCount; ++i) {
-      store(homes_ + i * kStep,
-            select(equal(choice_, i), contexts, load<Lanes>(homes_ + i * kStep)));
-    }
+    for (int i = 0; i < kCount; ++i)
+      store(homes_ + i * kStep, select(equal(choice_, i), contexts, load_wide(homes_ + i * kStep)));
   }
 
-  Lanes contexts;
+  Wide contexts;
 
  private:
-  Context (*homes_)[kLanes][4];
-  Lanes choice_;
+  Context (*homes_)[kTiles][4];
+  Wide choice_;
 };
 
 }  // namespace filmstrip::hevc::FILMSTRIP_TARGET

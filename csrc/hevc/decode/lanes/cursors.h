@@ -10,7 +10,7 @@ namespace filmstrip::hevc::FILMSTRIP_TARGET {
 // The horizontal scan of 2x2 sub-blocks is the diagonal one, transposed, and the vertical scan is
 // the diagonal one itself. So all are walked diagonally, with `x` and `y` swapped if horizontal.
 struct Cursors {
-  static constexpr uint32_t kNotLast = 16;
+  static constexpr uint32_t kNotLast = 16, kUnread = 17;
 
   // An implicit one would not be compiled for the target.
   Cursors() {}
@@ -31,21 +31,22 @@ struct Cursors {
 
   // Moves on, reading cbf_luma and coded_sub_block_flag. Gives the lanes that are then at a coded
   // sub-block. Others sit this round out, since a long search would hold up the rest.
-  FILMSTRIP_INLINE Mask seek(LaneCabac& cabac, ContextMemory& memory) {
+  FILMSTRIP_INLINE WideMask seek(LaneCabac& cabac, ContextMemory& memory) {
     constexpr int kTries = 2;
-    Lanes sub_block_flags = load<Lanes>(memory.groups[kCodedSubBlock]);
-    Lanes block_flags = load<Lanes>(memory.groups[kCbfLuma]);
-    Mask found = less(last, kNotLast);
+    Wide sub_block_flags = load_wide(memory.groups[kCodedSubBlock]);
+    Wide block_flags = load_wide(memory.groups[kCbfLuma]);
+    WideMask found = less(last, kNotLast);
 #pragma GCC unroll 1
     for (int i = 0; i < kTries; ++i) {
-      const Mask in_large = nonzero(x | y) - found, in_small = nonzero(small) - found - in_large;
+      const WideMask in_large = nonzero(x | y) - found,
+                     in_small = nonzero(small) - found - in_large;
       step_in_large_block(in_large);
       take_small_block(in_small);
-      const Mask flagged = (in_large & nonzero(x | y)) | (in_small - chroma());
-      const Lanes place = select(in_small, splat(32),
-                                 add_where(nonzero(coded & own_bits()), where(chroma(), 16), 8));
-      const Mask empty = flagged - cabac.decision(flagged, sub_block_flags, block_flags, place);
-      coded &= ~where(empty, own_bits());
+      const WideMask flagged = (in_large & nonzero(x | y)) | (in_small - chroma());
+      const Wide place = select(in_small, 32 + (edge << 3),
+                                add_where(nonzero(coded & own_bits()), where(chroma(), 16), 8));
+      const WideMask empty = flagged - cabac.decision(flagged, sub_block_flags, block_flags, place);
+      coded ^= where(empty, coded & own_bits());
       found = found | ((in_large | in_small) - empty);
     }
     store(memory.groups[kCodedSubBlock], sub_block_flags);
@@ -54,47 +55,51 @@ struct Cursors {
   }
 
   // Ends a round. Gives a bit for each lane whose run is over.
-  FILMSTRIP_INLINE uint32_t leave(Mask found) {
+  FILMSTRIP_INLINE uint32_t leave(WideMask found) {
     coded |= where(found, own_bits());
-    last = splat(kNotLast);
+    last = wide(kNotLast);
     return bits_of(equal(x | y | small, 0));
   }
 
-  FILMSTRIP_INLINE Mask chroma() const { return has_bit(kind, Run::kChromaBit); }
-  FILMSTRIP_INLINE Lanes scan() const { return kind & 3; }
+  FILMSTRIP_INLINE WideMask chroma() const { return has_bit(kind, Run::kChromaBit); }
+  FILMSTRIP_INLINE Wide scan() const { return kind & 3; }
   // Bit 0 for the sub-block at x + 1, and bit 1 for that at y + 1.
-  FILMSTRIP_INLINE Lanes coded_neighbours() const {
+  FILMSTRIP_INLINE Wide coded_neighbours() const {
     return (shift_right(coded, y) & 1) | (shift_right(coded, x + 7) & 2);
   }
   // The bytes of a SubBlock.
-  FILMSTRIP_INLINE Lanes sub_block() const {
+  FILMSTRIP_INLINE Wide sub_block() const {
     return block | select(equal(scan(), kHorizontal), y | x << 8, x | y << 8) << 16;
   }
 
-  Lanes block{};
-  Lanes kind{};  // the block's scan and whether it is chroma, as in a run's entry
-  Lanes edge{};  // the largest that x and y can be: 0 in a 4x4 block
-  Lanes x{}, y{};
-  Lanes last = Lanes{} + kNotLast;  // in a large block's last sub-block, the last position
-  Lanes coded{};  // whether the latest sub-block of each row, then of each column, was coded
-  Lanes small{};  // the run's entries that are still to come
+  Wide block{};
+  Wide kind{};  // the block's scan and whether it is chroma, as in a run's entry
+  Wide edge{};  // the largest that x and y can be: 0 in a 4x4 block
+  Wide x{}, y{};
+  Wide last = Wide{} + kNotLast;  // in a block's last sub-block, the last position
+  Wide coded{};  // whether the latest sub-block of each row, then of each column, was coded
+  Wide small{};  // the run's entries that are still to come
 
  private:
-  FILMSTRIP_INLINE Lanes own_bits() const {
-    return shift_left(splat(1), y) | shift_left(splat(256), x);
+  FILMSTRIP_INLINE Wide own_bits() const {
+    return shift_left(wide(1), y) | shift_left(wide(256), x);
   }
 
-  FILMSTRIP_INLINE void step_in_large_block(Mask lanes) {
-    const Mask at_end = lanes & (equal(x, 0) | equal(y, edge));
-    const Lanes diagonal = add_where(at_end, x + y, -1);
+  FILMSTRIP_INLINE void step_in_large_block(WideMask lanes) {
+    const WideMask at_end = lanes & (equal(x, 0) | equal(y, edge));
+    const Wide diagonal = add_where(at_end, x + y, -1);
     x = select(at_end, min(diagonal, edge), add_where(lanes, x, -1));
     y = diagonal - x;
   }
 
-  FILMSTRIP_INLINE void take_small_block(Mask lanes) {
-    block = add_where(lanes, block, small >> Run::kStepBit & 3);
+  FILMSTRIP_INLINE void take_small_block(WideMask lanes) {
+    const Wide step = small >> Run::kStepBit & 3;
+    const WideMask eight = equal(step, Run::kEight);
+    block = add_where(lanes, block, select(eight, wide(1), step));
     kind = select(lanes, small, kind);
-    edge = select(lanes, Lanes{}, edge);
+    edge = select(lanes, where(eight, 1), edge);
+    last = select(lanes, wide(kUnread), last);
+    coded = select(lanes, wide(0), coded);
     small = select(lanes, small >> Run::kEntryBits, small);
   }
 };

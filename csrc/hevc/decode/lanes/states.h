@@ -3,10 +3,19 @@
 #pragma once
 
 #include "hevc/decode/scalar/contexts.h"
-#include "simd/masks.h"
+#include "simd/pairs.h"
 
 FILMSTRIP_BEGIN_TARGET
 namespace filmstrip::hevc::FILMSTRIP_TARGET {
+
+// Each bin waits for the one before, which leaves a processor idle for most of its cycles. So the
+// lanes fill two registers.
+using Wide = Pair<Lanes>;
+using WideMask = Pair<Mask>;
+static_assert(sizeof(Wide) == 4 * kTiles);
+
+FILMSTRIP_INLINE Wide wide(uint32_t value) { return Wide{} + value; }
+FILMSTRIP_INLINE Wide load_wide(const void* from) { return load_halves<Wide>(from); }
 
 // The lowest bit of a lane's range and offset. The top bit stays clear, for signed comparisons.
 constexpr int kLanePoint = 22;
@@ -34,20 +43,14 @@ struct alignas(64) StateTables {
 inline constexpr StateTables kStateTables;
 
 FILMSTRIP_INLINE Lanes lps_range(Lanes context, Lanes range) {
-  const uint32_t* table = kStateTables.lps_ranges;
-  const Raw low = _mm512_permutex2var_epi32(load<Raw>(table), Raw(context), load<Raw>(table + 16));
-  const Raw high =
-      _mm512_permutex2var_epi32(load<Raw>(table + 32), Raw(context), load<Raw>(table + 48));
-  const Lanes four = select(has_bit(context, 5), Lanes(high), Lanes(low));
-  return Lanes(_mm512_rolv_epi32(Raw(four), Raw(range >> (kLanePoint + 3) & 24))) &
-         255 << kLanePoint;
+  const Lanes four = look_up(kStateTables.lps_ranges, context);
+  return rotate_left(four, range >> (kLanePoint + 3) & 24) & 255 << kLanePoint;
 }
 
 // The bits of a context that a bin flips, in the lowest byte.
 FILMSTRIP_INLINE Lanes change_of(Lanes context, Mask lps) {
-  const uint16_t* table = kStateTables.changes;
-  const Raw both = _mm512_permutex2var_epi16(load<Raw>(table), Raw(context), load<Raw>(table + 32));
-  return Lanes(_mm512_mask_srli_epi32(both, lps.raw, both, 8)) & 255;
+  const Lanes both = look_up(kStateTables.changes, context);
+  return select(lps, both >> 8, both) & 255;
 }
 
 #else
@@ -88,12 +91,10 @@ inline constexpr StateTables kStateTables;
 static_assert(kStateTables.gives_the_standard());
 
 FILMSTRIP_INLINE Lanes lps_range(Lanes context, Lanes range) {
-  const Floats probability =
-      _mm256_permutevar8x32_ps(load<Floats>(kStateTables.by_low_bits), Raw(context)) *
-      _mm256_permutevar8x32_ps(load<Floats>(kStateTables.by_high_bits), Raw(context >> 3));
+  const Floats probability = Floats(look_up(kStateTables.by_low_bits, context)) *
+                             Floats(look_up(kStateTables.by_high_bits, context >> 3));
   const Lanes quarter = range >> (kLanePoint + 6);
-  const Floats typical =
-      _mm256_permutevar_ps(Floats(repeat_row(kStateTables.by_quarter)), Raw(quarter));
+  const auto typical = Floats(look_up(kStateTables.by_quarter, quarter));
   // Adding 2^23 rounds to an integer, and leaves it in the lowest bits.
   const Lanes rounded = Lanes(multiply_add(probability, typical, Floats{} + 0x1p23f)) << kLanePoint;
   return min(rounded, (quarter - 2) << (kLanePoint + 6));
@@ -101,14 +102,16 @@ FILMSTRIP_INLINE Lanes lps_range(Lanes context, Lanes range) {
 
 FILMSTRIP_INLINE Lanes change_of(Lanes context, Mask lps) {
   const Lanes state = context & 63;
-  const Lanes eight =
-      Lanes(_mm256_permutevar8x32_epi32(load<Raw>(kStateTables.after_lps), Raw(state >> 3)));
+  const Lanes eight = look_up(kStateTables.after_lps, context >> 3);
   const Lanes next = (state >> 1) + (shift_right(eight, state << 2 & 28) & 15);
   const Lanes after_lps = next | where(equal(state, 0), 1 << kSymbolBit);
   return state ^ select(lps, after_lps, min(state + 1, splat(kLastAdaptiveState)));
 }
 
 #endif
+
+FILMSTRIP_FOR_PAIRS(lps_range)
+FILMSTRIP_FOR_PAIRS(change_of)
 
 }  // namespace filmstrip::hevc::FILMSTRIP_TARGET
 FILMSTRIP_END_TARGET

@@ -15,6 +15,9 @@ namespace filmstrip::hevc::FILMSTRIP_TARGET {
 
 using namespace simd::FILMSTRIP_TARGET;
 
+// How many tiles the lanes hold: see lanes/states.h.
+constexpr int kTiles = 2 * kLanes;
+
 // Contexts that run on from one group into the next are indexed from the first.
 enum Group {
   kSplitCu,
@@ -33,7 +36,7 @@ enum Group {
 enum UnitFlag { kPartMode, kPrevIntraLumaPred, kIntraChromaPredMode, kCbfChroma };
 
 struct alignas(64) ContextMemory {
-  Context groups[kGroups][kLanes][4] = {};
+  Context groups[kGroups][kTiles][4] = {};
 };
 
 // One tile's.
@@ -42,8 +45,8 @@ class Contexts {
   Contexts(ContextMemory& memory, int lane)
       : first_(reinterpret_cast<Context*>(&memory) + 4 * lane) {}
 
-  static constexpr unsigned offset(unsigned index) { return index / 4 * 4 * kLanes + index % 4; }
-  FILMSTRIP_INLINE Context* group(int number) const { return first_ + number * 4 * kLanes; }
+  static constexpr unsigned offset(unsigned index) { return index / 4 * 4 * kTiles + index % 4; }
+  FILMSTRIP_INLINE Context* group(int number) const { return first_ + number * 4 * kTiles; }
   FILMSTRIP_INLINE Context& at(int first_group, unsigned index) const {
     return group(first_group)[offset(index)];
   }

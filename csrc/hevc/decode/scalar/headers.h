@@ -8,11 +8,13 @@
 FILMSTRIP_BEGIN_TARGET
 namespace filmstrip::hevc::FILMSTRIP_TARGET {
 
-// What is coded between two headers: perhaps a block larger than 4x4, from just after its last
-// position; and then up to six 4x4 blocks, of which luma's each start with their cbf_luma.
+// What is coded between two headers: perhaps a large block, from just after its last position; and
+// then up to six small blocks, of which luma's each start with their cbf_luma. Blocks of 4x4 are
+// small, and in the lanes so is luma's of 8x8.
 struct Run {
-  // A 4x4 block's entry: its scan, whether it is chroma, and its index less the previous block's.
-  static constexpr int kChromaBit = 2, kStepBit = 3, kEntryBits = 5;
+  // A small block's entry: its scan, whether it is chroma, and its index less the previous block's.
+  // A step of kEight stands for 1, to a block of 8x8.
+  static constexpr int kChromaBit = 2, kStepBit = 3, kEntryBits = 5, kEight = 3;
 
   uint32_t block;  // the large block's index, or the one that the first step starts from
   bool has_large;
@@ -52,11 +54,11 @@ class HeaderParser {
   }
 
   // Returns false when all that is wanted of the tile is parsed, or it has a fault.
-  FILMSTRIP_INLINE bool next_run(Cabac& cabac, Contexts contexts, Run& run) {
+  FILMSTRIP_INLINE bool next_run(Cabac& cabac, Contexts contexts, bool for_lanes, Run& run) {
     run.small = 0;
     while (large_left_ == 0 && run.small == 0) {
       if (cell_ == kCells && !next_tree(cabac)) return false;
-      if (!coding_unit(cabac, contexts, run)) return false;
+      if (!coding_unit(cabac, contexts, for_lanes, run)) return false;
     }
     run.has_large = large_left_ != 0;
     if (run.has_large) {
@@ -103,7 +105,7 @@ class HeaderParser {
   }
 
   // The splits that lead to the next coding unit, and its header.
-  FILMSTRIP_INLINE bool coding_unit(Cabac& cabac, Contexts contexts, Run& run) {
+  FILMSTRIP_INLINE bool coding_unit(Cabac& cabac, Contexts contexts, bool for_lanes, Run& run) {
     const unsigned x = (cell_ & 1) << 3 | (cell_ & 4) << 2, y = (cell_ & 2) << 2 | (cell_ & 8) << 1;
     Edge& above_sizes = above_sizes_[tree_x_ / kBlock];
     unsigned log2_size = 3 + __builtin_ctz(cell_ | kCells) / 2;
@@ -116,9 +118,9 @@ class HeaderParser {
     cell_ += 1 << 2 * (log2_size - 3);
 
     if (log2_size > log2_smallest_ || cabac.decision(contexts.at(kUnitFlags, kPartMode))) {
-      predictions<1>(cabac, contexts, x, y, log2_size, run);
+      predictions<1>(cabac, contexts, x, y, log2_size, for_lanes, run);
     } else if (log2_size == 3) {
-      predictions<4>(cabac, contexts, x, y, log2_size, run);
+      predictions<4>(cabac, contexts, x, y, log2_size, for_lanes, run);
     } else {
       tile_->fault = cabac.overran() ? kInvalidTile : kSplitPrediction;
       return false;
@@ -129,7 +131,7 @@ class HeaderParser {
   // The rest of a coding unit's header, if its luma is predicted in `kParts`.
   template <int kParts>
   FILMSTRIP_INLINE void predictions(Cabac& cabac, Contexts contexts, unsigned x, unsigned y,
-                                    int log2_size, Run& run) {
+                                    int log2_size, bool for_lanes, Run& run) {
     Context* const flags = contexts.group(kUnitFlags);
     const int log2_part = kParts == 1 ? log2_size : 2;
     const auto first = static_cast<uint32_t>(tile_->block_count);
@@ -163,7 +165,8 @@ class HeaderParser {
     const uint32_t entry = scan | 1 << Run::kChromaBit;
     const uint32_t chroma = cb * (entry | 1 << Run::kStepBit) |
                             cr * (entry | (2 - cb) << Run::kStepBit) << cb * Run::kEntryBits;
-    if constexpr (kParts == 4) {
+    if (kParts == 4 || (for_lanes && log2_size == 3)) {
+      if (kParts == 1) small |= Run::kEight << Run::kStepBit;
       run.block = first - 1;
       run.small = small | chroma << kParts * Run::kEntryBits;
     } else {
@@ -187,14 +190,15 @@ class HeaderParser {
   }
 
   FILMSTRIP_INLINE static unsigned chroma_mode(Cabac& cabac, Context& context, unsigned luma) {
-    if (!cabac.decision(context)) return luma;
+    const uint32_t own = cabac.decision(context);
     BypassBins bins = cabac.bypass(2);
-    const unsigned mode = kChromaModes[bins.take(2)];
+    const unsigned listed = kChromaModes[bins.take(2 * own)];
     cabac.consume(bins);
-    return mode == luma ? unsigned{kFromAboveRight} : mode;
+    const unsigned mode = listed == luma ? unsigned{kFromAboveRight} : listed;
+    return luma ^ (-own & (luma ^ mode));
   }
 
-  // 7.3.8.11 and 9.3.4.2.3, for blocks larger than 4x4.
+  // 7.3.8.11 and 9.3.4.2.3, for large blocks.
   FILMSTRIP_INLINE void last_position(Cabac& cabac, Contexts contexts, Run& run) const {
     const Block& block = tile_->blocks[run.block];
     const unsigned log2 = block.log2_size;

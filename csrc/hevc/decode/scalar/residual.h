@@ -150,7 +150,7 @@ inline void parse_rest(ParsedTile& tile, HeaderParser& headers, Contexts context
                        CabacState state) {
   Cabac cabac(tile.slice, state);
   ResidualParser residuals(cabac, contexts, tile);
-  for (Run run{}; headers.next_run(cabac, contexts, run);) residuals.parse(run);
+  for (Run run{}; headers.next_run(cabac, contexts, false, run);) residuals.parse(run);
 }
 
 }  // namespace filmstrip::hevc::FILMSTRIP_TARGET

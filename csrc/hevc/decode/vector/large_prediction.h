@@ -80,9 +80,9 @@ class LargePredictor {
     const uint8_t *left = side(false) + 1, *above = side(true) + 1;
     const int16_t right = above[kSize], below = left[kSize];
     for (int16_t x0 = 0; x0 < kSize; x0 += 8) {
-      const Words top = Words(shuffle_bytes(repeat_row(above + x0), Raw(xs() | kZeroAbove)));
+      const Words top = shuffle_bytes(repeat_row(above + x0), xs() | kZeroAbove);
       for (int16_t y0 = 0; y0 < kSize; y0 += kRows) {
-        const Words beside = Words(shuffle_bytes(repeat_row(left + y0), Raw(ys() | kZeroAbove)));
+        const Words beside = shuffle_bytes(repeat_row(left + y0), ys() | kZeroAbove);
         const Words sum = ((beside + top) << kLog2Size) + (xs() + x0 + 1) * (right - beside) +
                           (ys() + y0 + 1) * (below - top);
         store(&pixels.at(x0, y0), (sum + int16_t{kSize}) >> (kLog2Size + 1));
@@ -121,12 +121,11 @@ class LargePredictor {
       for (int y0 = 0; y0 < kSize; y0 += 8) {
         const int start = angle + x0 * x_step + y0 * y_step;  // in 32nds, from main[1]
         const int first = (start + 7 * std::min<int>(angle, 0)) >> 5;
-        const Raw window = repeat_row(main + 1 + first);
+        const Words window = repeat_row(main + 1 + first);
         for (int y = 0; y < 8; y += kRows) {
           const Words places = steps + static_cast<int16_t>(start - 32 * first + y * y_step);
-          const Raw pairs = shuffle_bytes(window, Raw((places >> 5) * 0x0101 + 0x0100));
-          store(&pixels.at(x0, y0 + y),
-                (dot_bytes(pairs, Raw((places & 31) * 255 + 32)) + 16) >> 5);
+          const Words pairs = shuffle_bytes(window, (places >> 5) * 0x0101 + 0x0100);
+          store(&pixels.at(x0, y0 + y), (dot_bytes(pairs, (places & 31) * 255 + 32) + 16) >> 5);
         }
       }
     }

@@ -43,7 +43,7 @@ FILMSTRIP_INLINE void add_residual(Pixels<1 << kLog2Size>& pixels, Span<SubBlock
   for (const SubBlock& sub_block : sub_blocks) {
     int16_t pairs[2][8];
     store(pairs, coefficients<kLog2Size>(*levels++, scan, scale));
-    const Words upper = Words(repeat_row(pairs[0])), lower = Words(repeat_row(pairs[1]));
+    const Words upper = repeat_row(pairs[0]), lower = repeat_row(pairs[1]);
     const auto* basis = &cosines.four_times[2 * sub_block.y];
     for (int i = 0; i < kVectors; ++i) {
       columns[sub_block.x][i] += dot_words(upper, load<Words>(basis[0][i * kRows])) +
@@ -59,8 +59,8 @@ FILMSTRIP_INLINE void add_residual(Pixels<1 << kLog2Size>& pixels, Span<SubBlock
       const Words first = repeat_lane<0>(four), second = repeat_lane<1>(four);
 #pragma GCC unroll 8
       for (int j = 0; j < kSize / 4; ++j) {
-        sums[j] += dot_words(first, Words(repeat_row(cosines.once[2 * x][4 * j]))) +
-                   dot_words(second, Words(repeat_row(cosines.once[2 * x + 1][4 * j])));
+        sums[j] += dot_words(first, repeat_row(cosines.once[2 * x][4 * j])) +
+                   dot_words(second, repeat_row(cosines.once[2 * x + 1][4 * j]));
       }
     }
 #pragma GCC unroll 4

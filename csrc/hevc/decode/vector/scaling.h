@@ -2,7 +2,7 @@
 #pragma once
 
 #include "hevc/decode/parsed_tile.h"
-#include "simd/integers.h"
+#include "simd/sixteen.h"
 
 FILMSTRIP_BEGIN_TARGET
 namespace filmstrip::hevc::FILMSTRIP_TARGET {
@@ -27,19 +27,15 @@ inline constexpr ScanShuffles kScanShuffles;
 
 // The lower half has rows 0 and 1, as a pair for each column. The upper half has rows 2 and 3.
 template <int kLog2Size>
-FILMSTRIP_INLINE __m256i coefficients(const Levels& levels, Scan scan, int scale) {
-  __m256i placed{};
-  for (int half = 0; half < 2; ++half) {
-    const __m256i eight = _mm256_broadcastsi128_si256(load<__m128i>(levels.at + 8 * half));
-    placed |= _mm256_shuffle_epi8(eight, load<__m256i>(kScanShuffles.at[scan][half]));
-  }
+FILMSTRIP_INLINE Sixteen coefficients(const Levels& levels, Scan scan, int scale) {
+  const auto& shuffles = kScanShuffles.at[scan];
+  const Sixteen placed = shuffle_bytes(twice(load<Row>(levels.at)), load_sixteen(shuffles[0])) |
+                         shuffle_bytes(twice(load<Row>(levels.at + 8)), load_sixteen(shuffles[1]));
   // Each level is paired with the rounding term, which is multiplied by 1.
-  const __m256i rounding = _mm256_set1_epi16(1 << (kLog2Size - 2)),
-                factors = _mm256_set1_epi32(1 << 16 | scale);
-  const __m256i low = _mm256_madd_epi16(_mm256_unpacklo_epi16(placed, rounding), factors);
-  const __m256i high = _mm256_madd_epi16(_mm256_unpackhi_epi16(placed, rounding), factors);
-  return _mm256_packs_epi32(_mm256_srai_epi32(low, kLog2Size - 1),
-                            _mm256_srai_epi32(high, kLog2Size - 1));
+  const Sixteen rounding = Sixteen{} + int16_t{1 << (kLog2Size - 2)};
+  const Sixteen factors = repeat_int(1 << 16 | scale);
+  return pack_words(dot_words(interleave_low(placed, rounding), factors) >> (kLog2Size - 1),
+                    dot_words(interleave_high(placed, rounding), factors) >> (kLog2Size - 1));
 }
 
 }  // namespace filmstrip::hevc::FILMSTRIP_TARGET

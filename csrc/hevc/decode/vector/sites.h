@@ -18,7 +18,7 @@ struct Sites {
   FILMSTRIP_INLINE void find(const Block* blocks, size_t count, uint32_t tile_width) {
     static_assert(kLanes <= ParsedTile::kSpare && sizeof(Block) == 8 && offsetof(Block, mode) == 6);
     for (size_t i = 0; i < count; i += kLanes) {
-      const auto [place, kind] = load_pairs(blocks + i);
+      const auto [place, kind] = load_alternate(blocks + i);
       const Lanes x = place & 0xffff, y = place >> 16, size = shift_left(splat(1), kind & 255);
       const Lanes plane = kind >> 8 & 255, mode = kind >> 16 & 255, chroma = min(plane, splat(1));
 
