@@ -357,7 +357,8 @@ class Batch:
                 error = request.images.damaged(sample, cause)
                 damage.setdefault(int(request.places[sample]), error)
         for request in self.requests:
-            damage = _move_annotations(request, only_check=bool(damage)) | damage
+            if request.group.columns.annotations:
+                damage = _move_annotations(request, only_check=bool(damage)) | damage
         return damage
 
 
@@ -365,7 +366,7 @@ def _move_annotations(request: Request, only_check: bool) -> Damage:
     """Makes the maps and objects follow the images, or else gives all the damage to them."""
     columns = request.group.columns
     stored = {name: _Annotation(columns, request.images, name) for name in columns.annotations}
-    if stored and not only_check:
+    if not only_check:
         try:
             request.values |= request.planned.move(stored)
             return {}

@@ -291,14 +291,15 @@ class Feed:
     def _complete(self, batch: Batch, timeout: float = math.inf) -> PendingBatch:
         """Does what needs no code of the user's. Sends the finished batch, or else its pixels."""
         transfer = self._engine.transfer
+        send = transfer.send if transfer.stream else _already_on_the_host
         with transfer.working():
             batch.pull(timeout)
             if not self._finishes_ahead:
-                return transfer.send(batch.pixels)
+                return send(batch.pixels)
             self.route.assemble(batch)
-            pending = transfer.send(batch.value)
+            pending = send(batch.value)
             if self.route.steps:
-                pending = transfer.send(self.route.finish(batch.order, pending.batch))
+                pending = send(self.route.finish(batch.order, pending.batch))
             return pending
 
     def _finish_here(self, batch: Batch) -> Batch:
@@ -364,6 +365,11 @@ class Feed:
         workers, self._workers = self._workers, None
         if workers is not None:
             self._resources.release(workers)
+
+
+def _already_on_the_host(value: Any) -> PendingBatch:
+    """In place of `send`, for the CPU's engine. Looking for tensors would slow small batches."""
+    return PendingBatch(value, [], None)
 
 
 class Resources:
