@@ -166,7 +166,8 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         # Lightning rebuilds a loader from the public attributes that are named like its arguments.
         self.seed = check_integer("seed", seed, *SEED_RANGE)
         self.shape = shape
-        self.path = dataset.root if path is None and isinstance(dataset, Dataset) else path
+        own = str(dataset._archives[0].path) if isinstance(dataset, Dataset) else None
+        self.path = own if path is None else path
         self.device = device
         self.multibuffering = multibuffering
         self.bias_transform = bias_transform

@@ -206,10 +206,12 @@ def signature(route: Route) -> object:
     options = route.options
     if not options.for_torch["persistent_workers"]:
         return None
-    # The seed reaches the workers with each order, and the device and `batch_transform` never do.
-    kept = replace(options, seed=0, device=None, batch_transform=None, operations={})
-    if route.workers is WorkerJob.TARGETS:
-        kept = replace(kept, collate_fn=options.collate_fn and list)
+    # The seed reaches the workers with each order, and these others never do.
+    unused = ("seed", "device", "batch_transform", "operations", "engine", "collate_fn")
+    kept = [value for name, value in vars(options).items() if name not in unused]
+    kept.append(
+        options.collate_fn if route.workers is WorkerJob.BATCHES else not options.collate_fn
+    )
     digest = hashlib.sha1(usedforsecurity=False)
     try:
         _StateHasher(SimpleNamespace(write=digest.update)).dump((route.catalog.dataset, kept))
