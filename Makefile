@@ -5,15 +5,26 @@ BIN := $(VENV)/bin
 CPP_FILES := $(shell find csrc tests benchmarks -name '*.cpp' -o -name '*.h' -o -name '*.cu')
 CORE_FILES := $(filter csrc/%,$(CPP_FILES)) CMakeLists.txt packaging/kernels.cmake packaging/kernels.py
 
-.PHONY: demo test test-all lint format native soak asan tsan fuzz fuzz-hevc fuzz-decoder fuzz-mp4
-.PHONY: check-aarch64 check-packages wheels gpu-check gpu-wheels warp-instructions
+.PHONY: demo test test-all test-oldest lint format native soak asan tsan fuzz fuzz-hevc fuzz-decoder fuzz-mp4
+.PHONY: fuzz-lossless check-aarch64 check-macos check-packages wheels gpu-check gpu-wheels warp-instructions
 
 demo: $(VENV)/.has-demo
 	$(BIN)/python examples/demo.py demo
 
-test: SELECTION = -m 'not slow'
+test test-oldest: SELECTION = -m 'not slow'
 test test-all: $(VENV)/.has-test
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(SELECTION) $(PYTEST_ARGS)
+
+# The lowest version that pyproject.toml allows of each dependency, and test tools that fit those.
+OLDEST := build/oldest
+USER_EXTRAS := accelerate benzina dask http s3 timm transformers
+test-oldest: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv venv --quiet --seed --allow-existing --python $(BIN)/python $(OLDEST)
+	$(BIN)/uv pip compile --python $(BIN)/python --resolution lowest-direct --no-deps \
+	  --only-binary :all: $(USER_EXTRAS:%=--extra %) pyproject.toml > $(OLDEST)/lowest.txt
+	$(BIN)/uv pip install --python $(OLDEST) --constraints $(OLDEST)/lowest.txt --editable '.[test]'
+	$(OLDEST)/bin/python -m pytest --numprocesses 2 --dist loadfile $(SELECTION) $(PYTEST_ARGS)
 
 lint: $(VENV)/.has-test
 	$(BIN)/ruff check
@@ -66,7 +77,7 @@ asan tsan: $(VENV)/.has-test
 	  $(BIN)/python -S -m pytest --capture=sys -m 'not gpu and not forks' \
 	  tests/core tests/archive tests/loader tests/remote $(PYTEST_ARGS)
 
-fuzz: fuzz-hevc fuzz-decoder fuzz-mp4
+fuzz: fuzz-hevc fuzz-decoder fuzz-lossless fuzz-mp4
 
 FUZZ_ARGS ?= -max_total_time=60
 FUZZ_LEVEL ?= 1
@@ -74,7 +85,8 @@ FUZZ_BUILD := build/fuzz-O$(FUZZ_LEVEL)
 # Tracing comparisons is slow, and tells a fuzzer nothing about arithmetic coding.
 FUZZ_FLAGS := -std=c++17 -g1 -O$(FUZZ_LEVEL) -Icsrc -fsanitize=fuzzer,address,undefined \
   -fno-sanitize-recover=all -fno-sanitize-coverage=trace-cmp
-FUZZ_OBJECTS := $(patsubst %.cpp,$(FUZZ_BUILD)/%.o,$(filter csrc/hevc/%.cpp csrc/base/%.cpp,$(CPP_FILES)))
+FUZZ_SOURCES := $(filter csrc/base/%.cpp csrc/hevc/%.cpp csrc/lossless/%.cpp,$(CPP_FILES))
+FUZZ_OBJECTS := $(patsubst %.cpp,$(FUZZ_BUILD)/%.o,$(filter-out csrc/hevc/encode/%,$(FUZZ_SOURCES)))
 .PRECIOUS: $(FUZZ_BUILD)/%.o
 
 $(FUZZ_BUILD)/%.o: %.cpp $(filter %.h,$(CORE_FILES))
@@ -86,7 +98,10 @@ $(FUZZ_BUILD)/fuzz_%: $(FUZZ_BUILD)/tests/fuzz/fuzz_%.o $(FUZZ_OBJECTS)
 
 fuzz-hevc fuzz-decoder: fuzz-%: $(FUZZ_BUILD)/fuzz_% $(VENV)/.has-test
 	PYTHONPATH=tests $(BIN)/python tests/fuzz/seed_hevc.py build/$@-inputs
-	$< build/$@-inputs -max_len=4096 -timeout=20 -artifact_prefix=build/ $(FUZZ_ARGS)
+	$< build/$@-inputs -max_len=16384 -timeout=20 -artifact_prefix=build/ $(FUZZ_ARGS)
+
+fuzz-lossless: $(FUZZ_BUILD)/fuzz_lossless
+	$< -max_len=4096 -timeout=20 -artifact_prefix=build/ $(FUZZ_ARGS)
 
 fuzz-mp4: $(VENV)/.has-test
 	$(BIN)/pip install --quiet atheris
@@ -97,12 +112,16 @@ fuzz-mp4: $(VENV)/.has-test
 check-aarch64: $(VENV)/.has-test
 	PYTHONPATH=tests $(BIN)/python tests/aarch64/check.py
 
+check-macos: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet pybind11 ziglang
+	$(BIN)/python packaging/macos.py
+
 check-packages:
 	$(PYTHON) packaging/check.py
 
 wheels: | $(BIN)/python
 	$(BIN)/python -m pip install --quiet cibuildwheel
-	$(BIN)/cibuildwheel --platform linux
+	$(BIN)/cibuildwheel
 
 # For a GPU machine, perhaps offline: it uses that machine's own Python. See docs/gpu.md.
 gpu-check:
@@ -115,4 +134,4 @@ gpu-wheels:
 	rm -f wheels/*.whl
 	$(PYTHON) -m pip download --quiet --dest wheels --no-deps --only-binary :all: \
 	  --python-version $(WHEELS_FOR) --platform manylinux_2_28_x86_64 --platform manylinux2014_x86_64 \
-	  av chardet cloudpickle filelock fsspec loky pillow-heif pycocotools pyyaml tifffile
+	  bracex chardet cloudpickle filelock fsspec loky pillow-heif pycocotools pyyaml tifffile
