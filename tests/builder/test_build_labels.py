@@ -105,6 +105,11 @@ def test_several_labels_are_never_one_class_in_silence(build):
         build(pairs(["rust", "scab", "rust scab"]))
 
 
+def test_classes_that_differ_only_in_letter_case_are_mentioned(build):
+    with pytest.warns(filmstrip.FilmstripWarning, match=r"'cat'.*letter case"):
+        assert build(pairs(["Cat", "cat", "dog"])).classes == ["Cat", "cat", "dog"]
+
+
 def test_a_python_caller_is_warned_only_of_what_is_changed_or_left_out(build, folder):
     with warnings.catch_warnings(action="error"):
         build(write_folder(folder, {".DS_Store": ""}), size=10)

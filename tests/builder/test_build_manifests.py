@@ -165,6 +165,13 @@ def test_what_is_in_doubt_stays_text_and_is_mentioned(build, manifest):
     assert str(built.summary).count("kept as text") == 2
 
 
+def test_one_cell_that_turns_numbers_into_text_is_mentioned(build, manifest):
+    built = build(manifest("path,w,note\nimg/b.png,#DIV/0!,a\nimg/c.png,2,b\nimg/c.png,3,4\n"))
+    assert [note for note in built.summary.notes if "kept" in note] == [
+        "column 'w' kept as text, as written"
+    ]
+
+
 def test_a_row_of_data_is_not_taken_for_the_header(build, manifest):
     built = build(manifest(",path,kind\n0,img/b.png,image\n1,img/c.png,png\n"))
     assert (built["column_1"], built["kind"]) == ([0, 1], ["image", "png"])

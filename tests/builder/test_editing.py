@@ -221,6 +221,16 @@ def test_boxes_go_with_all_that_belongs_to_them(class_folder, edit, tmp_path):
     assert Dataset(edited, columns=["mask"])[0][1].equal(Dataset(path, columns=["mask"])[5][1])
 
 
+def test_crowd_regions_keep_their_classes_names(edit, tmp_path):
+    cells = {"boxes": [[0, 0, 5, 5]] * 2, "labels": ["ant", "bee"], "iscrowd": [0, 1]}
+    path = build([{"image": scene(8, 8), **cells}], tmp_path / "crowd.arrow")
+    with pytest.warns(filmstrip.FilmstripWarning, match="new classes"):
+        data = Dataset(edit(path, columns={"box_classes": [["owl"]]}), columns=["iscrowd"])
+    assert Archive(data.root).header.settings["box_classes"] == ["ant", "bee", "owl"]
+    moved = edit(path, columns={"box_classes": [["owl"]]}, classes_from=["bee", "owl"])
+    assert Dataset(moved, columns=["box_classes", "iscrowd"])[0][1].tolist() == [1, 0]
+
+
 def test_the_command_joins_on_names(source, tmp_path):
     table = "Name;Label;weight\r\né.png;ant;0,5\r\n007;;1\r\nb.png;bee;2\r\na.png;ant;3\r\n"
     (tmp_path / "new.csv").write_text(table, "utf-8-sig")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from filmstrip._archive.kinds import KINDS, Column, bookkeeping
 from filmstrip._archive.values import label_values
 from filmstrip._builder.columns import (
     ListLengths,
+    box_ids,
     label_array,
     note_columns,
     storable,
@@ -34,6 +35,17 @@ from filmstrip._core import crc32c
 from filmstrip._errors import ArgumentError
 
 
+@dataclass(frozen=True)
+class _Cells:
+    """The new cells that are read row by row, as `build` reads a table's."""
+
+    rows: list[dict[str, Any]]
+    roles: Roles
+    types: Mapping[str, pa.DataType] = field(default_factory=dict)
+    classes: Classes | None = None  # these two, where the table names what its ids stand for
+    box_classes: Classes | None = None
+
+
 class Changes:
     """The new and replacing columns of an archive.
 
@@ -45,64 +57,55 @@ class Changes:
     def __init__(
         self, old: Archive, given: Any, drop: Sequence[str], options: Options, notes: Notes
     ) -> None:
-        self._old, self._options, self._notes = old, options, notes
+        self._old, self._drop, self._options, self._notes = old, drop, options, notes
         self.header, self.arrays = old.header, dict[str, pa.Array]()
-        rows, roles, types, (own, own_for_boxes) = self._rows(given)
-        stand_ins = self._add_old_boxes(rows)
-        labels, objects = self._take_targets(rows, roles)
-        self._add_plain(rows, types)
-
-        fixed, fixed_for_boxes = read_classes(options, notes)
-        if fixed is fixed_for_boxes and ("boxes" in old.columns or objects):  # a list is for one
-            has_labels = labels or old.header.classes
-            fixed, fixed_for_boxes = (fixed, None) if has_labels else (None, fixed)
-        if labels:
-            self._set_labels(labels, own, fixed)
-        elif fixed:
-            self._renumber_labels(fixed)
-        if objects:
-            self._set_objects(objects, stand_ins, drop, own_for_boxes, fixed_for_boxes)
-        if fixed_for_boxes and "boxes" in old.columns and "box_classes" not in self.arrays:
-            self._renumber_boxes(fixed_for_boxes)
+        cells = self._read_table(given) if is_table(given) else self._read_dict(given)
+        stand_ins = self._add_old_boxes(cells.rows)
+        labels, objects = self._take_targets(cells)
+        self._add_plain(cells)
         for name in ("label_column", "multi_label", "labels_are", "box_format"):
             if getattr(options, name) is not None and not (labels or objects):
                 raise ArgumentError(f"{name} is for new labels or boxes, and columns has none")
 
-    def _rows(
-        self, given: Any
-    ) -> tuple[list[dict[str, Any]], Roles, Mapping[str, pa.DataType], tuple[Any, Any]]:
-        """The cells to read row by row, their roles and types, and the classes that they name."""
-        old, options = self._old, self._options
-        if is_table(given):
-            rows, roles, table = joined_rows(given, old.column("name"), options, self._notes)
-            named = named_classes(table.class_names, roles.label, table.examples)
-            own = [Classes(names or (), table.title) or None for names in named]
-            return (
-                rows,
-                replace(roles, takes_numbers=self._has_numbers),
-                table.types,
-                (own[0], own[1]),
-            )
+        fixed, fixed_for_boxes = read_classes(options, notes).divided(
+            has_labels=bool(labels or old.header.classes),
+            has_boxes=bool(objects) or "boxes" in old.columns,
+        )
+        if labels:
+            self._set_labels(labels, cells.classes, fixed)
+        elif fixed:
+            self._renumber_labels(fixed)
+        if objects:
+            self._set_objects(objects, stand_ins, cells.box_classes, fixed_for_boxes)
+        if fixed_for_boxes:
+            self._renumber_boxes(fixed_for_boxes)
+
+    def _read_table(self, given: Any) -> _Cells:
+        rows, roles, table = joined_rows(
+            given, self._old.column("name"), self._options, self._notes
+        )
+        named = named_classes(table.class_names, roles.label, table.examples)
+        classes = (Classes(names or (), table.title) or None for names in named)
+        return _Cells(rows, replace(roles, takes_numbers=self._has_numbers), table.types, *classes)
+
+    def _read_dict(self, given: Any) -> _Cells:
+        """Columns other than labels and objects become arrays at once, and keep their types."""
         if not isinstance(given, Mapping | None):
             raise ArgumentError(f"columns must be a dict, a DataFrame or a file, not {given!r:.60}")
-        given, label = dict(given or {}), options.label_column or "label"
-        if options.label_column and label not in given:
+        given, label = dict(given or {}), self._options.label_column or "label"
+        if self._options.label_column and label not in given:
             raise ArgumentError(f"columns has no column {label!r}")
         for name, values in given.items():
             self._check_column(name, values)
         of_objects = object_columns(tuple(given)) if self._may_be_objects(given) else {}
         by_row = {label, *(name for names in of_objects.values() for name in names)}
-        self.arrays |= _fixed(
-            {self._own(n): _array(n, v) for n, v in given.items() if n not in by_row}
-        )
+        plain = {self._own(n): _array(n, values) for n, values in given.items() if n not in by_row}
+        self.arrays |= _fixed(plain)
         cells = {name: _cells(values) for name, values in given.items() if name in by_row}
         rows = [dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True)]
         takes_numbers = self._has_numbers or getattr(given.get(label), "ndim", 1) == 2
-        return (
-            rows,
-            Roles("", label if label in given else None, options, takes_numbers),
-            {},
-            (None, None),
+        return _Cells(
+            rows, Roles("", label if label in given else None, self._options, takes_numbers)
         )
 
     @property
@@ -152,24 +155,27 @@ class Changes:
         )
         return {"boxes"} if has_classes else {"boxes", "box_classes"}
 
-    def _take_targets(
-        self, rows: list[dict[str, Any]], roles: Roles
-    ) -> tuple[list[Label], list[Objects]]:
+    def _take_targets(self, cells: _Cells) -> tuple[list[Label], list[Objects]]:
         """Each row's label, and its objects. Either list is empty if the rows have none."""
         labels, objects = [], []
-        for number, row in enumerate(rows):
+        for number, row in enumerate(cells.rows):
             try:
-                label, found = take_targets(row, roles, "it")
+                label, found = take_targets(row, cells.roles, "it")
             except UnreadableError as error:
-                name = self._old.describe(number)
-                raise ArgumentError(f"the new row of {name} is faulty: {error}") from None
+                raise self._faulty(number, error) from None
             labels.append(label)
             objects.append(found or Objects(columns=()))
         has_objects = any(each.columns for each in objects)
-        has_labels = roles.label and not (has_objects and all(each is None for each in labels))
+        has_labels = cells.roles.label and not (
+            has_objects and all(each is None for each in labels)
+        )
         return labels if has_labels else [], objects if has_objects else []
 
-    def _add_plain(self, rows: list[dict[str, Any]], types: Mapping[str, pa.DataType]) -> None:
+    def _faulty(self, row: int, error: UnreadableError) -> ArgumentError:
+        return ArgumentError(f"the new row of {self._old.describe(row)} is faulty: {error}")
+
+    def _add_plain(self, cells: _Cells) -> None:
+        rows, types = cells.rows, cells.types
         names = dict.fromkeys(name for row in rows for name in row)
         for row in rows:
             note_columns(row, self._notes)
@@ -211,14 +217,13 @@ class Changes:
         self.header = replace(self.header, classes=fixed.names)
 
     def _renumber_boxes(self, fixed: Classes) -> None:
-        names = [name for name in ("box_classes", "crowds") if name in self._old.columns]
+        """Those of the archive's own boxes and crowd regions that stay."""
+        names = list({"box_classes", "crowds"} & {*self._old.columns} - {*self.arrays, *self._drop})
+        if not names:
+            return
         batch = pa.record_batch({name: self._old.column(name).combine_chunks() for name in names})
-        used = {*batch["box_classes"].flatten().to_pylist()}
-        if "crowds" in names:
-            used |= {*batch["crowds"].flatten().field("class").to_pylist()}
-        ids = self._new_ids(
-            np.array(sorted(used), int), self.header.settings.get("box_classes", ()), fixed
-        )
+        used = np.unique(np.concatenate([box_ids(batch, name) for name in names]))
+        ids = self._new_ids(used, self._old.header.settings.get("box_classes", ()), fixed)
         self.arrays |= dict(zip(names, with_box_ids(batch, ids).columns, strict=True))
         self._record(box_classes=list(fixed.names))
 
@@ -238,32 +243,32 @@ class Changes:
         self,
         given: list[Objects],
         stand_ins: set[str],
-        drop: Sequence[str],
         own: Classes | None,
         fixed: Classes | None,
     ) -> None:
         """`stand_ins` are the columns that the objects fill, but for which the archive's stay."""
         old, filled = self._old, {name for each in given for name in each.columns} - stand_ins
         per_box = [name for name, kind in KINDS.items() if kind.per_box]
-        stale = [name for name in per_box if name in old.columns and name not in {*filled, *drop}]
+        stale = [
+            name for name in per_box if name in old.columns and name not in {*filled, *self._drop}
+        ]
         if stale and not stand_ins:
             raise ArgumentError(f"new boxes need new {', '.join(stale)} too: give or drop them")
         distinct = {one.label for each in given for one in each.each} - {-1}
-        ids = self._class_ids(distinct, self.header.settings.get("box_classes", ()), own, fixed)
+        names = self.header.settings.get("box_classes", ())
+        if "crowds" in stale:  # their classes must stay
+            distinct |= {*names}
+        ids = self._class_ids(distinct, names, own, fixed)
         given = [ids.placed(f"row {row}", each) for row, each in enumerate(given)]
         columns = [Column(name, KINDS[name]) for name in per_box if name in filled]
         sources = zip(old.array("source_width"), old.array("source_height"), strict=True)
-        rows = []
-        for number, (objects, source) in enumerate(zip(given, sources, strict=True)):
+        rows, sizes = [], old.sizes.tolist()
+        for number, (objects, source, stored) in enumerate(zip(given, sources, sizes, strict=True)):
             try:
-                rows.append(
-                    _object_fields(columns, objects, source, tuple(old.sizes[number].tolist()))
-                )
+                rows.append(_object_fields(columns, objects, source, tuple(stored)))
             except UnreadableError as error:
-                raise ArgumentError(
-                    f"the new row of {old.describe(number)} is faulty: {error}"
-                ) from None
-        fields = {field.name: field.type for column in columns for field in column.fields}
+                raise self._faulty(number, error) from None
+        fields = {each.name: each.type for column in columns for each in column.fields}
         batch = pa.record_batch(to_arrays(rows, fields))
         if "box_classes" in filled:
             classes, new = ids.resolve(self._notes)
@@ -298,7 +303,7 @@ def _object_fields(
             values: list[Any] = [data, len(data), crc32c(data)]
         else:
             values = [object_column(column.name, objects, source, stored)]
-        row.update({field.name: value for field, value in zip(column.fields, values, strict=True)})
+        row.update({each.name: value for each, value in zip(column.fields, values, strict=True)})
     return row
 
 
@@ -318,9 +323,7 @@ def _array(name: str, values: Any) -> pa.Array:
         if isinstance(values, list | tuple) and hasattr(values[0], "detach"):
             values = [each.tolist() for each in values]
         array = pa.array(values.tolist() if getattr(values, "ndim", 1) > 2 else values)
-        array = pa.chunked_array(
-            array if isinstance(array, pa.ChunkedArray) else [array]
-        ).combine_chunks()
+        array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
         return array.cast(pa.string() if name == "name" else storable(array.type))
     except (pa.ArrowException, OverflowError, TypeError, ValueError) as error:
         raise ArgumentError(f"column {name!r} cannot be stored as one type: {error}") from error

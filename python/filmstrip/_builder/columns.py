@@ -64,14 +64,18 @@ def recorded_mask_ids(ids: Iterable[int]) -> list[int]:
     return [*ordered[:-1][:_MASK_IDS_RECORDED], ordered[-1]]
 
 
+def box_ids(batch: pa.RecordBatch, name: str) -> NDArray[np.int64]:
+    """All the class ids in the column "box_classes" or "crowds"."""
+    values = batch[name].flatten()
+    return np.asarray(values.field("class") if name == "crowds" else values)
+
+
 def with_box_ids(batch: pa.RecordBatch, ids: NDArray[np.int64] | None) -> pa.RecordBatch:
     """The rows with each box's class, and each crowd region's, looked up in `ids`."""
     for name in () if ids is None else {"box_classes", "crowds"} & {*batch.schema.names}:
-        lists = batch[name]
-        values = lists.flatten()
-        classes = values if name == "box_classes" else values.field("class")
-        classes = pa.array(renumbered(classes.to_numpy(), ids, 0))
+        lists, classes = batch[name], pa.array(renumbered(box_ids(batch, name), ids, 0))
         if name == "crowds":
+            values = lists.flatten()
             parts = [classes if f.name == "class" else values.field(f.name) for f in values.type]
             classes = pa.StructArray.from_arrays(parts, fields=list(values.type))
         offsets = pc.subtract(lists.offsets, lists.offsets[0])

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,11 +37,24 @@ _MAX_LABEL = (1 << 63) - 1
 _SEPARATORS = re.compile(r"[ ,;|]+")
 
 
-def read_classes(options: Options, notes: Notes) -> tuple[Classes | None, Classes | None]:
-    """The classes that `classes_from` fixes for labels, and for boxes. A list is one for both."""
+class FixedClasses(NamedTuple):
+    """The classes of `classes_from`. An archive has its own for each; a list is both at first."""
+
+    labels: Classes | None = None
+    boxes: Classes | None = None
+
+    def divided(self, has_labels: bool, has_boxes: bool) -> FixedClasses:
+        """A list is for the labels, or for the boxes of a set without labels."""
+        if self.labels is not self.boxes:
+            return self
+        is_for_boxes = has_boxes and not has_labels
+        return FixedClasses(None, self.boxes) if is_for_boxes else FixedClasses(self.labels, None)
+
+
+def read_classes(options: Options, notes: Notes) -> FixedClasses:
     given = parse_urls(options.classes_from, options.storage_options)
     if given is None:
-        return None, None
+        return FixedClasses()
     if isinstance(given, str | os.PathLike | Url):
         path = locate(given)[0]
         owner = str(given if isinstance(given, Url) else path)
@@ -49,7 +63,7 @@ def read_classes(options: Options, notes: Notes) -> tuple[Classes | None, Classe
             if not (header.classes or header.settings.get("box_classes")):
                 raise BuildError(f"{owner} has no classes to take")
             of_boxes = Classes(header.settings.get("box_classes", ()), owner)
-            return Classes(header.classes, owner) or None, of_boxes or None
+            return FixedClasses(Classes(header.classes, owner) or None, of_boxes or None)
         text = TextFile.read(owner, required_file(path), options.encoding, notes)
         names: list[Any] = [line for _, line in text.entries()]
     elif isinstance(given, Iterable) and not isinstance(given, bytes | Mapping | Set):
@@ -69,7 +83,7 @@ def read_classes(options: Options, notes: Notes) -> tuple[Classes | None, Classe
     if not names:
         raise BuildError(f"{owner} has no classes to take")
     classes = Classes(map(str, names), owner)
-    return classes, classes
+    return FixedClasses(classes, classes)
 
 
 def _is_archive(path: Path) -> bool:
@@ -152,7 +166,7 @@ class ClassIds:
             names = {label: own.names[self._index(own, label)] for label in names}
         elif target is None:
             target = Classes(map(printable, sorted(set(map(str, names)))), "")
-            _note_joined_names(target, notes)
+            _note_odd_names(target, notes)
         if own and names and target is not own:
             own.check_distinct()
         if self.grows:
@@ -197,8 +211,11 @@ class ClassIds:
         return ClassError(f"{image} has the label {name!r}, which is not among {classes}{advice}")
 
 
-def _note_joined_names(classes: Classes, notes: Notes) -> None:
-    """Beside the classes "rust" and "scab", "rust scab" is probably two labels."""
+def _note_odd_names(classes: Classes, notes: Notes) -> None:
+    """Beside "rust" and "scab", "Rust" is probably a slip, and "rust scab" two labels."""
+    spellings = Counter(unicodedata.normalize("NFKC", name).casefold() for name in classes.names)
+    alike = [name for name, count in spellings.items() if count > 1]
+    notes[Note.ALIKE_NAMES, "".join(alike[:1])] = len(alike)
     known = set(classes.names)
     joined = [n for n in classes.names if len(p := _SEPARATORS.split(n)) > 1 and known >= set(p)]
     notes[Note.JOINED_NAMES, "".join(joined[:1])] = len(joined)

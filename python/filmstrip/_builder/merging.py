@@ -89,9 +89,9 @@ def merge(
     is_one_build = check_parts(parts) and len(parts) == len(paths)
 
     headers, label_type = [each.header for each in inputs], first.schema.field("label").type
-    fixed, fixed_for_boxes = read_classes(Options(classes_from=classes_from), Notes())
-    if fixed is fixed_for_boxes and first.header.settings.get("box_classes"):  # a list is for one
-        fixed, fixed_for_boxes = (fixed, None) if any(h.classes for h in headers) else (None, fixed)
+    fixed, fixed_for_boxes = read_classes(Options(classes_from=classes_from), Notes()).divided(
+        has_labels=any(each.classes for each in headers), has_boxes="boxes" in first.columns
+    )
     classes: tuple[str, ...] = ()
     if not pa.types.is_floating(schema.field("label").type):
         classes = _match(inputs, "label", fixed, is_one_build)

@@ -41,6 +41,7 @@ class Note(Enum):
     )
     SAME_NAMES = "folders with the same names in them ({}), taken for classes and not for pairs"
     JOINED_NAMES = "classes named like several others, such as {!r:.60}: see --multi-label"
+    ALIKE_NAMES = "names, such as {!r:.60}, that stand for several classes by their letter case"
     NEW_CLASSES = "new classes, such as {!r:.60}, whose class ids follow the others"
 
     # Tables
@@ -88,7 +89,7 @@ _WARNINGS = {
     *(Note.LABELS_AS_NAMES, Note.RENAMED_COLUMN, Note.CROWD, Note.ALL_CROWDS, Note.NO_OUTLINE),
     *(Note.NO_GEOMETRY, Note.BOX_OUTSIDE, Note.OUTLINE_AS_BOX, Note.UNREAD_PARTS, Note.UNMOVED),
     *(Note.UNREAD_SIDECAR, Note.ALPHA_MASK, Note.TURNED, Note.BLANK, Note.DROPPED_PAGES),
-    *(Note.DEEP, Note.BLACK, Note.DIM, Note.CLIPPED),
+    *(Note.ALIKE_NAMES, Note.DEEP, Note.BLACK, Note.DIM, Note.CLIPPED),
 }
 
 Notes = Counter[Note | tuple[Any, ...]]

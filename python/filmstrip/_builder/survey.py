@@ -48,7 +48,7 @@ class Survey:
 
     def __init__(self, source: Source, options: Options, notes: Notes) -> None:
         self._source = source
-        fixed, fixed_for_boxes = read_classes(options, notes)
+        fixed, fixed_for_boxes = self._fixed = read_classes(options, notes)
         own, own_for_boxes = (
             Classes(map(printable, names or ()), source.title) or None
             for names in (source.classes, source.box_classes)
@@ -56,7 +56,6 @@ class Survey:
         self.labels = Labels(ClassIds(own, fixed, options.labels_are), bool(options.multi_label))
         labels_are = None if own_for_boxes else options.labels_are
         self._box_classes = ClassIds(own_for_boxes, fixed_for_boxes, labels_are)
-        self._shares_a_list = fixed is not None and fixed is fixed_for_boxes
         self._marks = array("I")
         self._has_masks = False
         self._box_columns: dict[str, None] = {}
@@ -69,9 +68,8 @@ class Survey:
 
     def resolve(self, notes: Notes) -> tuple[dict[str, Any], NDArray[np.int64]]:
         """Settles all ids. Gives the header's settings on objects, and `with_box_ids`' table."""
-        boxes = self._box_classes
-        if self._shares_a_list and self._box_columns:  # it is the labels', if there are any
-            (boxes if self.labels.classes.seen else self.labels.classes).fixed = None
+        labels, boxes = self.labels.classes, self._box_classes
+        labels.fixed, boxes.fixed = self._fixed.divided(bool(labels.seen), bool(self._box_columns))
         self.labels.resolve(notes)
         classes, ids = boxes.resolve(notes)
         settings: dict[str, Any] = {}
@@ -79,7 +77,7 @@ class Survey:
             settings["box_classes"] = list(classes.names)
         if self._points:
             settings["keypoints"] = self._points
-            if order := self._source.keypoint_order:
+            if len(order := self._source.keypoint_order or ()) == self._points:
                 settings["keypoint_order"] = list(order)
         return settings, np.array(ids, np.int64)
 

@@ -10,6 +10,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from filmstrip._builder.items import MAX_ID, Item, Missing, Object, Objects, Source
 from filmstrip._builder.notes import Note, Notes
 from filmstrip._builder.sources.objects import gathered, to_object
@@ -167,6 +169,9 @@ class Coco:
         if "caption" in annotation:
             image.captions.append(str(annotation["caption"]))
         parts = {ours: annotation[key] for key, ours in _PARTS.items() if key in annotation}
+        if flat := parts.get("keypoints"):  # always triples, whatever a tool writes for visibility
+            is_flat = not isinstance(flat[0], list)
+            parts["keypoints"] = np.reshape(flat, (-1, 3)).tolist() if is_flat else flat
         if "bbox" in annotation or annotation.get("segmentation") or annotation.get("keypoints"):
             if (category := int(annotation["category_id"])) not in self._categories:
                 raise ValueError(f"no category has the id {category}")

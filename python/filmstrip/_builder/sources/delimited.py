@@ -39,7 +39,7 @@ _NULLS = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none"])
 _WHOLE = r"[+-]?(0|[1-9][0-9]{0,17})"  # 007 is a name, and 19 digits are an identifier
 _FRACTION = r"[+-]?((0|[1-9][0-9]{0,14})(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?|[+-]?inf"
 _THOUSANDS = r"[+-]?[1-9][0-9]{0,2}\.[0-9]{3}"  # 12.000 is twelve thousand where 0,5 is a half
-_FIGURES = re.compile(r"\W*\d[\W\d]*")
+_FIGURES = r"[^\pL\pN]*\pN\PL*|[0-9]{1,2}[ -]\pL{3}[ -][0-9]{2,4}"  # such as 1,250 or 1 Feb 2024
 _DAY = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _TYPES = {
     pa.int64(): _WHOLE,
@@ -98,8 +98,7 @@ def read_cells(text: TextFile, dialect: Dialect) -> Table:
             if name in (roles.image, *roles.options.further):
                 columns[name] = cells
             elif name != roles.label:
-                in_doubt = is_text and _FIGURES.fullmatch(str(examples[name]))
-                notes[Note.KEPT_AS_TEXT, name] = int(bool(in_doubt))
+                notes[Note.KEPT_AS_TEXT, name] = int(is_text and _are_mostly_figures(cells))
             elif roles.options.multi_label or roles.options.labels_are == "names":
                 columns[name] = cells
             elif typed[name].type not in (pa.int64(), pa.float64()):
@@ -170,6 +169,12 @@ def _matches(values: pa.ChunkedArray, pattern: str) -> pa.ChunkedArray:
 
 def _first(values: pa.ChunkedArray) -> object:
     return next((value.as_py() for value in values if value.is_valid), None)
+
+
+def _are_mostly_figures(cells: pa.ChunkedArray) -> bool:
+    """Whether a column of text was probably meant as numbers or dates."""
+    share = pc.mean(_matches(_values(cells), _FIGURES).cast(pa.int8())).as_py()
+    return share is not None and share >= 0.5
 
 
 def _among_integers(cells: pa.ChunkedArray) -> object:

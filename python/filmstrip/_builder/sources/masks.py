@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
@@ -143,4 +144,8 @@ def _entries(path: Path, encoding: str | None, notes: Notes) -> Iterator[_Entry]
 
 
 def _number(cell: str) -> int | str:
-    return int(cell) if cell.isdecimal() and len(cell) < 10 else cell
+    """A whole number, which a spreadsheet may have written as 12.0; or else the cell."""
+    with suppress(ValueError):
+        if float(cell).is_integer():
+            return int(float(cell))
+    return cell

@@ -309,9 +309,9 @@ def _points(given: list[Any]) -> tuple[float, ...]:
     points = np.array(given, float)
     if points.ndim == 1:
         flags = points[2::3]
-        has_flags = len(points) % 3 == 0 and ((flags >= 0) & (flags <= _VISIBLE)).all()
-        if has_flags or len(points) % 2 == 0:
-            points = points.reshape(-1, 3 if has_flags else 2)
+        widths = [width for width in (2, 3) if len(points) % width == 0]
+        has_flags = ((flags >= 0) & (flags <= _VISIBLE)).all()  # decides, where both widths fit
+        points = points.reshape(-1, widths[-1 if has_flags else 0]) if widths else points
     if points.shape[1:] == (2,):
         points = np.column_stack([points, np.full(len(points), _VISIBLE)])
     if points.shape[1:] != (3,):

@@ -144,6 +144,8 @@ class SampleReader:
     def item(
         self, name: str, folder: str, sample: SampleFiles, label: str | None, notes: Notes
     ) -> Item:
+        if not (sample.fields or self._roles.options.further or self.label_field):
+            return Item(name, self._tree.file(posixpath.join(folder, sample.image)), label)
         images = {"image": sample.image, **sample.further}
         files = self._in_one_go([posixpath.join(folder, each) for each in images.values()])
         row: dict[str, Any] = dict(zip(images, files, strict=True))

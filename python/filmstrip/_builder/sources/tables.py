@@ -85,8 +85,8 @@ def open_saved_dataset(folder: Path, options: Options) -> Source:
         paths = [
             folder / each["filename"] for each in json.loads(state.read_bytes())["_data_files"]
         ]
-        with pa.ipc.open_stream(required_file(paths[0]).open()) as stream:
-            schema = stream.schema
+        with required_file(paths[0]).open() as file:
+            schema = pa.ipc.open_stream(file).schema
     except (pa.ArrowException, LookupError, TypeError, ValueError) as error:
         raise BuildError(
             f"{title} is not as Hugging Face's save_to_disk writes: {error!r}"
