@@ -166,11 +166,8 @@ def test_a_direct_call_moves_keypoints_in_the_callers_own_form():
 class Unknown(A.ImageOnlyTransform):
     calls = 0
 
-    def get_params(self):
-        Unknown.calls += 1
-        return {}
-
     def apply(self, image, **_):
+        Unknown.calls += 1
         return image
 
 
@@ -178,7 +175,7 @@ def test_albumentations_gets_every_column_in_one_call_and_keeps_maps_exact(load)
     steps = [Unknown(p=1), A.RandomRotate90(p=1), A.RandomCrop(20, 20), A.ToTensorV2()]
     Unknown.calls = 0
     images, twins, *maps, _ = load(A.Compose(steps), "twin", *MAPS, "keypoints")
-    assert Unknown.calls == 16
+    assert Unknown.calls == 2 * 16  # for the image and its twin, and not again for each map
     assert twins.equal(images)
     red = images[:, 0].long()
     expected = red, red.double() + 0.1, red + 2**24, red - 2**62
