@@ -75,6 +75,7 @@ def test_chain(scenes, name):
     [
         ([v2.ColorJitter(brightness=(0.5, 0.5))], 0.7),
         ([v2.ColorJitter(saturation=(1.8, 1.8))], 0.7),
+        ([v2.CenterCrop(64), FLOATS], 0.3),
         ([v2.Resize(176), TURN], 2.5),
         ([v2.Resize(176), v2.RandomRotation((20, 20))], 4),
     ],

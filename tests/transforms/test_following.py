@@ -203,7 +203,7 @@ def test_additional_targets_are_honoured(load):
     "step",
     [
         A.Rotate((20, 20), p=1),
-        A.Affine(0.8, translate_px=(3, 3), shear=(5, 5), p=1),
+        A.Affine((0.8, 0.8), translate_px=(3, 3), shear=(5, 5), p=1),
         A.Transpose(p=1),
         A.HorizontalFlip(p=1),
         A.Resize(64, 60),

@@ -306,6 +306,8 @@ TABLE = v2.RandAugment._AUGMENTATION_SPACE
         (FLIP, mock.patch.object(F, "hflip", functools.wraps(F.hflip)(lambda image: image))),
         (FLIP, mock.patch.object(F, "hflip", mock.Mock(side_effect=keep))),
         (FLIP, mock.patch.object(v1._functional_pil, "hflip", keep)),
+        (FLIP, mock.patch.object(F, "hflip", F.vflip)),
+        (v2.RandomHorizontalFlip(), mock.patch.object(v2.functional, "horizontal_flip", v2.functional.vflip)),
         (v2.Pad(2), mock.patch.object(v2.Transform, "_call_kernel", keep)),
         (v2.RandAugment(), mock.patch.dict(TABLE, {"Identity": TABLE["Identity"]}, clear=True)),
         (v2.RandAugment(), mock.patch.dict(TABLE, Rotate=TABLE["ShearX"])),

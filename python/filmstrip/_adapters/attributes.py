@@ -6,6 +6,8 @@ the instance, on its classes, and in the library's functions that those call.
 
 from __future__ import annotations
 
+import sys
+
 import inspect
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
@@ -71,9 +73,8 @@ def require(name: str, value: object, *known: object) -> None:
 def _parameters(make: Callable[..., Any]) -> tuple[set[str], set[str]]:
     """The names of all the parameters, and of those without a default."""
     parameters = inspect.signature(make).parameters
-    return set(parameters), {
-        name for name, each in parameters.items() if each.default is each.empty
-    }
+    needed = {name for name, each in parameters.items() if each.default is each.empty}
+    return set(parameters), needed
 
 
 def read(make: Callable[..., _Result], settings: Mapping[str, Any]) -> _Result:
@@ -100,20 +101,17 @@ def as_base(transform: Any, base: type) -> Any:
             if not (name in _NOT_CALLED or inherited or is_unused(name)):
                 return None
     plain: Any = object.__new__(base)
-    vars(plain).update(
-        {name: each for name, each in vars(transform).items() if not is_unused(name)}
-    )
+    plain.__dict__ = {name: each for name, each in vars(transform).items() if not is_unused(name)}
     return plain
 
 
 def require_shipped(transform: Any) -> None:
     """Refuses a library's object or function, unless all that a call would run is unchanged."""
-    is_function = isinstance(transform, FunctionType)
     if has_hooks(transform):
         raise UnplannableError("it has hooks")
-    survey = _survey(transform if is_function else type(transform))
-    for name in () if is_function else survey.members & vars(transform).keys():
-        raise UnplannableError(f"it has a {name} of its own")
+    survey = _survey(transform if isinstance(transform, FunctionType) else type(transform))
+    if hidden := survey.members & vars(transform).keys():
+        raise UnplannableError(f"it has a {min(hidden)} of its own")
     if survey.changed:
         raise UnplannableError(f"{survey.changed} has been replaced")
 
@@ -134,13 +132,9 @@ class _Survey:
         self._visited: set[int] = set()
         self._tables: list[dict[Any, Any]] = []  # among them, the classes' own
         self._globals: dict[tuple[int, str], tuple[dict[str, Any], str]] = {}
-        self.members = {"_transformed_types"}
+        self.members = {"_transformed_types"}  # where v2 lists the types that a transform changes
         if isinstance(start, type):
-            kinds = FunctionType, staticmethod, dict
-            self.members |= {
-                n for base in start.__mro__ for n, v in vars(base).items() if isinstance(v, kinds)
-            }
-            self._check_methods_belong(start)
+            self._note_members(start)
         self._pending: list[tuple[Any, str]] = [(start, start.__name__)]
         while self._pending:
             self._examine(*self._pending.pop())
@@ -172,9 +166,8 @@ class _Survey:
         self._tables.append(members)
         for name, member in members.items():
             if name in _NOT_CALLED:
-                self.names |= (
-                    names_in(member.__code__) if isinstance(member, FunctionType) else set()
-                )
+                if isinstance(member, FunctionType):
+                    self.names |= names_in(member.__code__)
             elif package_of(kind) != "torch" or name in _MODULE_CALL:
                 self._visit(member, f"{kind.__name__}.{name}")
                 if isinstance(member, dict):  # a table, such as RandAugment's
@@ -199,21 +192,36 @@ class _Survey:
         for space in spaces:
             for each in names & space.keys():
                 self._globals[id(space), each] = space, each
-                self._visit(value := space[each], f"{space['__name__']}.{each}")
+                value, place = space[each], f"{space['__name__']}.{each}"
+                self._visit(value, place)
+                if _stands_in_for(value, each):
+                    self.changed = place
                 in_library = isinstance(value, ModuleType) and package_of(value) == self._package
                 if in_library and not any(vars(value) is other for other in spaces):
                     spaces.append(vars(value))
 
-    def _check_methods_belong(self, kind: type) -> None:
-        """A method may also have been replaced by that of another of the library's classes."""
+    def _note_members(self, kind: type) -> None:
+        """It also finds a method that was replaced by that of another of the library's classes."""
         family = {base.__name__ for base in kind.__mro__}
         for base in kind.__mro__:
             for name, member in vars(base).items():
                 function = getattr(member, "__func__", member)
+                if isinstance(function, FunctionType | dict):
+                    self.members.add(name)
                 if isinstance(function, FunctionType) and name not in _NOT_CALLED:
                     owner, _, rest = function.__code__.co_qualname.partition(".")
                     if rest and "<locals>" not in rest and owner not in family:
                         self.changed = f"{base.__name__}.{name}"
+
+
+def _stands_in_for(function: Any, name: str) -> bool:
+    """Whether a library's function has the name of another that its module defines."""
+    if not isinstance(function, FunctionType) or function.__name__ == name or not is_librarys(function):
+        return False
+    module = sys.modules.get(function.__module__)
+    read_code = getattr(getattr(module, "__loader__", None), "get_code", None)
+    code = read_code(function.__module__) if read_code else None
+    return any(getattr(each, "co_name", None) == name for each in getattr(code, "co_consts", ()))
 
 
 _surveys: dict[Any, _Survey] = {}

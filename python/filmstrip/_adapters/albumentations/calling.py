@@ -104,7 +104,7 @@ class _Map:
             self.array = self.array.astype(np.uint8 if 0 <= low <= high <= 255 else np.float32)
 
     def restored(self, moved: Any) -> torch.Tensor:
-        values = torch.as_tensor(_positive_strides(moved)).to(self._dtype)
+        values = torch.as_tensor(moved).to(self._dtype)
         if len(self._wide):
             is_wide = values >= _WIDEST_EXACT
             values[is_wide] = torch.from_numpy(self._wide)[values[is_wide] - _WIDEST_EXACT]
@@ -141,7 +141,7 @@ class Call:
     def apply(self, sample: Sample) -> Sample:
         """Gives the library all of a sample's columns in one call."""
         grids = {"mask", *(each.name for each in self.columns if each.kind.motion is Motion.GRID)}
-        maps = {name: _Map(sample[name], self._fills) for name in grids & sample.keys()}
+        maps = {name: _Map(sample[name], self._fills) for name in sample if name in grids}
         images = [each for each in self.columns if each.kind is IMAGE and each.name in sample]
         data = {name: each.array for name, each in maps.items()}
         data["image"] = as_array(sample["image"])
@@ -150,20 +150,23 @@ class Call:
         seed = random.getrandbits(64)
         result = self._run(data | _objects_for_library(sample), seed)
 
-        moved = {name: result[name] for name in data}
+        moved = {name: _positive_strides(result[name]) for name in data}
         for name in maps:
             if self._declared.get(name, "mask") == "mask":
-                moved[name] = maps[name].restored(result[name])
+                moved[name] = maps[name].restored(moved[name])
         for column in images:
             if column.scale != 1:  # the library would move it by the first image's pixels
                 alone = dict.fromkeys(["image", column.name], as_array(sample[column.name]))
-                moved[column.name] = self._run(alone, seed)[column.name]
+                moved[column.name] = _positive_strides(self._run(alone, seed)[column.name])
         if "boxes" in sample:
             objects = {name: sample[name] for name in sample.keys() - moved.keys()}
             moved |= self._objects_from_library(objects, data["image"], result)
         return moved
 
     def _run(self, data: dict[str, Any], seed: int) -> dict[str, Any]:
+        if "mask" not in data:  # AlbumentationsX takes further masks only beside that one
+            masks = [data[name] for name in data if self._declared.get(name) == "mask"]
+            data = data | {"mask": masks[0]} if masks else data
         if "bboxes" in data:
             step = self._with_boxes
         else:
