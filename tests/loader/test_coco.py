@@ -167,7 +167,7 @@ def test_damage_and_the_commands(coco, tmp_path):
         batch(path, OBJECTS)
 
     filmstrip.extract(coco[0], tmp_path / "files", progress=False)
-    _, _, masks, points = batch(coco[0], OBJECTS)
+    _, _, masks, points, _ = batch(coco[0], (*OBJECTS, "iscrowd"))
     assert np.array_equal(np.load(tmp_path / "files/3.instance_masks.npy"), masks[3])
     assert json.loads((tmp_path / "files/3.keypoints.json").read_text()) == points[3].tolist()
     assert save_sheet(coco[0], tmp_path / "sheet.png", "torchvision_v1", 6, 0) == 6
