@@ -26,7 +26,7 @@ SIDE, PICTURE_SIDE = 96, 320
 BLOCK = (32, 8)
 FILTERS = ("nearest", "bilinear", "bicubic")
 CASES = [("aligned", 1.2), ("aligned", 3.0), ("oblique", 1.2)]  # with the shrink
-TARGET = 1 / 3  # of the baseline
+TARGET = 0.28  # of the baseline
 
 
 def disassemble(image: bytes, scratch: Path) -> str:

@@ -94,19 +94,21 @@ class LineWeights {
 };
 
 // Adds the taps that the tables list to the sums of this thread's band, a row for each channel.
+// Each plane of an RGB picture is read as luma is.
 template <typename Plane>
-__device__ void add_taps(const Picture& picture, const Table& across, const Table& down,
+__device__ void add_taps(const Picture& picture, int plane, const Table& across, const Table& down,
                          float (*sums)[kBandRows]) {
   const int column = threadIdx.x, band = threadIdx.y * kBandRows;
 #pragma unroll 1
   for (int x = 0; x < across.count[column]; x += kGroup) {
     float weights[kGroup];
     for (int i = 0; i < kGroup; ++i) weights[i] = across.weights[x + i][column];
-    const uint8_t* samples = Plane::at(picture, across.first[column] + x, down.first[band]);
+    const uint8_t* samples = Plane::at(picture, across.first[column] + x, down.first[band]) +
+                             plane * picture.plane_bytes();
 #pragma unroll 1
     for (int y = 0; y < down.count[band]; ++y, samples += picture.pitch()) {
       for (int channel = 0; channel < Plane::kChannels; ++channel) {
-        const float sum = weigh<Plane>(weights, samples + channel * Plane::channel_bytes(picture));
+        const float sum = weigh<Plane>(weights, samples + channel);
         for (int i = 0; i < kBandRows; ++i) sums[channel][i] += down.weights[y][band + i] * sum;
       }
     }
@@ -136,11 +138,12 @@ __device__ void warp_aligned(const Warp& warp) {
     for (int x = 0; __syncthreads_or(!down && x < line.count()); x += kTableTaps) {
       if (fills_table) line.write(tables[table], threadIdx.x, down ? y : x);
       __syncthreads();
+      add_taps<Luma>(warp.picture, 0, tables[kLumaAcross], tables[kLumaDown], sums);
       if (warp.picture.rgb) {
-        add_taps<Rgb>(warp.picture, tables[kLumaAcross], tables[kLumaDown], sums);
+        add_taps<Luma>(warp.picture, 1, tables[kLumaAcross], tables[kLumaDown], sums + 1);
+        add_taps<Luma>(warp.picture, 2, tables[kLumaAcross], tables[kLumaDown], sums + 2);
       } else {
-        add_taps<Luma>(warp.picture, tables[kLumaAcross], tables[kLumaDown], sums);
-        add_taps<Chroma>(warp.picture, tables[kChromaAcross], tables[kChromaDown], sums + 1);
+        add_taps<Chroma>(warp.picture, 0, tables[kChromaAcross], tables[kChromaDown], sums + 1);
       }
     }
   }

@@ -1,4 +1,4 @@
-// The planes of a picture, as the warp kernels read them.
+// The two planes of a picture, as the warp kernels read them.
 #pragma once
 
 #include "warp/sampling.h"
@@ -6,8 +6,7 @@
 namespace filmstrip::kernels {
 
 struct Luma {
-  static constexpr int kChannels = 1, kSampleBytes = 1;
-  static __device__ size_t channel_bytes(const Picture&) { return 0; }
+  static constexpr int kChannels = 1;
   static __device__ int first(const Taps& taps) { return taps.first; }
   static __device__ int last(const Taps& taps) { return taps.last; }
   static __device__ const uint8_t* at(const Picture& picture, int x, int y) {
@@ -15,15 +14,8 @@ struct Luma {
   }
 };
 
-// All three planes of an RGB picture, which have luma's taps.
-struct Rgb : Luma {
-  static constexpr int kChannels = 3;
-  static __device__ size_t channel_bytes(const Picture& picture) { return picture.plane_bytes(); }
-};
-
 struct Chroma {
-  static constexpr int kChannels = 2, kSampleBytes = 2;
-  static __device__ size_t channel_bytes(const Picture&) { return 1; }
+  static constexpr int kChannels = 2;
   static __device__ int first(const Taps& taps) { return taps.chroma_first(); }
   static __device__ int last(const Taps& taps) { return taps.chroma_last(); }
   static __device__ const uint8_t* at(const Picture& picture, int x, int y) {
@@ -39,7 +31,7 @@ constexpr int kGroup = 4;
 template <typename Plane, int kTaps>
 __device__ float weigh(const float (&weights)[kTaps], const uint8_t* samples) {
   float sum = 0;
-  for (int i = 0; i < kTaps; ++i) sum += weights[i] * samples[i * Plane::kSampleBytes];
+  for (int i = 0; i < kTaps; ++i) sum += weights[i] * samples[i * Plane::kChannels];
   return sum;
 }
 
