@@ -130,10 +130,10 @@ class ImageFolder(Dataset):
                 f"{type(self).__name__}.make_dataset cannot be honoured: choose files with "
                 "is_valid_file or subset(), and classes with find_classes"
             )
-        for name in sorted(build_options.keys() - _BUILD_OPTIONS):
+        if unusable := sorted(build_options.keys() - _BUILD_OPTIONS):
             raise ArgumentError(
-                f"ImageFolder takes no {name}=. For other sources and options, use filmstrip.build "
-                "and filmstrip.Dataset"
+                f"ImageFolder takes no {unusable[0]}=. For other sources and options, use "
+                "filmstrip.build and filmstrip.Dataset"
             )
 
 

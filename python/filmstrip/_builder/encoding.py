@@ -29,6 +29,9 @@ from filmstrip._errors import BuildError
 
 _LARGEST_DENOMINATOR = 16
 
+Fields = dict[str, Any]
+"""What is stored of one sample in one column: its "value", and its index's fields by name."""
+
 
 def encode_job(job: Job) -> bytes:
     """The job's packed chunk. An unreadable image is left out of the rows, and reported."""
@@ -85,11 +88,11 @@ def _row(sample: _Sample) -> dict[str, Any]:
     row["source_width"], row["source_height"] = picture.source_size
     for column in sample.settings.columns:
         row |= _named(column, ENCODERS[column.kind](sample, column.name))
-    return row | _named(STANDARD[TILES], sample.tiler.add(picture.image, picture.codec))
+    return row | _named(STANDARD[TILES], vars(sample.tiler.add(picture.image, picture.codec)))
 
 
-def _named(column: Column, values: list[Any]) -> dict[str, Any]:
-    return {field.name: value for field, value in zip(column.fields, values, strict=True)}
+def _named(column: Column, fields: Fields) -> dict[str, Any]:
+    return {column.name if key == "value" else column.part(key): fields[key] for key in fields}
 
 
 def _to_batch(settings: JobSettings, rows: list[Any], plain_rows: list[Any]) -> pa.RecordBatch:
@@ -118,7 +121,7 @@ def _scale(size: tuple[int, int], first: tuple[int, int]) -> Fraction:
     )
 
 
-def _image(sample: _Sample, name: str) -> list[Any]:
+def _image(sample: _Sample, name: str) -> Fields:
     first, content = sample.picture, fetched(sample.item.further[name])
     try:
         own = load_picture(content, replace(sample.settings.options, size=0), sample.notes)
@@ -130,35 +133,34 @@ def _image(sample: _Sample, name: str) -> list[Any]:
         width, height = (max(round(scale * side), 1) for side in first.image.size)
         image = image.resize((width, height), Image.Resampling.LANCZOS)
     sample.forms[name] = str(scale)
-    return sample.tiler.add(image, own.codec)
+    return vars(sample.tiler.add(image, own.codec))
 
 
-def _whole(data: bytes) -> list[Any]:
-    return [data, len(data), crc32c(data)]
+def _whole(data: bytes) -> Fields:
+    return {"value": data, "length": len(data), "crc": crc32c(data)}
 
 
-def _mask(sample: _Sample, name: str) -> list[Any]:
+def _mask(sample: _Sample, name: str) -> Fields:
     ids = sample.geometry.mask()
     sample.mask_ids.update(np.flatnonzero(np.bincount(ids.ravel().astype(np.uint16))).tolist())
     return _whole(maps.encode_png(ids))
 
 
-def _map(sample: _Sample, name: str) -> list[Any]:
+def _map(sample: _Sample, name: str) -> Fields:
     values = sample.geometry.map(name)
     sample.forms[name] = "floats" if values.dtype.kind == "f" else "integers"
     return _whole(maps.encode_map(values))
 
 
-def _instance_masks(sample: _Sample, name: str) -> list[Any]:
+def _instance_masks(sample: _Sample, name: str) -> Fields:
     return _whole(maps.encode_masks(sample.geometry.instance_masks()))
 
 
-def _of_objects(sample: _Sample, name: str) -> list[Any]:
-    return [sample.geometry.of_objects(name)]
+def _of_objects(sample: _Sample, name: str) -> Fields:
+    return {"value": sample.geometry.of_objects(name)}
 
 
-# Each gives the values of its column's fields, in their order.
-ENCODERS: dict[Kind, Callable[[_Sample, str], list[Any]]] = {
+ENCODERS: dict[Kind, Callable[[_Sample, str], Fields]] = {
     kinds.IMAGE: _image,
     kinds.MASK: _mask,
     kinds.MAP: _map,

@@ -8,7 +8,7 @@ from typing import Any
 
 from filmstrip._errors import escaped, warn
 
-_VALUE_RANGE = "--value-range (value_range=)"
+VALUE_RANGE = "--value-range (value_range=)"
 
 
 @unique
@@ -74,10 +74,10 @@ class Note(Enum):
     LAID_OVER = "with transparency, laid over the background"
     BLANK = "left blank, as only their transparency held a picture: see --background (background=)"
     DROPPED_PAGES = "further pages or frames of a file, left out"
-    SHALLOW = f"of 8 bits, which {_VALUE_RANGE} leaves as they are"
+    SHALLOW = f"of 8 bits, which {VALUE_RANGE} leaves as they are"
     DEEP = "of more than 8 bits, scaled to 8"
-    BLACK = f"nearly black, as they use a sixteenth of their range or less: see {_VALUE_RANGE}"
-    DIM = f"dim, as they use a quarter of their range or less: see {_VALUE_RANGE}"
+    BLACK = f"nearly black, as they use a sixteenth of their range or less: see {VALUE_RANGE}"
+    DIM = f"dim, as they use a quarter of their range or less: see {VALUE_RANGE}"
     CLIPPED = "with values outside the value range, which became black or white"
 
 

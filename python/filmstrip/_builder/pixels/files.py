@@ -54,8 +54,8 @@ class Decoded:
     box: tuple[float, float, float, float] | None = None
 
 
-def decode(content: Content, notes: Notes, enough: int = 0) -> Decoded:
-    """Call it under `decoding`. A JPEG may come smaller, with sides of at least `enough`."""
+def decode(content: Content, notes: Notes, min_side: int = 0) -> Decoded:
+    """Call it under `decoding`. A JPEG may come smaller, with sides of at least `min_side`."""
     if isinstance(content, Missing):
         raise UnreadableError(content.reason)
     if isinstance(content, Raster):
@@ -75,7 +75,7 @@ def decode(content: Content, notes: Notes, enough: int = 0) -> Decoded:
             notes[Note.DROPPED_PAGES] += pages - 1
             if raster is not None:
                 return Decoded(raster)
-        return _load(_open(file, head), file, notes, enough)
+        return _load(_open(file, head), file, notes, min_side)
 
 
 def copy_pixels(image: Any, *, as_ids: bool = False) -> Content:
@@ -143,10 +143,14 @@ def _is_lossy(image: Image.Image, file: BinaryIO | None) -> bool:
     return image.format in ("JPEG", "MPO", "WEBP", "AVIF")
 
 
-def _load(image: ImageFile.ImageFile, file: BinaryIO, notes: Notes, enough: int) -> Decoded:
+def _load(image: ImageFile.ImageFile, file: BinaryIO, notes: Notes, min_side: int) -> Decoded:
     size = image.size
     check_pixels(*size)
-    if enough and isinstance(image, JpegImageFile) and (draft := image.draft(None, (enough,) * 2)):
+    if (
+        min_side
+        and isinstance(image, JpegImageFile)
+        and (draft := image.draft(None, (min_side,) * 2))
+    ):
         image.load()
         return Decoded(image, True, _orientation(image), size, draft[1])
     lossy = _is_lossy(image, file)

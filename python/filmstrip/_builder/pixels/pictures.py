@@ -14,18 +14,8 @@ from filmstrip._builder.notes import Note, Notes
 from filmstrip._builder.options import Options
 from filmstrip._builder.pixels.files import decode
 from filmstrip._builder.pixels.guards import decoding
-from filmstrip._builder.pixels.rasters import to_eight_bits
+from filmstrip._builder.pixels.rasters import SWAPPING_SIDES, to_eight_bits, upright
 
-_UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
-_KEEP_SIDES = (_UPRIGHT[2], _UPRIGHT[3], _UPRIGHT[4])
 # A JPEG can be decoded at a fraction of its size. With this much to spare, it does not show.
 _DRAFT_MARGIN = 3
 # A smaller image has its detail in single pixels, whose colours H.265 would blur.
@@ -45,23 +35,23 @@ class Picture:
 
 def load_picture(content: Content, options: Options, notes: Notes) -> Picture:
     with decoding():
-        decoded = decode(content, notes, enough=(options.size or 0) * _DRAFT_MARGIN)
+        decoded = decode(content, notes, min_side=(options.size or 0) * _DRAFT_MARGIN)
         if isinstance(image := decoded.pixels, Raster):
             image = to_eight_bits(image, options.value_range, notes)
-        else:
-            notes[Note.SHALLOW] += options.value_range is not None
+        elif options.value_range is not None:
+            notes[Note.SHALLOW] += 1
         is_grey = isinstance(content, Image.Image | Raster) and Image.getmodebase(image.mode) == "L"
         size = decoded.size or image.size
         image = _to_rgb(image, options.background, notes)
         if (stored_size := options.stored_size(*size)) != image.size:
             image = image.resize(stored_size, Image.Resampling.LANCZOS, decoded.box)
     codec = _choose_codec(options, decoded.lossy, area=size[0] * size[1])
-    turn = _UPRIGHT.get(decoded.orientation) if options.exif != "ignore" else None
-    if turn is None:
+    if options.exif == "ignore" or decoded.orientation not in range(2, 9):
         return Picture(image, codec, size, 1, is_grey)
     notes[Note.TURNED] += 1
-    size = size if turn in _KEEP_SIDES else (size[1], size[0])
-    return Picture(image.transpose(turn), codec, size, decoded.orientation, is_grey)
+    image = Image.fromarray(upright(np.asarray(image), decoded.orientation))
+    size = (size[1], size[0]) if decoded.orientation in SWAPPING_SIDES else size
+    return Picture(image, codec, size, decoded.orientation, is_grey)
 
 
 def _choose_codec(options: Options, lossy_source: bool, area: int) -> Codec:
@@ -79,6 +69,8 @@ def _to_rgb(image: Image.Image, background: Any, notes: Notes) -> Image.Image:
         image = Image.new("RGB", image.size, background)
         image.paste(layer, mask=layer)
     alpha = np.asarray(layer.getchannel("A"))
-    notes[Note.DROPPED_ALPHA if background is None else Note.LAID_OVER] += int(alpha.min() < 255)
-    notes[Note.BLANK] += int(alpha.min() < alpha.max() and image.getcolors(1) is not None)
+    if alpha.min() < 255:
+        notes[Note.DROPPED_ALPHA if background is None else Note.LAID_OVER] += 1
+    if alpha.min() < alpha.max() and image.getcolors(maxcolors=1):
+        notes[Note.BLANK] += 1
     return image

@@ -10,7 +10,7 @@ from PIL import Image
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
 
 from filmstrip._builder.items import Raster, UnreadableError
-from filmstrip._builder.notes import Note, Notes
+from filmstrip._builder.notes import VALUE_RANGE, Note, Notes
 from filmstrip._builder.pixels.guards import MAX_PIXELS, check_pixels
 from filmstrip._errors import BuildError
 
@@ -23,7 +23,7 @@ _ALPHA = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 
 ValueRange = tuple[float, float]
 
-_OPTION = "--value-range (value_range=)"
+SWAPPING_SIDES = (5, 6, 7, 8)  # of the EXIF orientations
 
 _SAMPLES_AT_ONCE = 1 << 20
 _HOT_PIXELS = 0.001  # this share of an image may be bright, and it still counts as dark
@@ -107,7 +107,7 @@ def _check_bands(page: TiffPage) -> None:
 
 def upright(values: NDArray[Any], orientation: int) -> NDArray[Any]:
     """Turns an array as an EXIF orientation says."""
-    if orientation in (5, 6, 7, 8):
+    if orientation in SWAPPING_SIDES:
         values = values.swapaxes(0, 1)
     if orientation in (2, 3, 6, 7):
         values = values[:, ::-1]
@@ -118,7 +118,8 @@ def to_eight_bits(raster: Raster, value_range: ValueRange | None, notes: Notes) 
     values = raster.values
     colours = np.s_[..., : 3 if values.shape[2] >= 3 else 1]
     if values.dtype == np.uint8:
-        notes[Note.SHALLOW] += value_range is not None
+        if value_range is not None:
+            notes[Note.SHALLOW] += 1
         levels = values.copy()
     else:
         notes[Note.DEEP] += 1
@@ -128,7 +129,7 @@ def to_eight_bits(raster: Raster, value_range: ValueRange | None, notes: Notes) 
             if value_range is None:
                 raise UnreadableError(
                     f"its {values.dtype.name} values run from {least} to {most}, and must lie from "
-                    f"0 to {high}, unless {_OPTION} gives those of black and white"
+                    f"0 to {high}, unless {VALUE_RANGE} gives those of black and white"
                 )
             notes[Note.CLIPPED] += 1
         levels = _scaled(values, low, high)
@@ -168,5 +169,5 @@ def check_brightness(notes: Notes, images: int, title: str, *, finished: bool) -
         raise BuildError(
             f"{black:,} of {images:,} images of {title} would come out nearly black: they have "
             f"more than 8 bits, and use a sixteenth of that range or less. Give the values of "
-            f"black and white with {_OPTION}, such as 0 4095 for 12 bits"
+            f"black and white with {VALUE_RANGE}, such as 0 4095 for 12 bits"
         )

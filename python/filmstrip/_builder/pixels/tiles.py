@@ -29,17 +29,22 @@ _encoder = lru_cache(maxsize=4)(_core.Encoder)  # making one takes as long as co
 
 
 @dataclass
-class _Tiles:
-    """The tiles of all of an image's levels, end to end."""
+class Tiles:
+    """An image's fields in an archive. `value` is the tiles of all its levels, end to end."""
 
-    data: bytearray = field(default_factory=bytearray)
-    lengths: list[int] = field(default_factory=list)
-    crcs: list[int] = field(default_factory=list)
+    width: int
+    height: int
+    transposed: bool
+    codec: Codec
+    levels: int
+    value: bytearray = field(default_factory=bytearray)
+    tile_lengths: list[int] = field(default_factory=list)
+    tile_crcs: list[int] = field(default_factory=list)
 
     def extend(self, data: bytes, lengths: NDArray[Any], crcs: NDArray[Any]) -> None:
-        self.data += data
-        self.lengths += lengths.tolist()
-        self.crcs += crcs.tolist()
+        self.value += data
+        self.tile_lengths += lengths.tolist()
+        self.tile_crcs += crcs.tolist()
 
 
 class Tiler:
@@ -49,34 +54,33 @@ class Tiler:
         width, height = self._tile_size = options.tile_size
         qp = options.qp or DEFAULT_QP
         self._encoder = _encoder(width, height, qp, options.effort, cpu_kernel())
-        self._waiting: list[tuple[Pixels, bool, _Tiles]] = []
+        self._waiting: list[tuple[Pixels, Tiles]] = []
 
     @property
     def tile_format(self) -> TileFormat:
         return TileFormat(*self._tile_size, self._encoder.parameter_sets, self._encoder.filler)
 
-    def add(self, image: Image.Image, codec: Codec) -> list[Any]:
-        """The values of an image column's fields. They are complete after `flush`."""
-        tiles, levels = _Tiles(), list(_levels(np.asarray(image)))
-        transposed = codec is Codec.H265 and self._count(*image.size[::-1]) < self._count(
-            *image.size
-        )
+    def add(self, image: Image.Image, codec: Codec) -> Tiles:
+        """The image's tiles, which are all there once `flush` has been called."""
+        levels, (width, height) = list(_levels(np.asarray(image))), image.size
+        transposed = codec is Codec.H265 and self._count(height, width) < self._count(width, height)
+        tiles = Tiles(width, height, transposed, codec, len(levels))
         for pixels in levels:
             if codec is Codec.LOSSLESS:
                 tiles.extend(*_core.encode_lossless(pixels, *self._tile_size))
             else:
-                self._waiting.append((pixels, transposed, tiles))
-        if sum(pixels[..., 0].size for pixels, _, _ in self._waiting) >= _PIXELS_AT_ONCE:
+                self._waiting.append((pixels, tiles))
+        if sum(pixels[..., 0].size for pixels, _ in self._waiting) >= _PIXELS_AT_ONCE:
             self.flush()
-        return [tiles.data, tiles.lengths, tiles.crcs, *image.size, transposed, codec, len(levels)]
+        return tiles
 
     def flush(self) -> None:
-        if self._waiting:
-            images, transposed, owners = zip(*self._waiting, strict=True)
-            self._waiting.clear()
-            coded = self._encoder.encode(list(images), list(transposed))
-            for owner, level in zip(owners, coded, strict=True):
-                owner.extend(*level)
+        """Codes the levels that wait."""
+        waiting, self._waiting = self._waiting, []
+        images, transposed = [each for each, _ in waiting], [each.transposed for _, each in waiting]
+        coded = self._encoder.encode(images, transposed) if waiting else []
+        for (_, tiles), level in zip(waiting, coded, strict=True):
+            tiles.extend(*level)
 
     def _count(self, width: int, height: int) -> int:
         return -(-width // self._tile_size[0]) * -(-height // self._tile_size[1])
