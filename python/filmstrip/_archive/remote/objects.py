@@ -5,6 +5,7 @@ Pickled datasets name `Server` and `Object`.
 
 from __future__ import annotations
 
+import gc
 import os
 import re
 import threading
@@ -25,7 +26,7 @@ from filmstrip._errors import ArchiveError, ArchiveNotFoundError
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
-_REQUESTS_AT_ONCE = 48
+_REQUESTS_AT_ONCE = 32
 
 # The parameters of a signed URL, for S3, Google Cloud, CloudFront and Azure.
 _SIGNED = re.compile(r"(^|&)((x-amz-|x-goog-)?signature|sig)=", re.IGNORECASE)
@@ -47,7 +48,13 @@ def unsigned(url: str) -> str:
 
 def for_each(request: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
     """`map`, many at a time. The first goes alone, as the others may use what it has listed."""
-    return [*map(request, items[:1]), *in_parallel(request, items[1:], _REQUESTS_AT_ONCE)]
+    collects = gc.isenabled()
+    gc.disable()  # a thousand requests set off full collections, each through all of torch
+    try:
+        return [*map(request, items[:1]), *in_parallel(request, items[1:], _REQUESTS_AT_ONCE)]
+    finally:
+        if collects:
+            gc.enable()
 
 
 class Server:
