@@ -15,36 +15,42 @@ import filmstrip
 
 BATCH, THREADS = 256, 2
 TRAIN = recipe(transforms, transforms.ToTensor())
+SMALL = transforms.Compose([transforms.RandomResizedCrop(32), transforms.ToTensor()])
 
 
-def loader_of(where, stream, transform=TRAIN, **sampling):
+def loader_of(where, stream, transform=TRAIN, batch_size=BATCH, **sampling):
     data = filmstrip.Dataset(where, transform, stream=stream)
     sampler = filmstrip.Sampler(data, **sampling)
     return filmstrip.DataLoader(
-        data, batch_size=BATCH, sampler=sampler, threads=THREADS, device="cpu"
+        data, batch_size=batch_size, sampler=sampler, threads=THREADS, device="cpu"
     )
 
 
 def first_epoch(make, *arguments, **options):
-    """Images a second, opening included."""
+    """Images a second, and this process's CPU seconds for each. Opening is included."""
     torch.set_num_threads(THREADS)
-    start = time.perf_counter()
-    return sum(len(batch[1]) for batch in make(*arguments, **options)) / (
-        time.perf_counter() - start
-    )
+    start, cpu = time.perf_counter(), time.process_time()
+    images = sum(len(batch[1]) for batch in make(*arguments, **options))
+    return images / (time.perf_counter() - start), (time.process_time() - cpu) / images
 
 
-def first_batch(where):
+def epochs(where, stream):
+    """Images a second in the first epoch, and at best in the next three."""
+    loader = loader_of(where, stream, batch_size=64)
+    first, *later = (first_epoch(lambda: loader)[0] for _ in range(4))
+    return first, max(later)
+
+
+def first_batch(where, batch_size):
     start = time.perf_counter()
-    next(iter(loader_of(where, "200GB")))
+    next(iter(loader_of(where, "200GB", batch_size=batch_size)))
     return time.perf_counter() - start
 
 
 def peak_memory(where, images):
     """The most that is private, and the most that is resident, over the first images."""
     peaks = {"RssAnon": 0, "VmRSS": 0}
-    small = transforms.Compose([transforms.RandomResizedCrop(32), transforms.ToTensor()])
-    for _ in itertools.islice(loader_of(where, "200GB", small), images // BATCH):
+    for _ in itertools.islice(loader_of(where, "200GB", SMALL), images // BATCH):
         peaks = {name: max(peak, memory_bytes(name)) for name, peak in peaks.items()}
     return tuple(peaks.values())
 

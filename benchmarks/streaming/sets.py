@@ -5,7 +5,8 @@ import tarfile
 
 import numpy as np
 from benchmarks.costs import repeat_rows
-from benchmarks.peers.inputs import encoded, shrunk
+from benchmarks.peers.inputs import collage
+from PIL import Image
 
 import filmstrip
 
@@ -22,12 +23,27 @@ def archives(seed, folder, shards, rows):
     return folder
 
 
-def small_jpegs(photos, count):
-    files = [encoded(shrunk(path), "JPEG", quality=90) for path in sorted(photos.glob("*/*"))]
+def flat_archives(folder):
+    """Flat images keep the files small; each still has the tiles of a photo at size 256."""
+    flat = [(Image.new("RGB", (341, 256), (shade,) * 3), shade) for shade in range(100)]
+    seed = folder.with_suffix(".arrow")
+    filmstrip.build(flat, seed, size=256, qp=22, force=True, progress=False)
+    archives(seed, folder, 500, 20_000)
+
+
+def large_archives(photos, folder):
+    files = sorted(photos.glob("*/*"))
+    large = [(collage(files[at : at + 16]), at) for at in range(4)]
+    filmstrip.build(large, seed := folder.with_suffix(".arrow"), qp=20, force=True, progress=False)
+    archives(seed, folder, 4, 128)
+
+
+def jpegs(photos, count):
+    files = [path.read_bytes() for path in sorted(photos.glob("*/*"))]
     return [files[number % len(files)] for number in range(count)]
 
 
-def tars(jpegs, folder, shards):
+def tars(jpegs, shards, folder):
     folder.mkdir()
     for shard, numbers in enumerate(np.array_split(np.arange(len(jpegs)), shards)):
         with tarfile.open(folder / f"{shard}.tar", "w", format=tarfile.USTAR_FORMAT) as tar:

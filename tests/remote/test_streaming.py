@@ -160,6 +160,22 @@ def test_storage_options_reach_a_spawned_worker_and_the_loaders_path(website, sh
     assert next(iter(loader_of(Dataset(url, crops(), **options), path=url)))
 
 
+def test_large_images_with_levels_stream_beside_lossless_ones(website):
+    noise = np.random.default_rng(0).integers(0, 256, (1100, 1300, 3), np.uint8)
+    parts = (
+        build([(noise, 0)], website.folder / "large"),
+        build([(noise[:90, :70], 0)], website.folder / "small", lossless=True),
+    )
+    filmstrip.merge(parts * 6, path := website.folder / "mixed.arrow", progress=False)
+    assert set(Archive(path).array("tiles.levels")) == {1, 3}
+    local, streamed = (
+        list(loader_of(Dataset(where, crops(), stream=stream), 4, shuffle=False))
+        for where, stream in ((path, None), (f"{website.url}/mixed.arrow", "1GB"))
+    )
+    assert_equal(streamed, local)
+    assert website.sent < 1.15 * path.stat().st_size
+
+
 def test_a_dataset_does_all_that_a_local_one_does(s3, shards):
     options = {"transform": T.PILToTensor(), "columns": ("label", "weight", "caption")}
     local, data = (
