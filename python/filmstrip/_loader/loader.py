@@ -204,13 +204,13 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
                 prefetch_factor=prefetch_factor,
                 persistent_workers=persistent_workers,
                 pin_memory_device=pin_memory_device,
-                in_order=in_order,
             )
         except ValueError as error:
             raise ArgumentError(str(error)) from None
         if isinstance(batch_sampler, BucketSampler):  # or Lightning would share it out again
             vars(self)["sampler"] = batch_sampler.sampler
         self.timeout = timeout
+        self.in_order = in_order  # torch takes it only from 2.6 on
         compile_groups(read_options(self), Catalog(dataset))  # to refuse what cannot work
         if shape is not None and warp_transform is None:
             warn(

@@ -69,7 +69,7 @@ def as_array(image: Any, *target: Any) -> Any:
     array = (
         image.permute(1, 2, 0).contiguous().numpy()
         if torch.is_tensor(image)
-        else np.array(image, copy=None)
+        else np.asarray(image)
     )
     return (array, *target) if target else array
 
