@@ -72,3 +72,13 @@ def test_code_in_a_wrapper_or_a_worker_is_warned_of_in_the_training_process(arch
 def test_indexing_warns_too(archives):
     with pytest.warns(filmstrip.FilmstripWarning, match="--size 64.*enlarges"):
         filmstrip.Dataset(archives[64], V.Resize(128))[0]
+
+
+def test_an_operation_of_the_users_is_called_for_its_samples_alone(archives):
+    def warp(index, in_shape, out_shape, rng):
+        calls.append((index, in_shape))
+        return 1, 0, 0, 0, 1, 0, 0, 0, 1
+
+    calls = []
+    assert "Python code" in told(filmstrip.Dataset(archives[64]), shape=8, warp_transform=warp)[0]
+    assert calls == [(0, (96, 64)), (1, (96, 64))] * 2

@@ -10,13 +10,13 @@ Each entry imports only from the entries below it, and tests/loader/test_structu
     iterator    one pass: keeps the next batches under way, delivers them and counts them
     workers     torch's worker processes, for the user's own code
     route       chooses, once for each pass, how batches are made, assembled and finished
-    assemble    from rendered pixels to the user's batch; it calls all of the user's code
+    assemble    from rendered pixels to the user's batch
     options     the loader's arguments, checked and frozen
-    benzina     the program that `shape` and `filmstrip.operations` make
     order       which samples come next: the samplers, the epoch and the saved state
     catalog     finds the archive and row behind an index of a Subset, ConcatDataset or wrapper
     dataset     `Dataset`
     detail      warns when a transform needs more than an archive built with `--size` has kept
+    benzina     the program that `shape` and `filmstrip.operations` make
     streaming   the windowed shuffle, and fetching blocks before their batches are due
     batch       one batch's way through the core: plan, push and pull
     columns     which columns an item has, and their stored values

@@ -26,6 +26,7 @@ from filmstrip._errors import ArchiveError, DamagedImageError, Error
 from filmstrip._loader.columns import Columns, Images, Integers, Values, sample_of
 from filmstrip._loader.device.slots import Spec
 from filmstrip._loader.threads import one_thread
+from filmstrip._native import threadless_pipeline
 from filmstrip._program import Output, Planned, Program
 
 # What draws are for. Saved states rely on these values.
@@ -225,11 +226,6 @@ def _raise_damage(order: Order, damage: Damage, attempt: int) -> Order:
     raise damage[min(damage)]
 
 
-def allocate(specs: Sequence[Spec]) -> list[Tensor]:
-    """Ordinary tensors on the host, for a batch that has no engine."""
-    return [torch.empty(spec.stored_shape, dtype=spec.dtype, device="cpu") for spec in specs]
-
-
 class Batch:
     """A batch under way. It is planned as it is made, then pushed to the core, and then pulled.
 
@@ -360,6 +356,19 @@ class Batch:
             if request.group.columns.annotations:
                 damage = _move_annotations(request, only_check=bool(damage)) | damage
         return damage
+
+
+def render_one(group: Group, image: Images, draws: Draws) -> Values:
+    """One finished sample, as a batch of one that is rendered on this thread, without an engine."""
+
+    def allocate(specs: Sequence[Spec]) -> list[Tensor]:
+        return [torch.empty(spec.stored_shape, dtype=spec.dtype, device="cpu") for spec in specs]
+
+    requests = group.plan(image, np.zeros(1, np.int64), draws, Cast())
+    batch = Batch(Order(0, image.indices, draws.keys), lambda order: [requests])
+    batch.push(threadless_pipeline(image.archive_of(0)), allocate)
+    batch.pull()
+    return requests[0].sample(0, finished=True)
 
 
 def _move_annotations(request: Request, only_check: bool) -> Damage:

@@ -93,6 +93,11 @@ class BenzinaProgram:
         return np.array(results)
 
 
+def calls_user(program: object) -> bool:
+    """Whether planning with a program runs the user's code, as only Benzina's operations can."""
+    return isinstance(program, BenzinaProgram) and bool(program.own)
+
+
 def _operation(name: str, given: Any) -> Any:
     if isinstance(given, type):
         raise ArgumentError(f"{name} must be an instance, not the class {given.__name__}")

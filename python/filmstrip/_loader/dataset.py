@@ -7,7 +7,7 @@ import inspect
 import os
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from types import FunctionType
 from typing import Any, NoReturn, Self, SupportsIndex, cast
 
@@ -23,12 +23,11 @@ from filmstrip._background import in_parallel
 from filmstrip._draws import global_draws
 from filmstrip._errors import ArchiveError, ArgumentError, WarnOnce, check_choice, warn
 from filmstrip._loader import threads
-from filmstrip._loader.batch import Batch, Cast, Group, Order, allocate
+from filmstrip._loader.batch import Group, render_one
 from filmstrip._loader.columns import TARGET, Columns, Images, Integers
-from filmstrip._loader.detail import check_detail, stored_size
+from filmstrip._loader.detail import check_detail
 from filmstrip._loader.streaming.windows import open_for_streaming
 from filmstrip._loader.threads import entry_point
-from filmstrip._native import threadless_pipeline
 from filmstrip._program import Program, compile_transform
 
 _LISTS = ("targets", "samples")  # an entry for each image, made at first use
@@ -84,7 +83,6 @@ class Dataset(torch.utils.data.Dataset[Any]):
         self._labels: Integers | None = None  # by row, if they are not the stored ones
         self._numeric: dict[str, bool] = {}  # what `Images` has found out about the columns
         self._compiled: Program | None = None
-        self._checked: Program | None = None  # for the detail that it needs
         self._alignment = Alignment(self._archives)
         grey = all(archive.header.mode == "L" for archive in self._archives)
         self.mode = ("L" if grey else "RGB") if mode is None else mode
@@ -127,13 +125,9 @@ class Dataset(torch.utils.data.Dataset[Any]):
             raise ArgumentError(f"a dataset takes one index, not {index}: use subset(range(...))")
         _warn_in_stock_worker()
         image = self._images(checked_indices([_on_host(index)], len(self)))
-        group, first = self._group(), np.zeros(1, np.int64)
-        self._check_detail(group, image)
-        plan = partial(group.plan, image, first, global_draws(), Cast())
-        batch = Batch(Order(0, [index], first.view(np.uint64)), lambda order: [plan()])
-        batch.push(threadless_pipeline(image.archive_of(0)), allocate)
-        batch.pull()
-        values = batch.requests[0].sample(0, finished=True)
+        group = self._group()
+        check_detail(group, image, _warn_once)
+        values = render_one(group, image, global_draws())
         if self.target_transform is not None:
             values[TARGET] = self.target_transform(values[group.columns.names[0]])
         return group.columns.arrange(values)
@@ -187,11 +181,11 @@ class Dataset(torch.utils.data.Dataset[Any]):
         """Leaves out the lists, which are large, unless a subclass may have changed them."""
         dropped = [name for name in _LISTS if not _subclass_reads(type(self), name)]
         state = {name: value for name, value in vars(self).items() if name not in dropped}
-        return state | {"_compiled": None, "_checked": None, "_alignment": None, "_numeric": {}}
+        return state | {"_compiled": None, "_alignment": None, "_numeric": {}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Also fills in what the pickles of earlier releases lack."""
-        later = {"_checked": None, "_labels": None, "_storage_options": None, "mode": "RGB"}
+        later = {"_labels": None, "_storage_options": None, "mode": "RGB"}
         vars(self).update(later | state)
         self._alignment, self._numeric = Alignment(self._archives), {}
 
@@ -225,12 +219,6 @@ class Dataset(torch.utils.data.Dataset[Any]):
         sources = np.searchsorted(self._starts, indices, side="right") - 1
         rows = indices - self._starts[sources]
         return Images(self._archives, sources, rows, indices, self._numeric)
-
-    def _check_detail(self, group: Group, image: Images) -> None:
-        limit = stored_size(image.archive_of(0))
-        unchecked = limit and self._checked is not group.program and image.sizes().min() >= limit
-        if unchecked and check_detail(group, image, _warn_once):
-            self._checked = group.program
 
     def _group_key(self) -> object:
         """Datasets with equal keys can share a group, and so be rendered in one request."""

@@ -7,6 +7,7 @@ the transform would have done under `ImageFolder`, whichever library it comes fr
 from __future__ import annotations
 
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,12 +16,18 @@ from filmstrip._archive import Archive
 from filmstrip._draws import Draws
 from filmstrip._errors import ArgumentError, WarnOnce
 from filmstrip._loader.batch import Group
+from filmstrip._loader.benzina import calls_user
 from filmstrip._loader.columns import Images
+from filmstrip._program import Program
 
 _PROBES, _PROBED_IMAGES = 64, 4
 _MOST = 0.75  # of the samples: a random crop now and then enlarges even a full-size image
 _ENLARGED, _SHIFTED = 1.01, 0.02
 _CORNERS = np.array([[0, 0], [1, 0], [0, 1]])
+_PYTHON = "Python code gets them at that size, and not at their files'"
+
+# The programs that have been tried on shrunk images: alone, and inside a wrapper.
+_tried: dict[bool, WeakSet[Program]] = {False: WeakSet(), True: WeakSet()}
 
 
 def stored_size(archive: Archive) -> int:
@@ -28,16 +35,19 @@ def stored_size(archive: Archive) -> int:
     return int(archive.header.settings.get("size") or 0)
 
 
-def check_detail(group: Group, images: Images, warn: WarnOnce, in_wrapper: bool = False) -> bool:
-    """Warns if the group's transform suffers from shrunk images. Gives whether it saw any."""
-    limits = np.array([stored_size(archive) for archive, _ in images.places()])
-    images = images[(limits > 0) & (images.sizes().min(axis=1) >= limits)]
-    if not len(images):
-        return False
-    images = images[images.sources == images.sources[0]]  # one archive has fewer columns to fetch
+def check_detail(group: Group, images: Images, warn: WarnOnce, in_wrapper: bool = False) -> None:
+    """Warns if a group's transform suffers from `--size`. Each is tried once, on shrunk images."""
+    limits = [stored_size(archive) for archive, _ in images.places()]
+    if not any(limits) or group.program in _tried[in_wrapper]:
+        return
+    candidates = np.flatnonzero(np.greater(limits, 0) & (images.sizes().min(axis=1) >= limits))
+    if not len(candidates):
+        return
+    images = images[images.sources == images.sources[candidates[0]]]  # for few columns to fetch
     shrunk = np.flatnonzero((images.source_sizes() > images.sizes()).any(axis=1))
     if not len(shrunk):
-        return False
+        return
+    _tried[in_wrapper].add(group.program)
     probes = images[np.resize(shrunk[:_PROBED_IMAGES], _PROBES)]
     if harm := _harm(group, probes, in_wrapper or bool(group.program.unplanned)):
         archive = probes.archive_of(0)
@@ -46,10 +56,11 @@ def check_detail(group: Group, images: Images, warn: WarnOnce, in_wrapper: bool 
             f"images, and {harm}: build it without --size, or with a larger one",
             topic=f"size {archive.fingerprint}",
         )
-    return True
 
 
 def _harm(group: Group, images: Images, python_follows: bool) -> str | None:
+    if calls_user(group.program):  # code that may count or keep state cannot be tried out
+        return _PYTHON
     stored, source = images.sizes(), images.source_sizes()
     try:
         ours, theirs = _views(group, images, stored), _views(group, images, source)
@@ -64,7 +75,7 @@ def _harm(group: Group, images: Images, python_follows: bool) -> str | None:
         if np.mean(shifts.max(axis=(1, 2)) > np.maximum(_SHIFTED, rounding)) >= _MOST:
             return "the transform counts in pixels, so it takes another part than of their files"
         if python_follows and np.mean((np.abs(size - source_size) > 1).any(axis=1)) >= _MOST:
-            return "Python code gets them at that size, and not at their files'"
+            return _PYTHON
     return None
 
 

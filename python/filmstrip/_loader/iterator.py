@@ -24,7 +24,6 @@ from filmstrip._background import Background, Task
 from filmstrip._errors import DeviceError, Error, WarnOnce
 from filmstrip._loader.batch import Batch, BatchTimeoutError, Order
 from filmstrip._loader.catalog import Catalog
-from filmstrip._loader.detail import stored_size
 from filmstrip._loader.device.engine import Engine, start, start_on_cpu
 from filmstrip._loader.device.transfer import (
     DeviceLike,
@@ -38,11 +37,10 @@ from filmstrip._loader.streaming.read_ahead import ReadAhead
 from filmstrip._loader.streaming.windows import fitting_window
 from filmstrip._loader.threads import entry_point
 from filmstrip._loader.workers import Workers, init_without_workers, signature
-from filmstrip._program import Program
 
 # After a training step the caches are cold, and the first plan costs four times the next ones.
 _PLANS_AT_A_TIME = 8
-_BATCHES_CHECKED = 4  # of each pass, until one has images that `--size` has shrunk
+_BATCHES_CHECKED = 4  # of each pass, for images that `--size` has shrunk
 _CANNOT_GO_ON = (
     "this iterator was interrupted while its sampler was running, so it cannot go on. To resume, "
     "call loader.load_state_dict(loader.state_dict()) and iterate over the loader again"
@@ -201,7 +199,6 @@ class Feed:
         self._ahead: ReadAhead | None = None
         self._planned: dict[int, Task[Batch]] = {}  # by position in the pass
         self._pushed: dict[int, Batch | Exception] = {}
-        self._checks_detail = any(map(stored_size, route.catalog.archives))
         if route.renders_here:
             self._engine = resources.engine(route)
             # If a GPU has failed its self-check, the engine is the CPU's and cannot finish batches.
@@ -228,8 +225,8 @@ class Feed:
             return None
         if self._ahead is not None:
             self._await_blocks(self._ahead, position)
-        if self._checks_detail and position < _BATCHES_CHECKED:
-            self._check_detail(order)
+        if position < _BATCHES_CHECKED:
+            self.route.check_detail(order, self._warn)
         if self.route.renders_here:
             return self._render(position)
         if self.route.workers is WorkerJob.BATCHES:
@@ -248,11 +245,6 @@ class Feed:
         if self._ahead is not None:
             self._ahead.close()
         self._release_workers()
-
-    def _check_detail(self, order: Order) -> None:
-        programs = [group.program for group in self.route.groups]
-        if programs != self._resources.checked and self.route.check_detail(order, self._warn):
-            self._resources.checked = programs
 
     def _render(self, position: int) -> Batch:
         self._push_from(position)
@@ -381,7 +373,6 @@ class Resources:
     def __init__(self) -> None:
         self.process = os.getpid()
         self.catalog: Catalog | None = None  # of the latest pass
-        self.checked: list[Program] | None = None  # for the detail that they need
         self.planning = Background(1, "filmstrip-plan")
         self._transfers: dict[DeviceLike, DeviceTransfer] = {}
         self._engine: tuple[object, Engine] | None = None  # with what it was started for

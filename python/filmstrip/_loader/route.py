@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from enum import Enum
 from functools import partial
@@ -17,7 +18,7 @@ from filmstrip._buckets import in_bucket
 from filmstrip._errors import ArgumentError, Error, WarnOnce
 from filmstrip._loader import assemble
 from filmstrip._loader.batch import PLANNING, REPLACING, Batch, Cast, Damage, Group, Order, Request
-from filmstrip._loader.benzina import SHAPE_REMINDER, BenzinaProgram
+from filmstrip._loader.benzina import SHAPE_REMINDER, BenzinaProgram, calls_user
 from filmstrip._loader.catalog import Catalog
 from filmstrip._loader.columns import Images, Integers
 from filmstrip._loader.detail import check_detail, stored_size
@@ -82,7 +83,7 @@ class Route:
             self.workers = WorkerJob.TARGETS
 
         self.renders_here = not catalog.wrapper and self.workers is not WorkerJob.BATCHES
-        own_operations = any(isinstance(each, BenzinaProgram) and each.own for each in programs)
+        own_operations = any(map(calls_user, programs))
         self.plans_ahead = self.renders_here and samplers.is_stock and not own_operations
         mixing = options.batch_transform
         forms_batches = options.collate_fn is not None or bool(mixing and mixing.calls_user)
@@ -173,22 +174,19 @@ class Route:
         if indexed and not in_workers and options.timeout < math.inf:
             warn(f"timeout has no effect without num_workers, because {why}")
 
-    def check_detail(self, order: Order, warn: WarnOnce) -> bool:
-        """Warns if a transform suffers from `--size`. Gives whether this order could tell."""
-        catalog = self.catalog
-        try:
-            if not catalog.wrapper:
-                parts = [(group, images) for group, _, images in self._by_group(order)]
-            else:  # its indices may mean anything
-                dataset = next(d for d in catalog.datasets if any(map(stored_size, d._archives)))
-                parts = [(dataset._group(), dataset._images(np.arange(min(len(dataset), 64))))]
-            seen = [
-                in_bucket(order.bucket, check_detail, *part, warn, bool(catalog.wrapper))
-                for part in parts
-            ]
-        except (Error, IndexError):  # the batch raises it in its turn
-            return False
-        return any(seen) or bool(catalog.wrapper)
+    def check_detail(self, order: Order, warn: WarnOnce) -> None:
+        """Warns if a transform suffers from `--size`, as far as this order's images can tell."""
+        if not any(map(stored_size, self.catalog.archives)):
+            return
+        with suppress(Error, IndexError):  # the batch raises it in its turn
+            if not self.catalog.wrapper:
+                for group, _, images in self._by_group(order):
+                    in_bucket(order.bucket, check_detail, group, images, warn)
+                return
+            # A wrapper's indices may mean anything, so some images of its dataset stand in.
+            inner = next(d for d in self.catalog.datasets if any(map(stored_size, d._archives)))
+            images = inner._images(np.arange(min(len(inner), len(order))))
+            in_bucket(order.bucket, check_detail, inner._group(), images, warn, in_wrapper=True)
 
     def _choose_pixels(self) -> tuple[Pixels, str, str]:
         """How the images are made, why they are not batched, and what to do about that."""
