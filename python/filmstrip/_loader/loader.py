@@ -260,13 +260,9 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
     @entry_point
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Makes the next pass go on where `state_dict` was taken, with its seed."""
-        self.seed, iteration, cursor = state.load(state_dict, self._run())
-        self._schedule.samplers.reseed(self.seed)
-        if cursor.batches or "windows" in state_dict:  # between epochs, old states left them out
-            epoch = cursor.epoch + cursor.finished
-            has_begun = cursor.batches > 0 and not cursor.finished
-            self._schedule.samplers.keep_windows(epoch, has_begun, cursor.windows)
-        self._schedule.resume(cursor, iteration)
+        saved = state.load(state_dict, self._run())
+        self.seed = saved.seed
+        self._schedule.load(saved)
 
     @property
     def backend(self) -> Backend:

@@ -70,7 +70,7 @@ class SamplerChain:
         """Whether this rank may get any index of a dataset of this length, in some epoch."""
         if not self.is_stock:
             return False
-        origin = self._origin
+        origin = self.origin
         source: Any = (
             origin.dataset if isinstance(origin, DistributedSampler) else origin.data_source
         )
@@ -82,17 +82,17 @@ class SamplerChain:
         return Sampling(windows, self.ranks()[1], self._shuffles, self.is_stock)
 
     def windows(self, epoch: int) -> Windows | None:
-        return self._origin._windows(epoch) if isinstance(self._origin, ShufflingSampler) else None
+        return self.origin._windows(epoch) if isinstance(self.origin, ShufflingSampler) else None
 
     def keep_windows(self, epoch: int, has_begun: bool, windows: Windows | None) -> None:
         """Passes on a saved state's windows, and the epoch that comes next."""
-        if isinstance(self._origin, ShufflingSampler):
-            self._origin._resume(epoch, has_begun, windows)
+        if isinstance(self.origin, ShufflingSampler):
+            self.origin._resume(epoch, has_begun, windows)
 
     def skip_batches(self, batches: int) -> None:
         """Tells of a resume that goes by a count of batches, and so knows no windows."""
-        if isinstance(self._origin, ShufflingSampler):
-            self._origin._skips_batches = batches > 0
+        if isinstance(self.origin, ShufflingSampler):
+            self.origin._skips_batches = batches > 0
 
     @property
     def length(self) -> int | None:
@@ -126,7 +126,7 @@ class SamplerChain:
 
     def reseed(self, seed: int) -> None:
         """Passes the loader's seed on to the samplers that go by it."""
-        for sampler in (self._chain[-1], self._origin):
+        for sampler in (self._chain[-1], self.origin):
             if isinstance(sampler, Shuffle | Share):
                 sampler.seed = seed
 
@@ -164,15 +164,16 @@ class SamplerChain:
         return partial(_with_own_generators, self._iterate(), seed), False
 
     @property
-    def _origin(self) -> Any:
+    def origin(self) -> Any:
+        """The sampler that makes the order, which the others only batch or share out."""
         innermost = self._chain[-1]
         return innermost.source if isinstance(innermost, Share) else innermost
 
     @property
     def _shuffles(self) -> bool:
-        """As far as the kind of sampler tells."""
+        """Whether the order is shuffled, as far as the kind of sampler tells."""
         kinds = RandomSampler | SubsetRandomSampler | WeightedRandomSampler
-        return isinstance(self._origin, kinds) or getattr(self._origin, "shuffle", None) is True
+        return isinstance(self.origin, kinds) or getattr(self.origin, "shuffle", None) is True
 
     @property
     def _generator(self) -> torch.Generator | None:

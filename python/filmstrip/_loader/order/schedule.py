@@ -6,7 +6,7 @@ import copy
 from collections.abc import Callable, Iterator, Sized
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -31,6 +31,15 @@ class Cursor:
     windows: Windows | None = None
     repeats: int = 0  # the passes just before this one that had the same epoch
     stuck: bool = False  # one of those was whole, so the script does not move the epoch
+
+
+class Saved(NamedTuple):
+    """What a state says of its run."""
+
+    seed: int
+    iteration: int
+    cursor: Cursor
+    knows_windows: bool  # if so, a cursor without windows means a shuffle without any
 
 
 class Schedule:
@@ -69,10 +78,19 @@ class Schedule:
             return replace(cursor, windows=self.samplers.windows(cursor.epoch))
         return cursor
 
+    def load(self, saved: Saved) -> None:
+        """Makes the next pass go on from a saved state, in its order."""
+        cursor = saved.cursor
+        self.samplers.reseed(saved.seed)
+        if saved.knows_windows:
+            has_begun = cursor.batches > 0 and not cursor.finished
+            self.samplers.keep_windows(cursor.epoch + cursor.finished, has_begun, cursor.windows)
+        self.resume(cursor, saved.iteration)
+
     def resume(self, cursor: Cursor, iteration: int) -> None:
         """Makes the next pass go on from a cursor."""
         stays = cursor.finished and cursor.stuck
-        self.set_epoch(cursor.epoch + (cursor.finished and not stays))
+        self.set_epoch(cursor.epoch + 1 if cursor.finished and not stays else cursor.epoch)
         self.samplers.set_generator_state(cursor.generator)
         self._cursor, self._resuming, self._jump, self.iteration = cursor, not stays, 0, iteration
 

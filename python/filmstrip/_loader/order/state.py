@@ -15,17 +15,10 @@ from filmstrip._loader.catalog import Catalog
 from filmstrip._loader.order.buckets import BucketSampler
 from filmstrip._loader.order.chain import SamplerChain
 from filmstrip._loader.order.samplers import SEED_RANGE, Sampler, Share, Shuffle
-from filmstrip._loader.order.schedule import Cursor
+from filmstrip._loader.order.schedule import Cursor, Saved
 from filmstrip._loader.streaming.windows import Windows
 
 STATE_VERSION = 1
-# What the states of earlier releases lack, and what they mean by that.
-_LATER_ENTRIES: dict[str, Any] = {
-    "deep_archives": None,
-    "windows": None,
-    "repeats": 0,
-    "stuck": False,
-}
 
 
 @dataclass(frozen=True)
@@ -36,8 +29,10 @@ class Run:
     samples: int
     global_batch_size: int | None
     drop_last: bool
-    sampler: str
-    deep_archives: str | None  # the same of those that wrappers keep in lists and other objects
+    sampler: str  # its kind and its other settings, in words
+    length: int | None  # of a `Sampler`
+    window: int | None  # likewise
+    deep_archives: str | None  # a hash of those that wrappers keep in lists and other objects
     selection: str | None  # a hash of the images that the indices stand for
 
 
@@ -48,6 +43,8 @@ _MISMATCHES = {
     "global_batch_size": "with a batch size of {saved} over all ranks, not {here}",
     "drop_last": "with drop_last={saved}, not {here}",
     "sampler": "with {saved}, not with {here}",
+    "length": "with length={saved}, not length={here}",
+    "window": "with window={saved}, not window={here}",
     "selection": "for another subset of the archive's images: give random_split a seeded generator",
 }
 
@@ -56,6 +53,7 @@ def describe(catalog: Catalog, batch_sampler: Any, samplers: SamplerChain) -> Ru
     """The run of a loader that has this dataset and these samplers."""
     deep = [each.fingerprint for each in catalog.archives if each.fingerprint not in catalog.direct]
     size = getattr(batch_sampler, "batch_size", None)
+    sampler = samplers.origin if isinstance(samplers.origin, Sampler) else None
     return Run(
         archives=_hash(catalog.direct),
         deep_archives=_hash(deep) if deep else None,
@@ -63,6 +61,8 @@ def describe(catalog: Catalog, batch_sampler: Any, samplers: SamplerChain) -> Ru
         global_batch_size=size * samplers.ranks()[1] if isinstance(size, int) else None,
         drop_last=bool(getattr(batch_sampler, "drop_last", False)),
         sampler=_describe_sampler(samplers),
+        length=None if sampler is None else sampler.length,
+        window=None if sampler is None else sampler.window,
         # Ranks without a DistributedSampler may each have a subset of their own.
         selection=None if catalog.wrapper or samplers.ranks_unrelated else catalog.digest,
     )
@@ -83,8 +83,7 @@ def _describe_sampler(samplers: SamplerChain) -> str:
                 f"BucketSampler(sizes={list(buckets.sizes)}, {settings}, pad={bool(sampler.pad)})"
             )
         if isinstance(sampler, Sampler):
-            window = f", window={sampler.window}" if sampler.window else ""
-            return f"Sampler({settings}, length={sampler.length}{window})"
+            return f"Sampler({settings})"
         return f"DistributedSampler({settings})"
     if samplers.find(Shuffle) is not None:
         return "shuffle=True"
@@ -97,8 +96,8 @@ def save(run: Run, seed: int, iteration: int, cursor: Cursor) -> dict[str, Any]:
     return state | asdict(cursor) | {"windows": cursor.windows and list(cursor.windows)}
 
 
-def load(state: Mapping[str, Any], run: Run) -> tuple[int, int, Cursor]:
-    """The seed, the iteration and the cursor of a state, which must be of this run."""
+def load(state: Mapping[str, Any], run: Run) -> Saved:
+    """Reads a state, which must be of this run."""
     if not isinstance(state, Mapping) or "version" not in state:
         raise ArgumentError(f"this is not the state of a filmstrip.DataLoader: {state!r:.80}")
     if state["version"] != STATE_VERSION:
@@ -106,13 +105,15 @@ def load(state: Mapping[str, Any], run: Run) -> tuple[int, int, Cursor]:
             f"the loader's state has version {state['version']!r}, and this filmstrip reads "
             f"version {STATE_VERSION}: load it with the filmstrip that saved it"
         )
-    has_windows, state = "windows" in state, _LATER_ENTRIES | dict(state)
+    # Between epochs, earlier releases left the windows out.
+    knows_windows = "windows" in state or bool(state.get("batches"))
+    state = _upgraded(state)
     if missing := save(run, 0, 0, Cursor(0)).keys() - state.keys():
         raise ArgumentError(f"the loader's state lacks {', '.join(sorted(missing))}")
-    # Errors may ask for a window. It can be added, unless `length` would keep the state's for ever.
-    is_kept = has_windows and "length=None" not in run.sampler
-    if "window=" not in str(state["sampler"]) and not is_kept:
-        run = replace(run, sampler=re.sub(r", window=\d+", "", run.sampler))
+    # Errors may ask for a window, so one can be added. But under `length` a run through the images
+    # outlasts the epoch, and the state's windows would be kept in its place.
+    if state["window"] is None and not (run.length and knows_windows):
+        run = replace(run, window=None)
     for name, here in asdict(run).items():
         unknown = name in ("selection", "deep_archives") and None in (state[name], here)
         if state[name] != here and not unknown:
@@ -123,7 +124,18 @@ def load(state: Mapping[str, Any], run: Run) -> tuple[int, int, Cursor]:
             raise ArgumentError(f"the loader's state has an impossible {name}: {state[name]!r:.80}")
     cursor = Cursor(**{each.name: state[each.name] for each in fields(Cursor)})
     cursor.windows = Windows(*cursor.windows) if cursor.windows else None
-    return state["seed"], state["iteration"], cursor
+    return Saved(state["seed"], state["iteration"], cursor, knows_windows)
+
+
+def _upgraded(state: Mapping[str, Any]) -> dict[str, Any]:
+    """A state of any release, with the entries of this one."""
+    upgraded = {"deep_archives": None, "windows": None, "repeats": 0, "stuck": False, **state}
+    if "length" not in state and "sampler" in state:  # these two were among the sampler's words
+        for name in ("length", "window"):
+            found = re.search(rf", {name}=(\d+)", str(state["sampler"]))
+            upgraded[name] = int(found[1]) if found else None
+        upgraded["sampler"] = re.sub(r", (length|window)=\w+", "", str(state["sampler"]))
+    return upgraded
 
 
 def _is_possible(name: str, value: object) -> bool:
