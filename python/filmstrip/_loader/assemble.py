@@ -1,6 +1,6 @@
 """From rendered pixels to the user's batch. A `Route` chooses among these functions.
 
-All of the user's code that sees a sample or a batch is called from here.
+They call the user's code that sees a sample or a batch, with the global generators seeded.
 """
 
 from __future__ import annotations

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sized
 from functools import cached_property, partial
 from itertools import pairwise
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,6 +29,15 @@ _WRAPPER_DEPTH = 4
 _FEW = 32  # a longer list is a table of samples, unless it starts with a dataset
 _NOT_SEARCHED = (str, int, float, type, ModuleType, DataLoader)
 _CHUNK = 2**18
+
+
+class _Span(NamedTuple):
+    """The rows of one archive of one dataset, among the catalog's rows."""
+
+    start: int
+    source: int  # the archive's place in `archives`
+    dataset_start: int
+    dataset: int  # its place in `datasets`
 
 
 class Catalog:
@@ -54,8 +63,7 @@ class Catalog:
         self.foreign: str | None = None
         self._sources: dict[str, int] = {}  # by fingerprint, an archive's place in `archives`
         self._numeric: dict[str, bool] = {}
-        # For each archive of each dataset: its first row and its place, then the dataset's.
-        self._spans: list[tuple[int, int, int, int]] = []
+        self._spans: list[_Span] = []
         self._end = 0
         self._find_rows = self._walk(dataset, _WRAPPER_DEPTH, direct=True)
         self._table = np.array(self._spans, np.int64).reshape(-1, 4).T.copy()
@@ -79,6 +87,10 @@ class Catalog:
     def can_locate(self) -> bool:
         """Whether `find` works. Only a wrapper can join parts that have different columns."""
         return self._find_rows is not None and self._columns_agree
+
+    def read_indices(self) -> None:
+        """Takes each Subset's indices as they are now, and raises if one is out of range."""
+        len(self.rows)
 
     @cached_property
     def rows(self) -> _Rows:
@@ -111,7 +123,7 @@ class Catalog:
             return [len(self)]
         if not isinstance(self.rows, range):
             return self.images(np.arange(len(self.rows)))
-        return [len(self.archives[source]) for at, source, *_ in self._spans if at in self.rows]
+        return [len(self.archives[span.source]) for span in self._spans if span.start in self.rows]
 
     @cached_property
     def _columns_agree(self) -> bool:
@@ -122,7 +134,7 @@ class Catalog:
         kind = _acts_as(dataset)
         if kind is Subset:
             inner = self._walk(dataset.dataset, depth, direct)
-            return inner and partial(_subset_rows, inner, dataset)
+            return partial(_subset_rows, inner, dataset) if inner else None
         if kind is ConcatDataset:
             parts = [self._walk(part, depth, direct) for part in dataset.datasets]
             return partial(_joined_rows, parts, dataset) if all(parts) else None
@@ -148,7 +160,7 @@ class Catalog:
                 self.archives.append(self._copy if self._copy and copied else archive)
             if direct:
                 self.direct[archive.fingerprint] = None
-            self._spans.append((self._end, source, first, len(self.datasets)))
+            self._spans.append(_Span(self._end, source, first, len(self.datasets)))
             self._end += len(archive)
         self.datasets.append(dataset)
         return range(first, self._end)

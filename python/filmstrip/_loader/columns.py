@@ -32,7 +32,7 @@ Convert = Callable[[Archive, NDArray[Any]], NDArray[Any]]
 Values = dict[str, Any]
 """A batch, or one sample, by column. The pixels are under "image"."""
 
-TARGET = ""
+TARGET = "<target>"
 """In `Values`, what a transform has made of the first column. It is delivered in its place."""
 
 # Users count pixel centres as whole numbers, and a plan counts pixel edges so.
@@ -102,7 +102,7 @@ class Columns:
 
     @cached_property
     def annotations(self) -> list[str]:
-        """The other moving columns: maps, boxes and what goes with boxes."""
+        """The moving columns that are no images: maps, boxes and what goes with boxes."""
         return [each.name for each in self.moving if each not in self.further_images]
 
     @cached_property

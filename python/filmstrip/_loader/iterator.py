@@ -187,6 +187,15 @@ class BatchIterator:
 class Feed:
     """The batches of one pass, a few of them under way.
 
+    The route says which of three ways they take:
+
+        renders here, finishes ahead  `_work_ahead` pulls, assembles and finishes
+        renders here, user's code     `_work_ahead` pulls; then `assemble`, and `_finish_in_next`
+        workers, or a wrapper         the batch comes assembled; then `_finish_in_next`
+
+    `_work_ahead` runs on one of the engine's threads if there is much to do, and else in `next`.
+    Only a feed that renders here has an engine.
+
     Any position can be asked for again, for the same batch: see Note [Interrupts]. The engine
     starts with the feed, so that a missing device is found before the epoch is used up.
     """
@@ -234,7 +243,7 @@ class Feed:
         else:
             batch = self.route.make(order)
             self.route.assemble(batch)
-        return self._finish_here(batch)
+        return self._finish_in_next(batch)
 
     def close(self) -> None:
         work = [*self._planned.values(), *self._pushed.values()]
@@ -267,20 +276,20 @@ class Feed:
             # Workers take their orders in turn, so an order that damage changed needs its own.
             batch.targets = Workers.make_one(route, batch.order, self._pass.worker_seed).value
         route.assemble(batch)
-        return self._finish_here(batch)
+        return self._finish_in_next(batch)
 
     def _wait(self, batch: Batch) -> None:
-        """Sets the batch's value to what `_complete` sent, safe to use on this thread's stream."""
+        """Sets the batch's value to what `_work_ahead` sent, safe on this thread's stream."""
         try:
             if batch.task is None:
-                pending = self._complete(batch, self._timeout)
+                pending = self._work_ahead(batch, self._timeout)
             else:
                 pending = batch.task.result(self._timeout)
         except TimeoutError:
             raise BatchTimeoutError(self._timeout) from None
         batch.task, batch.value = None, self._engine.transfer.receive(pending)
 
-    def _complete(self, batch: Batch, timeout: float = math.inf) -> PendingBatch:
+    def _work_ahead(self, batch: Batch, timeout: float = math.inf) -> PendingBatch:
         """Does what needs no code of the user's. Sends the finished batch, or else its pixels."""
         transfer = self._engine.transfer
         send = transfer.send if transfer.stream else _already_on_the_host
@@ -294,7 +303,7 @@ class Feed:
                 pending = send(self.route.finish(batch.order, pending.batch))
             return pending
 
-    def _finish_here(self, batch: Batch) -> Batch:
+    def _finish_in_next(self, batch: Batch) -> Batch:
         batch.value = self.route.finish(batch.order, self._transfer.move(batch.value))
         return batch
 
@@ -321,7 +330,7 @@ class Feed:
         batch.push(self._engine.pipeline, self._engine.slots.take)
         joins_or_mixes = len(batch.requests) > 1 or self.route.options.batch_transform is not None
         if batch.has_work or (joins_or_mixes and self._finishes_ahead):
-            batch.task = self._engine.finisher.submit(partial(self._complete, batch))
+            batch.task = self._engine.finisher.submit(partial(self._work_ahead, batch))
         return batch
 
     def _plan_ahead(self, position: int) -> None:
@@ -331,7 +340,7 @@ class Feed:
                 self._planned[position] = task
 
     def _plan_times_out(self, position: int) -> bool:
-        """A plan waits for the network where reading ahead has failed, or its block is evicted."""
+        """Whether a plan is late. It needs the network where a block was not read ahead."""
         if not self.route.plans_ahead or self._timeout == math.inf:
             return False
         self._plan_ahead(position)
@@ -411,10 +420,12 @@ class Resources:
         return totals
 
     def workers(self, route: Route) -> Workers:
+        """The persistent workers, if nothing that they hold has changed, or else new ones."""
         idle, self._idle_workers = self._idle_workers, None
-        if idle is not None and idle.signature == signature(route):
+        wanted = signature(route)
+        if idle is not None and idle.signature == wanted:
             return idle
-        return Workers(route, route.options.num_workers)
+        return Workers(route, route.options.num_workers, wanted)
 
     def release(self, workers: Workers) -> None:
         if workers.reusable:

@@ -161,7 +161,7 @@ def _in_background(
 ) -> Generator[PendingBatch, None, None]:
     """Runs an iterator on a thread, up to `size` batches ahead."""
     ready = SimpleQueue[PendingBatch | BaseException | None]()  # None asks for the generators
-    room, answers, stopping = SimpleQueue[bool](), SimpleQueue[bool](), list[bool]()
+    room, answers, stopping = SimpleQueue[bool](), SimpleQueue[bool](), False
     # A source's own GPU work goes to the user's stream, as in a plain loop. On the side stream it
     # could read inputs too soon, and make tensors that the transfer cannot find to lend.
     users_stream = transfer.stream.callers() if transfer.stream else nullcontext()
@@ -191,7 +191,8 @@ def _in_background(
             ready.put(error)
 
     def stop() -> None:
-        stopping.append(True)
+        nonlocal stopping
+        stopping = True
         room.put(True)
         answers.put(False)
 

@@ -69,7 +69,7 @@ class Route:
         programs = [group.program for group in self.groups]
         self.pixels, self.why_per_sample, self._advice = self._choose_pixels()
         if self.pixels is not Pixels.GETITEM:
-            _ = catalog.rows  # a Subset's indices count as they are now
+            catalog.read_indices()
 
         self.has_target_code = any(group.target_transform is not None for group in self.groups)
         columns, batched = self._columns, self.pixels is Pixels.BATCHED
@@ -157,7 +157,7 @@ class Route:
         yield summary + (", finished ahead" if self.finishes_ahead else "")
 
     def advise(self, warn: WarnOnce, has_copy: bool) -> None:
-        """Warns of what makes the route slow, or makes one of the loader's arguments useless."""
+        """Warns of what makes the route slow or an argument useless, and refuses `decoder`."""
         if self.pixels is Pixels.BATCHED:
             return
         why, options = self.why_per_sample, self.options
@@ -231,7 +231,7 @@ class Route:
             find = partial(assemble.images_by_name if named else assemble.images_by_shape, columns)
             cast_early, check_range = self._early_cast is not None, not self.finishes_ahead
             self.steps.append(partial(assemble.cast_images, cast, find, cast_early, check_range))
-        self.deliver: Callable[[Any], Any] = _unchanged
+        self.deliver: Callable[[Any], Any] = unchanged
         self._take_rows: Callable[[Any, slice, int], Any] = assemble.rows_by_shape
         if named:
             self.deliver = partial(columns.arrange, form=form)
@@ -300,7 +300,7 @@ def _in_stretches(
     return stretches
 
 
-def _unchanged(value: Any) -> Any:
+def unchanged(value: Any) -> Any:
     return value
 
 
@@ -329,7 +329,7 @@ def compile_groups(options: Options, catalog: Catalog) -> dict[Group, list[int]]
 def _check_benzinas_way(options: Options, catalog: Catalog) -> None:
     """Refuses what `shape` and the operations cannot be combined with."""
     if options.shape is None:
-        for name in options.operations:
+        if name := next(iter(options.operations), None):
             raise ArgumentError(f"{name} needs shape, the output's size; {SHAPE_REMINDER}")
         return
     if catalog.wrapper:
@@ -343,5 +343,5 @@ def _check_benzinas_way(options: Options, catalog: Catalog) -> None:
         raise ArgumentError(
             "with shape, a collate_fn gets tuples of targets: give columns as a tuple, not a dict"
         )
-    for name in catalog.columns.annotations:
-        raise ArgumentError(f"the column {name!r} needs the dataset's transform, not shape")
+    if moved := catalog.columns.annotations:
+        raise ArgumentError(f"the column {moved[0]!r} needs the dataset's transform, not shape")

@@ -28,7 +28,7 @@ from filmstrip._errors import Error
 from filmstrip._loader.batch import Batch, BatchTimeoutError, Order
 from filmstrip._loader.dataset import in_own_worker
 from filmstrip._loader.device.engine import Engine, start_on_cpu
-from filmstrip._loader.route import Route, WorkerJob
+from filmstrip._loader.route import Route, WorkerJob, unchanged
 from filmstrip._loader.threads import Seeder, with_seeder
 
 _Result = tuple[int, Batch | Error | ExceptionWrapper]  # with the number of its order
@@ -109,10 +109,6 @@ def init_without_workers(route: Route, seed: int) -> None:
         call(options.worker_init)
 
 
-def _unchanged(value: Any) -> Any:
-    return value
-
-
 def _stop(results: Any, owner: int) -> None:
     if os.getpid() == owner:
         results._shutdown_workers()
@@ -133,8 +129,8 @@ class Workers:
 
     position: int | None = None  # of the next result; None once Ctrl-C or a failure leaves a doubt
 
-    def __init__(self, route: Route, count: int) -> None:
-        self.signature, options = signature(route), route.options
+    def __init__(self, route: Route, count: int, signature: object = None) -> None:
+        self.signature, options = signature, route.options
         self._sampler, self._generator = _Sampler(), torch.Generator()
         self._job = route.workers
         self._results: Any = None
@@ -144,7 +140,7 @@ class Workers:
             batch_size=None,
             sampler=self._sampler,
             num_workers=count,
-            collate_fn=_unchanged,
+            collate_fn=unchanged,
             timeout=options.timeout if options.timeout < math.inf else 0,
             worker_init_fn=_start_worker,
             generator=self._generator,
@@ -166,7 +162,7 @@ class Workers:
         return self._loader.persistent_workers and self.position is not None
 
     def start(self, order_at: Callable[[int], Order | None], position: int, seed: int) -> None:
-        """torch seeds `random`, NumPy and itself in each new worker from `seed` and its id."""
+        """Starts on the orders from a position on. torch seeds each new worker from `seed`."""
         self.position, self._order_at = None, order_at
         self._sampler.orders = map(order_at, itertools.count(position))
         self._generator.manual_seed(seed)
@@ -252,6 +248,6 @@ class _StateHasher(pickle.Pickler):
 
 
 def _plain_values(namespace: Mapping[str, Any], names: Iterable[str]) -> list[Any]:
-    """Such as the epoch that a script keeps in a global or in a class."""
+    """The numbers and texts under these names, such as an epoch that is kept in a global."""
     found = (namespace.get(name) for name in names)
     return [each for each in found if isinstance(each, int | float | str)]
