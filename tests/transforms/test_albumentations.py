@@ -7,6 +7,9 @@ import pytest
 import torch
 
 from filmstrip import FilmstripWarning
+from filmstrip import transforms as T
+from filmstrip._adapters import advice, albumentations
+from filmstrip._program import compile_transform
 from support.libraries import assert_same_draws, assert_same_pixels
 
 A = pytest.importorskip("albumentations")
@@ -183,3 +186,15 @@ def test_the_librarys_own_draws_follow_the_loaders_seed(scenes):
 def test_the_usual_wrapper_is_seen_through(scenes):
     transform = pipeline(A.CenterCrop(20, 30), A.Normalize())
     assert_same_pixels(scenes, lambda image: transform(image=np.array(image))["image"])
+
+
+def test_all_that_is_advised_among_arrays_is_planned():
+    advised = {
+        name for _, names in advice._BY_NAME.values() for name in names.split(" or ") if name
+    }
+    assert advised <= albumentations._CLASSES.keys()
+
+    def my_blur(array):
+        return array.copy()
+
+    assert "albumentations' Blur" in compile_transform(T.Compose([np.array, my_blur])).advice

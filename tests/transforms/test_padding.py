@@ -10,7 +10,7 @@ from torchvision.transforms import v2
 
 import filmstrip
 from filmstrip import transforms as T
-from filmstrip._planning.targets import void_class
+from filmstrip._planning.targets import ignore_index_for
 from support.archives import build
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*cannot be planned")
@@ -90,7 +90,7 @@ def test_a_fill_that_cannot_be_honoured_is_refused(load, fill, message):
     ],
 )
 def test_255_pads_a_mask_only_where_it_is_no_class(ids, void):
-    assert void_class(list(ids)) == void
+    assert ignore_index_for(list(ids)) == void
 
 
 @everywhere

@@ -134,6 +134,14 @@ def test_lambda_leaves_targets_alone(scenes):
     assert masks[0].equal(scenes.masks[0])
 
 
+@pytest.mark.parametrize("last", [v1.RandomAutocontrast(1), ImageOps.autocontrast])
+@pytest.mark.filterwarnings("ignore::filmstrip.FilmstripWarning")
+def test_in_mode_l_transforms_see_what_pil_would_give(scenes, last):
+    transform = v1.Compose([v1.Pad(2, 50), v1.ColorJitter(saturation=(3, 3)), last, v1.ToTensor()])
+    data = filmstrip.Dataset(scenes.path, transform, mode="L")
+    assert levels_apart(data[0][0], transform(scenes.images[0].convert("L"))).mean() < 0.1
+
+
 def test_calling_a_transform_spares_its_input_and_follows_torchs_seed():
     images = torch.rand(3, 16, 16).expand(2, -1, -1, -1).clone()
     before = images.clone()

@@ -307,7 +307,10 @@ TABLE = v2.RandAugment._AUGMENTATION_SPACE
         (FLIP, mock.patch.object(F, "hflip", mock.Mock(side_effect=keep))),
         (FLIP, mock.patch.object(v1._functional_pil, "hflip", keep)),
         (FLIP, mock.patch.object(F, "hflip", F.vflip)),
-        (v2.RandomHorizontalFlip(), mock.patch.object(v2.functional, "horizontal_flip", v2.functional.vflip)),
+        (
+            v2.RandomHorizontalFlip(),
+            mock.patch.object(v2.functional, "horizontal_flip", v2.functional.vflip),
+        ),
         (v2.Pad(2), mock.patch.object(v2.Transform, "_call_kernel", keep)),
         (v2.RandAugment(), mock.patch.dict(TABLE, {"Identity": TABLE["Identity"]}, clear=True)),
         (v2.RandAugment(), mock.patch.dict(TABLE, Rotate=TABLE["ShearX"])),
@@ -382,7 +385,7 @@ class Configured:
 def test_an_edit_of_anything_that_a_wrapper_reads_makes_a_new_program(edit, monkeypatch):
     program = compile_transform(transform := Configured())
     assert program.unplanned is None
-    assert program.is_surely_of(transform)
+    assert program.is_unchanged(transform)
     edit(monkeypatch)
     assert compile_transform(transform, previous=program) is not program
 

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import is_dataclass, replace
 from typing import Any, cast
 
@@ -64,24 +63,30 @@ def translate(transform: AnyTransform, columns: tuple[Column, ...], grey: bool) 
     return Chain(node.name, node.call, [*first, node])
 
 
-def _library_object(transform: Any) -> Any:
-    """The transform as an object of the nearest class of a library's, if that does the same."""
+def equal_of(transform: Any) -> tuple[Any, Any]:
+    """The transform as an object of a library's very class, and our equal of that, if there is one.
+
+    A container still holds the user's own parts. For a known transform that has no equal, as it is
+    set up, this raises ArgumentError.
+    """
     base = next((each for each in type(transform).__mro__ if package_of(each) in _CONVERTERS), None)
-    return None if base is None or inspect.isabstract(base) else as_base(transform, base)
+    if base is None or inspect.isabstract(base) or (known := as_base(transform, base)) is None:
+        return None, None
+    if (ours := _CONVERTERS[package_of(base)](known)) is not None:
+        require_shipped(known)
+    return known, ours
 
 
 def _node(transform: AnyTransform, context: Context) -> Node:
+    if albumentations.is_transform(transform):
+        return albumentations.translate(transform, context)
     if isinstance(transform, Mix) or torchvision.is_mixing(transform):
         raise ArgumentError(
             f"{name_of(transform)} mixes whole batches: give it to DataLoader as batch_transform"
         )
-    if albumentations.is_transform(transform):
-        return albumentations.translate(transform, context)
-    known = _library_object(transform)
     try:
-        ours = None if known is None else _CONVERTERS[package_of(type(known))](known)
+        known, ours = equal_of(transform)
         if ours is not None:
-            require_shipped(known)
             context.require_fixed(transform)
     except ArgumentError as error:
         return python_code(transform, transform, context, str(error))
@@ -117,24 +122,9 @@ def _container_node(
     if isinstance(container, MultiView):
         return Fork(name, calls, parts)
     call = calls if as_ours else transform
-    for code in (each for part in parts for each in innermost(part) if isinstance(each, Python)):
-        return replace(code, name=name, call=call)
+    if python := [each for part in parts for each in innermost(part) if isinstance(each, Python)]:
+        return replace(python[0], name=name, call=call)
     try:
         return Op(name, call, replace(container, transforms=list(map(as_transform, parts))))
     except ArgumentError as error:
         return Python(name, call, name, because(str(error)))
-
-
-def same_name(transform: Any) -> Any:
-    """Our equal of a transform that `filmstrip.transforms` has under that name, or else None.
-
-    A container still holds the user's own parts.
-    """
-    known = _library_object(transform)
-    with suppress(ArgumentError):
-        if known is not None:
-            require_shipped(known)
-            if package_of(type(known)) == "filmstrip":
-                return known
-            return _CONVERTERS["torch"](known) or torchvision.same_name(known)
-    return None

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 
 from filmstrip import transforms
 from filmstrip._adapters.bytecode import package_of
 from filmstrip._adapters.nodes import Context, Python
+from filmstrip._errors import ArgumentError
 from filmstrip.transforms._containers import AnyTransform, name_of
 
 # A pattern for a step's name; the transform of ours that may do; and that of albumentations.
@@ -49,7 +51,7 @@ def python_code(
     elif base := _known_base(type(step)):
         advice = f"Use {base.__name__} itself in its place, if it does the same"
     else:
-        advice = _replacement(name_of(step), on_arrays)
+        advice = _replacement(name_of(step), on_arrays or _is_given_arrays(context))
     return Python(name_of(call), call, name_of(step), advice)
 
 
@@ -62,6 +64,12 @@ def _known_base(kind: type) -> type | None:
     base = kind.__mro__[1]
     known = package_of(base) in ("filmstrip", "torchvision") and base.__name__ in transforms.__all__
     return base if known and package_of(base) != package_of(kind) else None
+
+
+def _is_given_arrays(context: Context) -> bool:
+    with suppress(ArgumentError):  # after Python code, the type is unknown
+        return context.form().kind == "array"
+    return False
 
 
 def _replacement(name: str, on_arrays: bool) -> str:

@@ -6,9 +6,8 @@ the instance, on its classes, and in the library's functions that those call.
 
 from __future__ import annotations
 
-import sys
-
 import inspect
+import sys
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from functools import cache, partial
@@ -19,7 +18,7 @@ from torch import nn
 
 from filmstrip._adapters.bytecode import (
     Snapshot,
-    is_librarys,
+    is_from_library,
     is_long,
     members_of,
     names_in,
@@ -77,7 +76,7 @@ def _parameters(make: Callable[..., Any]) -> tuple[set[str], set[str]]:
     return set(parameters), needed
 
 
-def read(make: Callable[..., _Result], settings: Mapping[str, Any]) -> _Result:
+def construct(make: Callable[..., _Result], settings: Mapping[str, Any]) -> _Result:
     """Calls `make`, whose parameters are named like the settings that it knows."""
     known, needed = _parameters(make)
     refuse_unknown(settings.keys() - known)
@@ -90,7 +89,7 @@ def as_base(transform: Any, base: type) -> Any:
     """The object as one of a library's very class, or None if a call would run its subclass."""
     if type(transform) is base:
         return transform
-    names = _survey(base).names
+    names = _code_of(base).names
 
     def is_unused(name: str) -> bool:
         return not (name.startswith("__") or name in names or hasattr(base, name))
@@ -109,14 +108,14 @@ def require_shipped(transform: Any) -> None:
     """Refuses a library's object or function, unless all that a call would run is unchanged."""
     if has_hooks(transform):
         raise UnplannableError("it has hooks")
-    survey = _survey(transform if isinstance(transform, FunctionType) else type(transform))
-    if hidden := survey.members & vars(transform).keys():
+    code = _code_of(transform if isinstance(transform, FunctionType) else type(transform))
+    if hidden := code.members & vars(transform).keys():
         raise UnplannableError(f"it has a {min(hidden)} of its own")
-    if survey.changed:
-        raise UnplannableError(f"{survey.changed} has been replaced")
+    if code.changed:
+        raise UnplannableError(f"{code.changed} has been replaced")
 
 
-class _Survey:
+class _LibraryCode:
     """Goes through all of a library's code that a class or function of it names.
 
     Attributes:
@@ -156,7 +155,7 @@ class _Survey:
             self._visit(value.__func__, name)
         elif isinstance(value, property | partial):
             self._visit(value.fget if isinstance(value, property) else value.func, name)
-        elif callable(value) and not is_librarys(type(value)):
+        elif callable(value) and not is_from_library(type(value)):
             self.changed = name
 
     def _visit_class(self, kind: type) -> None:
@@ -177,7 +176,7 @@ class _Survey:
                             self._visit(part, f"an entry of {kind.__name__}.{name}")
 
     def _visit_function(self, function: FunctionType, name: str) -> None:
-        if not is_librarys(function):
+        if not is_from_library(function):
             self.changed = name
             return
         for cell in function.__closure__ or ():  # it may be a decorator's
@@ -216,7 +215,11 @@ class _Survey:
 
 def _stands_in_for(function: Any, name: str) -> bool:
     """Whether a library's function has the name of another that its module defines."""
-    if not isinstance(function, FunctionType) or function.__name__ == name or not is_librarys(function):
+    if (
+        not isinstance(function, FunctionType)
+        or function.__name__ == name
+        or not is_from_library(function)
+    ):
         return False
     module = sys.modules.get(function.__module__)
     read_code = getattr(getattr(module, "__loader__", None), "get_code", None)
@@ -224,13 +227,13 @@ def _stands_in_for(function: Any, name: str) -> bool:
     return any(getattr(each, "co_name", None) == name for each in getattr(code, "co_consts", ()))
 
 
-_surveys: dict[Any, _Survey] = {}
+_library_code: dict[Any, _LibraryCode] = {}
 
 
-def _survey(start: type | FunctionType) -> _Survey:
-    if start not in _surveys or not _surveys[start].snapshot.is_current():
-        _surveys[start] = _Survey(start)
-    return _surveys[start]
+def _code_of(start: type | FunctionType) -> _LibraryCode:
+    if start not in _library_code or not _library_code[start].snapshot.is_current():
+        _library_code[start] = _LibraryCode(start)
+    return _library_code[start]
 
 
 def watch(transform: object) -> list[Snapshot] | None:
@@ -241,5 +244,5 @@ def watch(transform: object) -> list[Snapshot] | None:
     starts: set[Any] = {base for each in objects for base in type(each).__mro__}
     starts |= {each for each in objects if isinstance(each, type | FunctionType)}
     hooks = [vars(nn.modules.module)[f"_global{name}"] for name in _HOOKS]
-    libraries = [_surveys[start].snapshot for start in starts & _surveys.keys()]
+    libraries = [_library_code[start].snapshot for start in starts & _library_code.keys()]
     return [snapshot_of([*objects, *hooks]), *libraries]

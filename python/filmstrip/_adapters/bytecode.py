@@ -37,6 +37,7 @@ _NAMED_VALUES = ("LOAD_CONST", "LOAD_COMMON_CONSTANT", "LOAD_GLOBAL", "LOAD_ATTR
 
 _STORES = ("STORE_ATTR", "STORE_GLOBAL", "DELETE_ATTR", "DELETE_GLOBAL")
 _ITEM_STORES = ("STORE_SUBSCR", "STORE_SLICE", "DELETE_SUBSCR")
+_ITEMS = "[items]"  # stands among names for the contents of a container or a tensor
 _MUTATOR_NAMES = """
     append extend insert pop popitem remove clear update setdefault sort reverse shuffle
     setattr delattr vars globals __dict__ __setattr__ __setitem__ set_random_seed
@@ -63,7 +64,7 @@ def package_of(value: Any) -> str:
     return str(name).partition(".")[0]
 
 
-def is_librarys(value: type | FunctionType | ModuleType) -> bool:
+def is_from_library(value: type | FunctionType | ModuleType) -> bool:
     """Whether it comes from a library that filmstrip knows, and not from the user."""
     return package_of(value) in _LIBRARIES
 
@@ -107,7 +108,7 @@ def plain_globals(function: CodeType) -> frozenset[str] | None:
 
 @lru_cache(256)
 def _stores(function: CodeType) -> frozenset[str]:
-    """The names that a function assigns outside its call, and "" if it may change a container."""
+    """The names that a function assigns outside its call, and _ITEMS if it may change some."""
     names = set()
     for code in _codes(function):
         for each in dis.get_instructions(code):
@@ -115,10 +116,11 @@ def _stores(function: CodeType) -> frozenset[str]:
             if outer or each.opname in _STORES:
                 names.add(each.argval)
             elif each.opname in _ITEM_STORES:
-                names.add("")
-    # Names that end in one underscore are torch's methods that work in place.
-    if any(name in _MUTATORS or name[-1] == "_" != name[0] for name in names_in(function)):
-        names.add("")
+                names.add(_ITEMS)
+    named = names_in(function)
+    in_place = any(name.endswith("_") and not name.startswith("_") for name in named)  # as `mul_`
+    if in_place or named & _MUTATORS:
+        names.add(_ITEMS)
     return frozenset(names)
 
 
@@ -137,11 +139,11 @@ def _within(value: Any) -> Iterable[Any]:
     if isinstance(value, ModuleType):
         return ()
     if isinstance(value, type):
-        own = (base for base in value.__mro__ if not is_librarys(base))
+        own = (base for base in value.__mro__ if not is_from_library(base))
         return [each for base in own for name, each in vars(base).items() if name != "__init__"]
     if isinstance(value, FunctionType):
         held = [*(value.__closure__ or ()), value.__defaults__, value.__kwdefaults__]
-        return held if is_librarys(value) else [*held, *_named_by(value)]
+        return held if is_from_library(value) else [*held, *_named_by(value)]
     return () if is_long(value) or package_of(type(value)) in _OPAQUE else gc.get_referents(value)
 
 
@@ -153,7 +155,9 @@ def _named_by(function: FunctionType) -> list[Any]:
     """The globals that a function names, and what it names in the user's modules among them."""
     names = names_in(function.__code__)
     values = [function.__globals__.get(name) for name in names]
-    modules = [each for each in values if isinstance(each, ModuleType) and not is_librarys(each)]
+    modules = [
+        each for each in values if isinstance(each, ModuleType) and not is_from_library(each)
+    ]
     return values + [vars(module).get(name) for module in modules for name in names]
 
 
@@ -175,7 +179,7 @@ class Effects:
         effects = cls()
         for code in codes:
             reached = reachable(code)
-            own = [v for v in reached if isinstance(v, FunctionType) and not is_librarys(v)]
+            own = [v for v in reached if isinstance(v, FunctionType) and not is_from_library(v)]
             if stored := {name for function in own for name in _stores(function.__code__)}:
                 effects.objects |= {id(value): value for value in reached}
                 effects.names |= stored
@@ -215,7 +219,7 @@ def snapshot_of(objects: Sequence[Any]) -> Snapshot:
     holders = [each for each in objects if not isinstance(each, ModuleType | type)]
     names = []
     for function in objects:
-        if isinstance(function, FunctionType) and not is_librarys(function):
+        if isinstance(function, FunctionType) and not is_from_library(function):
             named, spaces = names_in(function.__code__), [function.__globals__]
             for space in spaces:
                 values = (space.get(name) for name in named)
@@ -223,5 +227,5 @@ def snapshot_of(objects: Sequence[Any]) -> Snapshot:
                 spaces += [each for each in modules if all(each is not other for other in spaces)]
                 names += [(space, name) for name in named]
     return Snapshot(
-        [*holders, *(members_of(each) for each in classes if not is_librarys(each))], names
+        [*holders, *(members_of(each) for each in classes if not is_from_library(each))], names
     )

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from filmstrip._adapters.attributes import read, settings_of
+from filmstrip._adapters.attributes import construct, settings_of
 from filmstrip._draws import Draws
 from filmstrip._planning import adjustments
 from filmstrip._planning.form import UnplannableError
@@ -49,4 +49,4 @@ _CLASSES: dict[str, Callable[..., Transform]] = {
 
 def convert(transform: Any) -> Transform | None:
     make = _CLASSES.get(type(transform).__name__)
-    return read(make, settings_of(transform)) if make else None
+    return construct(make, settings_of(transform)) if make else None

@@ -20,7 +20,7 @@ from filmstrip._planning.targets import Move
 from filmstrip._planning.trace import Trace, no_draws
 from filmstrip.transforms import Compose
 from filmstrip.transforms._base import Transform
-from filmstrip.transforms._containers import AnyTransform, leaves
+from filmstrip.transforms._containers import AnyTransform, parts_of
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,9 @@ class Op(Node):
 
 @dataclass(frozen=True)
 class Python(Node):
-    """Code that must be called. `blamed` names the part of it that `advice` is about."""
+    """Code that must be called. `python_step` names the part of it that `advice` is about."""
 
-    blamed: str
+    python_step: str
     advice: str
 
 
@@ -68,23 +68,23 @@ class Fork(Node):
 
 @dataclass(frozen=True)
 class Outputs(Node):
-    """A wrapper that returns several images: `nest` holds a `Path` in the place of each."""
+    """A wrapper that returns several images: `nest` holds a `OutputSteps` in the place of each."""
 
     nest: Any
 
 
 @dataclass(frozen=True)
-class Branch:
+class ViewStart:
     """The point at which one of several views starts to have draws of its own."""
 
     number: int
 
 
 @dataclass(frozen=True)
-class Path:
+class OutputSteps:
     """The steps to one of a wrapper's outputs."""
 
-    steps: Sequence[Node | Branch]
+    steps: Sequence[Node | ViewStart]
 
 
 @dataclass(frozen=True)
@@ -128,7 +128,7 @@ class Context:
             raise UnplannableError("other code of the transform can change it")
 
 
-def innermost(node: Node | Branch) -> Iterator[Op | Python]:
+def innermost(node: Node | ViewStart) -> Iterator[Op | Python]:
     """The nodes within a node that hold no others."""
     match node:
         case Op() | Python():
@@ -137,16 +137,16 @@ def innermost(node: Node | Branch) -> Iterator[Op | Python]:
             for part in parts:
                 yield from innermost(part)
         case Outputs(nest=nest):
-            for path in _nests.leaves(nest, Path):
+            for path in _nests.leaves(nest, OutputSteps):
                 for step in path.steps:
                     yield from innermost(step)
 
 
-def known_transforms(node: Node | Branch) -> Iterator[AnyTransform]:
+def known_transforms(node: Node | ViewStart) -> Iterator[AnyTransform]:
     """The innermost transforms of ours within a node."""
     for part in innermost(node):
         if isinstance(part, Op):
-            yield from leaves(part.transform)
+            yield from parts_of(part.transform)
 
 
 def as_transform(node: Node) -> Transform:
@@ -159,7 +159,7 @@ def as_transform(node: Node) -> Transform:
     raise UnplannableError("only some samples would have several views")
 
 
-def moves_pixels(node: Node | Branch) -> bool:
+def moves_pixels(node: Node | ViewStart) -> bool:
     """Whether any transform of ours within a node crops, resizes, flips or warps."""
     trace = Trace.dry(["boxes"])
     for transform in known_transforms(node):

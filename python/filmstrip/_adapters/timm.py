@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from filmstrip._adapters.attributes import (
-    read,
+    construct,
     refuse_unknown,
     require,
     require_shipped,
@@ -305,7 +305,7 @@ def _entry_of(operation: Any) -> Entry:
     if (package_of(kind), kind.__name__) != ("timm", "AugmentOp"):
         raise UnplannableError(f"it holds {kind.__name__}, which is Python code")
     require_shipped(operation)
-    return read(_entry, settings_of(operation))
+    return construct(_entry, settings_of(operation))
 
 
 def _auto_augment(policy: Sequence[Sequence[Any]]) -> SubPolicies:
@@ -394,4 +394,4 @@ _CLASSES: dict[str, Callable[..., Transform]] = {
 
 def convert(transform: Any) -> Transform | None:
     make = _CLASSES.get(type(transform).__name__)
-    return read(make, settings_of(transform)) if make else None
+    return construct(make, settings_of(transform)) if make else None

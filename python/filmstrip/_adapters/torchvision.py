@@ -14,7 +14,7 @@ import numpy as np
 
 from filmstrip import transforms
 from filmstrip._adapters.attributes import (
-    read,
+    construct,
     refuse_unknown,
     require,
     require_shipped,
@@ -198,7 +198,7 @@ def _arguments(transform: Any, ours: Any) -> dict[str, Any]:
     return arguments
 
 
-def same_name(transform: Any) -> Any:
+def _with_same_name(transform: Any) -> Any:
     """Converts a transform that `filmstrip.transforms` has under the same name, or gives None."""
     name = type(transform).__name__
     if not version_of(transform) or name not in transforms.__all__ or name == "Lambda":
@@ -314,6 +314,8 @@ def convert(transform: Any) -> Transform | None:
     if name == "AutoAugment":
         return _auto_augment(transform)
     ours: Transform | None = (
-        read(_OTHERS[name], settings_of(transform)) if name in _OTHERS else same_name(transform)
+        construct(_OTHERS[name], settings_of(transform))
+        if name in _OTHERS
+        else _with_same_name(transform)
     )
     return ours

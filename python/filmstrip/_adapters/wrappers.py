@@ -38,15 +38,15 @@ from filmstrip._adapters.advice import python_code
 from filmstrip._adapters.attributes import has_hooks, require_shipped
 from filmstrip._adapters.bytecode import CONSTANTS, package_of, plain_globals
 from filmstrip._adapters.nodes import (
-    Branch,
     Chain,
     Context,
     Node,
     Op,
     Outputs,
-    Path,
+    OutputSteps,
     Python,
     ToArray,
+    ViewStart,
     as_transform,
     innermost,
     moves_pixels,
@@ -76,7 +76,7 @@ def translate(wrapper: Any, context: Context) -> Node | None:
         if not context.with_targets and (known := _function_node(wrapper)):
             return known
         return _Tracer(context).node(wrapper)
-    except Exception:
+    except Exception:  # the copy may fail in any way, and its own call will show a real error
         return None
 
 
@@ -94,7 +94,7 @@ class _Convert(Transform):
             raise UnplannableError("it needs a PIL image")
         if self.mode == "L":
             adjustments.grayscale(trace)
-        trace.form = replace(trace.form, channels=len(self.mode))
+        trace.form = replace(trace.form, channels=1 if self.mode == "L" else 3)
 
 
 @dataclass(eq=False)
@@ -245,12 +245,36 @@ def _held(hidden: _Hidden) -> Any:
     return vars(hidden)["__value"]
 
 
+def _arithmetic(image: _Image, name: str, number: Any) -> _Image:
+    """The image after the tensor method of this name, which may be one that works in place."""
+    call: _Call = _held(image)
+    if type(number) not in (int, float) or not torch.is_tensor(example := call.example()):
+        _refuse()
+    gain, offset = _ARITHMETIC[name.removesuffix("_")](number)
+    method = _Bound("__rsub__" if name == "rsub" else name, (number,))
+    dtype = method(example).dtype
+    if not (gain and math.isfinite(gain + offset) and dtype.is_floating_point):  # bytes wrap around
+        _refuse()
+    call.tracer.in_place |= name.endswith("_")
+    return call.then(Op(name, method, _Scale(gain, offset, dtype)))
+
+
 class _Target(_Hidden):
     """Stands in for the masks and boxes after some call."""
 
 
 class _Image(_Hidden):
     """Stands in for the image after some call."""
+
+    __add__ = __radd__ = partialmethod(_arithmetic, "add")
+    __mul__ = __rmul__ = partialmethod(_arithmetic, "mul")
+    __sub__ = partialmethod(_arithmetic, "sub")
+    __rsub__ = partialmethod(_arithmetic, "rsub")
+    __truediv__ = partialmethod(_arithmetic, "div")
+    __iadd__ = partialmethod(_arithmetic, "add_")
+    __imul__ = partialmethod(_arithmetic, "mul_")
+    __isub__ = partialmethod(_arithmetic, "sub_")
+    __itruediv__ = partialmethod(_arithmetic, "div_")
 
     def __getattr__(self, name: str) -> Any:
         call = _held(self)
@@ -271,27 +295,6 @@ class _Image(_Hidden):
             _refuse()
         image: _Image = _held(self).then(Op("float", _Bound("float"), _Scale(1, 0, torch.float32)))
         return image
-
-
-def _arithmetic(image: _Image, name: str, number: Any) -> _Image:
-    """The image after the tensor method of this name, which may be one that works in place."""
-    call: _Call = _held(image)
-    if type(number) not in (int, float) or not torch.is_tensor(example := call.example()):
-        _refuse()
-    gain, offset = _ARITHMETIC[name.removesuffix("_")](number)
-    method = _Bound("__rsub__" if name == "rsub" else name, (number,))
-    dtype = method(example).dtype
-    if not (gain and math.isfinite(gain + offset) and dtype.is_floating_point):  # bytes wrap around
-        _refuse()
-    call.tracer.in_place |= name.endswith("_")
-    return call.then(Op(name, method, _Scale(gain, offset, dtype)))
-
-
-for _operator, _method in {"add": "add", "sub": "sub", "mul": "mul", "truediv": "div"}.items():
-    setattr(_Image, f"__{_operator}__", partialmethod(_arithmetic, _method))
-    setattr(_Image, f"__i{_operator}__", partialmethod(_arithmetic, f"{_method}_"))
-for _operator, _method in {"radd": "add", "rsub": "rsub", "rmul": "mul"}.items():
-    setattr(_Image, f"__{_operator}__", partialmethod(_arithmetic, _method))
 
 
 class _Proxy(_Hidden):
@@ -391,17 +394,17 @@ class _Tracer:
                 _refuse()
         return calls_in(result)
 
-    def _path_to(self, last: _Call, paths: list[list[_Call]]) -> Path:
-        steps: list[Node | Branch] = []
+    def _path_to(self, last: _Call, paths: list[list[_Call]]) -> OutputSteps:
+        steps: list[Node | ViewStart] = []
         for call in last.path()[1:]:
             siblings = [other for other in self.calls if other.before is call.before]
             if sum(call.before in each for each in paths) > sum(call in each for each in paths):
-                steps.append(Branch(siblings.index(call)))
+                steps.append(ViewStart(siblings.index(call)))
             steps.append(call.node or _refuse())
         if sum(last in each for each in paths) > 1:
             # Whatever runs per sample before this would have to be shared with another output.
-            steps.append(Branch(len(self.calls)))
-        return Path(steps)
+            steps.append(ViewStart(len(self.calls)))
+        return OutputSteps(steps)
 
     def _copy_of(self, wrapper: Any) -> Callable[..., Any]:
         """The function that a call of the wrapper runs, cut off from all that is real."""

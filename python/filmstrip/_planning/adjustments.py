@@ -18,7 +18,7 @@ _NEGATIVE = np.column_stack([-np.eye(3), np.ones(3)])
 
 def blend(trace: Trace, factor: Floats, kind: Operation, *, clips: bool = True) -> None:
     """Adjusts brightness, saturation or contrast. Without `clips`, no factor is above 1."""
-    grey = trace.grey()
+    grey = trace.next_grey()
     if kind == CONTRAST:
         trace.queue(kind, factor, 1 - factor, grey=grey)
     elif kind == BRIGHTNESS or trace.form.channels == 3:
@@ -30,7 +30,7 @@ def blend(trace: Trace, factor: Floats, kind: Operation, *, clips: bool = True) 
 def grayscale(trace: Trace) -> None:
     if trace.form.channels == 3:
         matrix = np.tile(_GREY, (len(trace), 1, 1))
-        trace.recolour(matrix, Operation.GREY, clips=False, grey=trace.grey())
+        trace.recolour(matrix, Operation.GREY, clips=False, grey=trace.next_grey())
 
 
 def invert(trace: Trace) -> None:

@@ -7,7 +7,7 @@ whatever any branch may have done, whether or not a sample took it. See also Not
 from __future__ import annotations
 
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -45,8 +45,9 @@ class History(NamedTuple):
     unrounded: frozenset[int] = frozenset()  # see Note [Histograms] in trace.py
 
     def join(self, other: History) -> History:
-        flags = (max(pair) for pair in zip(self[:-2], other[:-2], strict=True))
-        return History._make((*flags, self.fills | other.fills, self.unrounded | other.unrounded))
+        """What may have happened after a random choice between the two."""
+        pairs: Any = zip(self, other, strict=True)
+        return History._make(a | b if isinstance(a, frozenset) else max(a, b) for a, b in pairs)
 
 
 class FusedWarp:

@@ -123,10 +123,10 @@ class Planned:
         motions: Mapping[str, Motion],
         *,
         multi_view: bool,
-        void: int = IGNORE,
+        ignore_index: int = IGNORE,
     ) -> None:
         self.samples, self.views = samples, views
-        self._motions, self._multi_view, self._void = motions, multi_view, void
+        self._motions, self._multi_view, self._ignore_index = motions, multi_view, ignore_index
         self.plans = [layer.plan for view in views for layer in view.layers]
         self.final = all(map(_is_final, views))
 
@@ -159,7 +159,7 @@ class Planned:
     def move(self, values: Mapping[str, Sequence[Any]]) -> dict[str, Any]:
         """Makes the stored values of some columns follow the images, likewise view by view."""
         columns = {name: (self._motions[name], each) for name, each in values.items()}
-        moved = [move_columns(view.geometry, columns, self._void) for view in self.views]
+        moved = [move_columns(view.geometry, columns, self._ignore_index) for view in self.views]
         if not self._multi_view:
             return moved[0]
         return {name: [each[name] for each in moved] for name in columns}

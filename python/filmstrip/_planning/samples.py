@@ -36,7 +36,7 @@ _TARGETS = {
 TARGET_COLUMNS = tuple(_TARGETS)
 
 mask_column: ContextVar[tuple[str, int]] = ContextVar("mask_column", default=("mask", IGNORE))
-"""The column that is being passed as the mask, and the dataset's `void_class`, for their fills."""
+"""For its fill: the column that is being passed as the mask, and the dataset's ignore index."""
 
 
 def height_and_width(image: Any) -> tuple[int, ...]:

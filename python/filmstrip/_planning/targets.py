@@ -103,7 +103,7 @@ class MapMove(NamedTuple):
     visible: list[float] | None = None  # by default, all of the map
 
 
-def void_class(ids: Sequence[int] | None) -> int:
+def ignore_index_for(ids: Sequence[int] | None) -> int:
     """What a mask with these ids is padded with by default: IGNORE, unless that is a value of it.
 
     Beside a few low classes, as in VOC and Cityscapes, 255 means void already. It does not in a
@@ -116,7 +116,7 @@ def void_class(ids: Sequence[int] | None) -> int:
     return IGNORE if is_free else -1
 
 
-def _fill_value(fill: MaskFill, name: str, values: NDArray[Any], void: int) -> float:
+def _fill_value(fill: MaskFill, name: str, values: NDArray[Any], ignore_index: int) -> float:
     """What one sample's map is padded with. By default that is no value that it could hold."""
     value = dict(fill.by_column).get(name, fill.value)
     if values.dtype.kind == "f":
@@ -124,7 +124,7 @@ def _fill_value(fill: MaskFill, name: str, values: NDArray[Any], void: int) -> f
     if value is None:
         if values.dtype.kind == "i" and values.min() < -1:
             return _LOWEST
-        return void if name == "mask" else -1
+        return ignore_index if name == "mask" else -1
     if not abs(value) < 2**63 or not (fill.truncates or value == int(value)):
         raise ArgumentError(
             f"{name} holds integers, so it cannot be filled with {value}. To give each column a "
@@ -243,15 +243,15 @@ MovingColumns = Mapping[str, tuple[Motion, Sequence[Any]]]
 """By name: how each moves, and its stored value for each sample."""
 
 
-class _View(NamedTuple):
+class _Following(NamedTuple):
     """What a column needs to follow one view."""
 
     geometry: Geometry
     kept: list[Flags]  # which of each sample's boxes are still in sight
-    void: int  # see `void_class`
+    ignore_index: int  # see `ignore_index_for`
 
 
-def _grids(name: str, values: Sequence[Any], view: _View) -> Tensor:
+def _grids(name: str, values: Sequence[Any], view: _Following) -> Tensor:
     """Each sample's map is read once, and let go before the next."""
     shape = len(values), *view.geometry.sizes[0, ::-1]
     moved: NDArray[Any] = np.empty(0, np.uint8)
@@ -261,12 +261,14 @@ def _grids(name: str, values: Sequence[Any], view: _View) -> Tensor:
         if sample == 0:
             moved = np.empty(shape, dtype)
         moved = moved.astype(np.promote_types(moved.dtype, dtype), copy=False)
-        fills = [_fill_value(move.fill or MaskFill(0), name, stored, view.void) for move in moves]
+        fills = [
+            _fill_value(move.fill or MaskFill(0), name, stored, view.ignore_index) for move in moves
+        ]
         _move_map(stored, moves, fills, moved[sample])
     return torch.from_numpy(moved)
 
 
-def _bit_planes(name: str, values: Sequence[PackedMasks], view: _View) -> list[Tensor]:
+def _bit_planes(name: str, values: Sequence[PackedMasks], view: _Following) -> list[Tensor]:
     samples, shape = [], view.geometry.sizes[0, ::-1].tolist()
     for packed, moves, keep in zip(values, _map_moves(view.geometry), view.kept, strict=True):
         planes = np.empty((len(packed.planes), *shape), np.uint8)
@@ -284,16 +286,16 @@ def _kept(values: Sequence[Any], kept: list[Flags], dtype: Any = None) -> list[T
     ]
 
 
-def _corners(name: str, moved: Sequence[Any], view: _View) -> list[Tensor]:
+def _corners(name: str, moved: Sequence[Any], view: _Following) -> list[Tensor]:
     write, frame = BOX_FORMATS[view.geometry.box_format], np.tile(view.geometry.sizes[0], 2)
     return _kept([write(each, frame) for each in moved], view.kept, np.float32)
 
 
-def _points(name: str, values: Sequence[Any], view: _View) -> list[Tensor]:
+def _points(name: str, values: Sequence[Any], view: _Following) -> list[Tensor]:
     return _kept(_move_points(list(values), view.geometry), view.kept, np.float32)
 
 
-_MOVERS: dict[Motion, Callable[[str, Sequence[Any], _View], Any]] = {
+_MOVERS: dict[Motion, Callable[[str, Sequence[Any], _Following], Any]] = {
     Motion.GRID: _grids,
     Motion.BIT_PLANES: _bit_planes,
     Motion.CORNERS: _corners,
@@ -302,11 +304,11 @@ _MOVERS: dict[Motion, Callable[[str, Sequence[Any], _View], Any]] = {
 }
 
 
-def move_columns(geometry: Geometry, columns: MovingColumns, void: int) -> dict[str, Any]:
+def move_columns(geometry: Geometry, columns: MovingColumns, ignore_index: int) -> dict[str, Any]:
     """Makes each column follow one view. _archive/kinds.py says which kind moves how."""
     kept: list[Flags] = []
     if "boxes" in columns:
         boxes, kept = move_boxes(list(columns["boxes"][1]), geometry.path, geometry.start_sizes)
         columns = {**columns, "boxes": (Motion.CORNERS, boxes)}
-    view = _View(geometry, kept, void)
+    view = _Following(geometry, kept, ignore_index)
     return {name: _MOVERS[motion](name, values, view) for name, (motion, values) in columns.items()}

@@ -3,6 +3,7 @@
 Note [Histograms]: a folded change of colour or type skips torchvision's rounding to bytes. That is
 under a level, but equalize and autocontrast magnify it many times. A dry run finds the changes
 that one of those can follow. They are queued instead, and round their greys as torchvision does.
+A change is known by its serial number, which is the same in every trace of a view.
 
 Note [Groups]: whether a second resize or a late crop can fold depends on a sample's sizes. Where
 the samples of a batch disagree, the trace stops with `DisagreementError`. The two groups are then
@@ -78,9 +79,8 @@ class Trace:
         self.path: list[Move | BoxFilter] = []
         self.normalised = False
         self.white: int | None = None  # once the pixels are floats: 1, or 255 if not scaled
-        self.folded_count = self.queued_count = (
-            0  # operations so far, even those that no sample drew
-        )
+        # How many operations were folded and queued, even those that no sample drew.
+        self.folded_count = self.queued_count = 0
         self._sizes = sizes.astype(np.int64)
         self._rows: Rows = ALL
         if form:
@@ -162,7 +162,7 @@ class Trace:
         elif (
             always
             or self.fused.history.queued == Queued.SPATIAL
-            or self._any(np.minimum(origin, self.sizes - origin - size).min(axis=1) < 0)
+            or self._all_or_none(np.minimum(origin, self.sizes - origin - size).min(axis=1) < 0)
         ):
             self._queue_warp(upright(origin), size, border=Border[mode.upper()], fill=fill)
         else:
@@ -177,7 +177,7 @@ class Trace:
         matrix = upright(origin, step)
         antialias = antialias or self.form.kind == "pil" or kind == Filter.AREA
         if fused.can_resize(kind) and not (
-            fused.history.resized and self._any(fused.loses_detail(self._rows, step))
+            fused.history.resized and self._all_or_none(fused.loses_detail(self._rows, step))
         ):
             self._fold(matrix, size)
             fused.resize(self._rows, kind, antialias)
@@ -242,8 +242,8 @@ class Trace:
         else:
             self.queue(Operation.RESCALE, np.tile([*gain, *offset], (len(self), 1)))
 
-    def grey(self) -> Grey:
-        """How a step is to round a pixel's grey: as torchvision does, if a stretch can follow."""
+    def next_grey(self) -> Grey:
+        """Counts a change, and says how it rounds greys: as torchvision does, before a stretch."""
         if self._may_skip_rounding(True):
             return Grey.EXACT
         like_pil = self.form.kind == "pil" or self.form.channels == 1
@@ -307,7 +307,7 @@ class Trace:
         history = self.fused.history
         self.fused.history = history._replace(queued=max(history.queued, queued))
 
-    def _any(self, needs: Flags) -> bool:
+    def _all_or_none(self, needs: Flags) -> bool:
         """Lets the samples decide what folds. Those outside the branch need nothing."""
         group = np.zeros(len(self._sizes), np.bool_)
         group[self._rows] = needs

@@ -29,7 +29,7 @@ from filmstrip._errors import ArgumentError
 from filmstrip._planning.matrices import Integers
 from filmstrip._planning.planned import Output, Planned, PlannedView
 from filmstrip._planning.samples import Sample
-from filmstrip._planning.targets import void_class
+from filmstrip._planning.targets import ignore_index_for
 from filmstrip._program.batch import BatchTransform
 from filmstrip._program.per_sample import PythonRest
 from filmstrip._program.views import View, compile_views
@@ -93,9 +93,9 @@ def compile_transform(
         homography: whether the column of that name is asked for.
         previous: a program that is given back, if nothing that planning reads has changed.
     """
-    settings = tuple(columns), mode, void_class(mask_ids), homography
+    settings = tuple(columns), mode, ignore_index_for(mask_ids), homography
     known = previous if isinstance(previous, _TransformProgram) else None
-    if known and known.settings == settings and known.is_surely_of(transform):
+    if known and known.settings == settings and known.is_unchanged(transform):
         return known
     if isinstance(transform, type) or not (transform is None or callable(transform)):
         raise ArgumentError(
@@ -126,8 +126,10 @@ def _same(first: Any, second: Any) -> bool:
 def _check_fills(node: Node, maps: list[str]) -> None:
     for transform in known_transforms(node):
         fill = getattr(transform, "mask_fill", None)
-        for name in fill.keys() - maps if isinstance(fill, Mapping) else ():
-            raise ArgumentError(f"mask_fill names {name!r}, but the maps are: {', '.join(maps)}")
+        if isinstance(fill, Mapping) and (unknown := fill.keys() - maps):
+            raise ArgumentError(
+                f"mask_fill names {unknown.pop()!r}, but the maps are: {', '.join(maps)}"
+            )
 
 
 class _TransformProgram:
@@ -139,32 +141,32 @@ class _TransformProgram:
         node: Node,
         columns: tuple[Column, ...],
         mode: str,
-        void: int,
+        ignore_index: int,
         homography: bool,
     ) -> None:
-        self.node, self.settings = node, (columns, mode, void, homography)
+        self.node, self.settings = node, (columns, mode, ignore_index, homography)
         self._transform, self._snapshots = transform, watch(transform)
-        self._names, self._void = ["image", *(each.name for each in columns)], void
+        self._names, self._ignore_index = ["image", *(each.name for each in columns)], ignore_index
         self._targets = {
             each.name: each.kind.motion for each in columns if each.kind.motion is not Motion.PIXELS
         }
         self._nest = compile_views([node], list(self._targets)).arranged()
         self._views: list[View] = _nests.leaves(self._nest, View)
         self._multi_view = not isinstance(self._nest, View)
-        self._rests = [PythonRest(view, columns, void, homography) for view in self._views]
+        self._rests = [PythonRest(view, columns, ignore_index, homography) for view in self._views]
         maps = [name for name, motion in self._targets.items() if motion is Motion.GRID]
         if maps:
             _check_fills(node, maps)
 
         stopped = next((view for view in self._views if view.rest), self._views[0])
-        self.unplanned, self.advice = stopped.blamed, stopped.advice
+        self.unplanned, self.advice = stopped.python_step, stopped.advice
         self.normalises = any(view.normalises for view in self._views)
         self.whites = frozenset(filter(None, (view.final_white for view in self._views)))
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_transform": None, "_snapshots": None}
 
-    def is_surely_of(self, transform: Any) -> bool:
+    def is_unchanged(self, transform: Any) -> bool:
         """Whether nothing in the transform was touched, which is quicker than translating it."""
         if transform is not self._transform or self._snapshots is None:
             return False
@@ -176,7 +178,10 @@ class _TransformProgram:
         targets = {name: partial(read, name) for name in self._targets}
         views = [view.plan(sizes.astype(np.int64), draws, targets) for view in self._views]
         planned = partial(
-            Planned, motions=self._targets, multi_view=self._multi_view, void=self._void
+            Planned,
+            motions=self._targets,
+            multi_view=self._multi_view,
+            ignore_index=self._ignore_index,
         )
         outputs = np.hstack([view.geometry.sizes for view in views])
         if (outputs == outputs[:1]).all():

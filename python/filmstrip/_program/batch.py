@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from torch import Tensor
 
-from filmstrip._adapters import same_name, torchvision
+from filmstrip import transforms
+from filmstrip._adapters import equal_of, torchvision
 from filmstrip._adapters.bytecode import package_of
 from filmstrip._adapters.torchvision import has_labels_getter
 from filmstrip._draws import Draws
 from filmstrip._errors import ArgumentError
 from filmstrip.transforms import Lambda
 from filmstrip.transforms._base import Transform
-from filmstrip.transforms._containers import AnyTransform, MultiView, is_container, leaves
+from filmstrip.transforms._containers import AnyTransform, MultiView, is_container, parts_of
 from filmstrip.transforms._conversions import Identity
 from filmstrip.transforms._mixing import CutMix, Mix, MixUp
 
@@ -37,7 +39,7 @@ class BatchTransform:
                 f"not {transform!r}"
             )
         self._transform = _in_our_classes(transform)
-        parts = leaves(self._transform)
+        parts = parts_of(self._transform)
         self.calls_user = not all(type(part) in (MixUp, CutMix, Identity) for part in parts)
 
     def __call__(self, batch: Any, draws: Draws, keys: Sequence[Hashable] = ()) -> Any:
@@ -56,10 +58,19 @@ def _in_our_classes(transform: AnyTransform) -> AnyTransform:
     """The same transform, with our classes in the place of torchvision's of the same name."""
     if torchvision.version_of(transform) == 1 and type(transform).__name__ == "Lambda":
         return Lambda(transform)
-    ours: AnyTransform = same_name(transform) or transform
-    if is_container(ours):
-        return replace(ours, transforms=list(map(_in_our_classes, ours.transforms)))
-    return ours
+    with suppress(ArgumentError):  # settings that only its own class has
+        known, ours = equal_of(transform)
+        if ours is not None and _has_our_name(type(known)):
+            if is_container(ours):
+                ours = replace(ours, transforms=list(map(_in_our_classes, ours.transforms)))
+            return cast(AnyTransform, ours)
+    return transform
+
+
+def _has_our_name(kind: type) -> bool:
+    """The classes that timm and lightly call so take no batches, and stay as they are."""
+    is_named_so = kind.__name__ in (*transforms.__all__, "Sequential")
+    return is_named_so and package_of(kind) in ("filmstrip", "torch", "torchvision")
 
 
 def _steps(transform: AnyTransform, draws: Draws) -> Iterator[AnyTransform]:

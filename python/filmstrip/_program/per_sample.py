@@ -1,10 +1,10 @@
 """Takes one view of one sample through the part of its transform that runs in Python.
 
-Note [Lanes]: a step is called with one image, and at most one mask and one set of boxes. So each
-further image or map goes through the steps in a lane of its own, with a copy of the rest, and every
-lane's call starts from the same state of the random generators. Only albumentations takes all the
-columns in one call. Lanes that start from the same image must end with the same, or the step has
-drawn differently in them, and is refused.
+Note [Replays]: a step is called with one image, and at most one mask and one set of boxes. So the
+steps are replayed for each further image or map, with a copy of the rest of the sample, and from
+the same state of the random generators. Only albumentations takes all the columns in one call.
+Replays that start from the same image must end with the same, or a step has drawn differently in
+them, and is refused.
 """
 
 from __future__ import annotations
@@ -43,15 +43,15 @@ from filmstrip.transforms import Lambda
 from filmstrip.transforms._containers import AnyTransform, call_in_turn, call_with, name_of
 
 
-class Lanes(NamedTuple):
-    """A sample on its way through the steps. See Note [Lanes]."""
+class Replays(NamedTuple):
+    """A sample on its way through the steps. See Note [Replays]."""
 
-    start: Sample  # as it was when the lanes were made
-    arguments: dict[str, tuple[Any, ...]]  # for the next step, by the column that each lane moves
+    start: Sample  # as it was when the replays were made
+    arguments: dict[str, tuple[Any, ...]]  # for the next step, by the column that each replay moves
 
 
-_ROWS = "/rows"  # a lane whose labels number the objects, to tell which of them a step drops
-_CONTROL = "/control"  # a lane that repeats the first
+_ROWS = "/rows"  # a replay whose labels number the objects, to tell which of them a step drops
+_CONTROL = "/control"  # a replay that repeats the first
 # The checks that cost further calls are made on this many samples, and then on one in as many.
 _CHECKED = 32
 
@@ -61,14 +61,16 @@ class PythonRest:
 
     Args:
         columns: those that move with the image.
-        void: the dataset's `void_class`.
+        ignore_index: what pads the column "mask" by default.
         homography: whether that column is asked for. It holds only if no step moves pixels.
     """
 
-    def __init__(self, view: View, columns: Sequence[Column], void: int, homography: bool) -> None:
+    def __init__(
+        self, view: View, columns: Sequence[Column], ignore_index: int, homography: bool
+    ) -> None:
         nodes = [step for step in view.rest if isinstance(step, Node)]
         self._calls = [node.call for node in nodes]
-        self._form, self._void, self._homography = view.form, void, homography
+        self._form, self._ignore_index, self._homography = view.form, ignore_index, homography
         self._images = [each for each in columns if each.kind.motion is Motion.PIXELS]
         self._maps = [each.name for each in columns if each.kind.motion is Motion.GRID]
         self._maps.sort(key=lambda name: name != "mask")  # the first goes with the image
@@ -83,7 +85,7 @@ class PythonRest:
             if homography and moves_pixels(node):
                 raise ArgumentError(
                     f"the column 'homography' cannot include {node.name}, which runs per sample "
-                    f"because of {view.blamed}. Put the steps that move pixels before that one"
+                    f"because of {view.python_step}. Put the steps that move pixels before that one"
                 )
 
     def __call__(self, sample: Sample) -> Sample:
@@ -93,7 +95,7 @@ class PythonRest:
         if not self._calls:
             return sample
         self._count += 1
-        views = call_in_turn(self._calls, self._lanes(sample, self._form.box_format), self._call)
+        views = call_in_turn(self._calls, self._replays(sample, self._form.box_format), self._call)
         results = views.map(self._sample)
         return {name: results.map(itemgetter(name)).arranged() for name in sample}
 
@@ -101,7 +103,7 @@ class PythonRest:
     def _is_checked(self) -> bool:
         return self._count <= _CHECKED or self._count % _CHECKED == 0
 
-    def _lanes(self, sample: Sample, box_format: str = "XYXY") -> Lanes:
+    def _replays(self, sample: Sample, box_format: str = "XYXY") -> Replays:
         first = {name: sample[name] for name in ("image", *TARGET_COLUMNS) if name in sample}
         if self._maps:
             first["mask"] = sample[self._maps[0]]
@@ -112,12 +114,14 @@ class PythonRest:
             changes[_CONTROL] = {}
         changes |= {each.name: {"image": sample[each.name]} for each in self._images}
         further = {name: copied(first) | change for name, change in changes.items()}
-        lanes = {"image": first} | further
-        return Lanes(sample, {name: to_arguments(each, box_format) for name, each in lanes.items()})
+        replays = {"image": first} | further
+        return Replays(
+            sample, {name: to_arguments(each, box_format) for name, each in replays.items()}
+        )
 
-    def _sample(self, lanes: Lanes) -> Sample:
-        """The reverse of `_lanes`."""
-        outputs = {name: from_arguments(*each) for name, each in lanes.arguments.items()}
+    def _sample(self, replays: Replays) -> Sample:
+        """The reverse of `_replays`."""
+        outputs = {name: from_arguments(*each) for name, each in replays.arguments.items()}
         first = outputs["image"]
         for name in outputs.keys() & {*self._maps, _ROWS, _CONTROL}:
             if not _are_equal(first["image"], outputs[name]["image"]):
@@ -130,17 +134,16 @@ class PythonRest:
         for column in self._images:
             sample[column.name] = outputs[column.name]["image"]
             _check_scale(column, first["image"], sample[column.name])
-        sample |= {name: _returned(first, name) for name in lanes.start.keys() - sample.keys()}
+        sample |= {name: _returned(first, name) for name in replays.start.keys() - sample.keys()}
         if self._objects:
-            self._drop_objects(sample, lanes.start, _returned(outputs[_ROWS], "box_classes"))
+            self._drop_objects(sample, replays.start, _returned(outputs[_ROWS], "box_classes"))
         return sample
 
     def _drop_objects(self, sample: Sample, start: Sample, rows: Tensor) -> None:
         """torchvision drops labels and masks with their boxes. This drops the other columns too."""
         for name in self._objects:
-            if (count := len(sample[name])) not in (len(rows), len(start[name])) or count < len(
-                rows
-            ):
+            count = len(sample[name])
+            if count < len(rows) or count not in (len(rows), len(start[name])):
                 raise ArgumentError(
                     f"Python code has kept {len(rows)} boxes, but the {name} of {count} objects. "
                     "It must drop an object's box and label along with the rest"
@@ -152,24 +155,24 @@ class PythonRest:
             points[..., 2] = torch.where(points[..., 2].isnan(), before[..., 2], points[..., 2])
             hide_outside(points, sample["image"], before, start["image"])
 
-    def _call(self, step: AnyTransform, lanes: Lanes) -> Lanes:
-        """Takes every lane through one step."""
+    def _call(self, step: AnyTransform, replays: Replays) -> Replays:
+        """Takes every replay through one step."""
         if self._is_checked:
-            self._check_stillness(step, lanes.arguments["image"])
+            self._check_stillness(step, replays.arguments["image"])
         if isinstance(step, Call):
-            return self._lanes(step.apply(self._sample(lanes)))
-        if len(lanes.arguments) == 1 and not self._maps:
-            return Lanes(lanes.start, {"image": call_with(step, lanes.arguments["image"])})
+            return self._replays(step.apply(self._sample(replays)))
+        if len(replays.arguments) == 1 and not self._maps:
+            return Replays(replays.start, {"image": call_with(step, replays.arguments["image"])})
         rewind, outputs = self._generators.rewinder(), {}
-        for number, (name, inputs) in enumerate(lanes.arguments.items()):
+        for number, (name, inputs) in enumerate(replays.arguments.items()):
             if number:
                 rewind()
             context = copy_context()
             if self._maps:
                 column = name if name in self._maps else self._maps[0]
-                context.run(mask_column.set, (column, self._void))
+                context.run(mask_column.set, (column, self._ignore_index))
             outputs[name] = context.run(self._call_with_mask, step, inputs, rewind)
-        return Lanes(lanes.start, outputs)
+        return Replays(replays.start, outputs)
 
     def _call_with_mask(
         self, step: AnyTransform, inputs: tuple[Any, ...], rewind: Callable[[], None]

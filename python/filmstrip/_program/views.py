@@ -15,14 +15,14 @@ from filmstrip import transforms as T
 from filmstrip._adapters import timm
 from filmstrip._adapters.advice import because
 from filmstrip._adapters.nodes import (
-    Branch,
     Chain,
     Fork,
     Node,
     Op,
     Outputs,
-    Path,
+    OutputSteps,
     Python,
+    ViewStart,
     innermost,
     known_transforms,
 )
@@ -31,7 +31,7 @@ from filmstrip._planning.form import Form, UnplannableError
 from filmstrip._planning.matrices import Integers
 from filmstrip._planning.planned import PlannedView
 from filmstrip._planning.trace import DisagreementError, Targets, Trace, no_draws
-from filmstrip.transforms._containers import Views, leaves, name_of
+from filmstrip.transforms._containers import Views, name_of, parts_of
 
 # See Note [Layers] in _planning/trace.py.
 _COMMUTE_WITH_BLENDS = (
@@ -49,14 +49,14 @@ class View:
     """The steps that lead to one output: those that are planned, and the rest.
 
     Attributes:
-        blamed: the name of what stopped the planning, if anything did.
+        python_step: the name of what stopped the planning, if anything did.
         advice: what to do about that.
         form, normalised, white, must_round: as a `Trace` has them after the planned steps.
     """
 
-    steps: list[Op | Branch]
-    rest: list[Node | Branch] = field(default_factory=list)
-    blamed: str | None = None
+    steps: list[Op | ViewStart]
+    rest: list[Node | ViewStart] = field(default_factory=list)
+    python_step: str | None = None
     advice: str = ""
     form: Form = field(default_factory=Form)
     normalised: bool = False
@@ -86,7 +86,7 @@ class View:
 
     def _follow(self, trace: Trace, draws: Draws) -> Trace:
         for step in self.steps:
-            if isinstance(step, Branch):
+            if isinstance(step, ViewStart):
                 draws = Draws(draws.bits(step.number + 1)[:, step.number])
             else:
                 step.transform._trace(trace, draws)
@@ -138,7 +138,7 @@ def _read_some(read: Callable[[], Sequence[Any]], samples: Integers) -> list[Any
 
 
 def compile_views(
-    pending: Sequence[Node | Branch], targets: Sequence[str], done: Sequence[Op | Branch] = ()
+    pending: Sequence[Node | ViewStart], targets: Sequence[str], done: Sequence[Op | ViewStart] = ()
 ) -> Views:
     """Plans what it can after those `done`. A result is a `View`, or a nest of them."""
     view = View(list(done))
@@ -151,7 +151,7 @@ def compile_views(
         step, *pending = pending
         try:
             match step:
-                case Branch():
+                case ViewStart():
                     view.steps.append(step)
                 case Op():
                     _dry_run(step, trace)
@@ -160,17 +160,21 @@ def compile_views(
                     pending = [*step.steps, *pending]
                 case Fork():
                     return Views.merged(
-                        compile_views([Branch(number), branch, *pending], targets, view.steps)
+                        compile_views([ViewStart(number), branch, *pending], targets, view.steps)
                         for number, branch in enumerate(step.branches)
                     )
                 case Outputs():
                     return Views([_compile_outputs(step, pending, targets, view.steps)])
                 case Python():
-                    view.rest, view.blamed, view.advice = [step, *pending], step.blamed, step.advice
+                    view.rest, view.python_step, view.advice = (
+                        [step, *pending],
+                        step.python_step,
+                        step.advice,
+                    )
                     return Views([view])
         except UnplannableError as error:
             assert isinstance(step, Node)
-            view.rest, view.blamed = [step, *pending], step.name
+            view.rest, view.python_step = [step, *pending], step.name
             view.advice = because(str(error))
             return Views([view])
 
@@ -178,7 +182,7 @@ def compile_views(
 def _dry_run(step: Op, trace: Trace) -> None:
     if trace.form.kind == "array" and not step.takes_arrays:
         raise UnplannableError("it is given a NumPy array")
-    commutes = all(isinstance(part, _COMMUTE_WITH_BLENDS) for part in leaves(step.transform))
+    commutes = all(isinstance(part, _COMMUTE_WITH_BLENDS) for part in parts_of(step.transform))
     if trace.weights is not None and not commutes:
         raise UnplannableError("it comes after AugMix")
     step.transform._trace(trace, no_draws())
@@ -186,15 +190,15 @@ def _dry_run(step: Op, trace: Trace) -> None:
 
 def _compile_outputs(
     wrapper: Outputs,
-    later: Sequence[Node | Branch],
+    later: Sequence[Node | ViewStart],
     targets: Sequence[str],
-    done: Sequence[Op | Branch],
+    done: Sequence[Op | ViewStart],
 ) -> object:
     """The wrapper's nest, with views in the place of its images."""
     if later:
         raise UnplannableError("it gives several images, so it must come last")
     nest = _nests.map_leaves(
-        wrapper.nest, lambda path: compile_views(path.steps, targets, done).arranged(), Path
+        wrapper.nest, lambda path: compile_views(path.steps, targets, done).arranged(), OutputSteps
     )
     if not all(_has_own_image(view, len(done)) for view in _nests.leaves(nest, View)):
         raise UnplannableError("its Python code works on an image that its outputs share")
@@ -207,8 +211,8 @@ def _has_own_image(view: View, start: int) -> bool:
         return True
     copied = False
     for step in view.steps[start:]:
-        if isinstance(step, Branch):
+        if isinstance(step, ViewStart):
             copied = False
         elif isinstance(step.transform, T.RandomResizedCrop | T.Resize):
             copied = True
-    return copied and not any(isinstance(step, Branch) for step in view.rest)
+    return copied and not any(isinstance(step, ViewStart) for step in view.rest)

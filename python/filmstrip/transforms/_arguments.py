@@ -13,7 +13,6 @@ import numpy as np
 from filmstrip._errors import ArgumentError, check_choice, check_integer
 from filmstrip._plan import Filter
 from filmstrip._planning.form import MASK_TYPE, Fill, Form, MaskFill, type_name
-from filmstrip._planning.targets import IGNORE as IGNORE
 
 Size = int | Sequence[int]
 Span = float | Sequence[float]

@@ -51,9 +51,11 @@ class Transform(ABC):
         trace = Trace(np.tile([width, height], (len(batch), 1)), form, targets=targets)
         self._trace(trace, global_draws(len(batch)))
         images = finish_pixels(trace.form, _run(trace, batch))
-        name, void = mask_column.get()
+        name, ignore_index = mask_column.get()
         names = {key: name if key == "mask" else key for key in columns}
-        moved = move_columns(trace.geometry(), {names[key]: columns[key] for key in columns}, void)
+        moved = move_columns(
+            trace.geometry(), {names[key]: columns[key] for key in columns}, ignore_index
+        )
         result = {key: moved[names[key]][0] for key in sample if key != "image"}
         result["image"] = trace.form.wrap(images.reshape(*leading, *images.shape[1:]))
         if target is None:

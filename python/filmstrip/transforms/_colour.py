@@ -64,7 +64,7 @@ class ColorJitter(Transform):
         if any(turns):
             operations.append(Operation.HUE)
             places = np.column_stack([places + (places >= hue_at[:, None]), hue_at])
-        grey = trace.grey()
+        grey = trace.next_grey()
         for chosen in places.argsort(axis=1).T:
             amount = amounts[np.arange(len(trace)), chosen]
             trace.queue_one_of(operations, chosen, np.column_stack([amount, 1 - amount]), grey=grey)

@@ -94,11 +94,11 @@ def name_of(transform: object) -> str:
     return str(getattr(transform, "__name__", type(transform).__name__))
 
 
-def leaves(transform: AnyTransform) -> Iterator[AnyTransform]:
+def parts_of(transform: AnyTransform) -> Iterator[AnyTransform]:
     """The innermost parts of a transform."""
     if is_container(transform):
         for part in transform.transforms:
-            yield from leaves(part)
+            yield from parts_of(part)
     else:
         yield transform
 

@@ -289,7 +289,7 @@ class Resize(_Resize):
         if self.max_size is not None and len(sides) == 2:
             raise ArgumentError(f"max_size needs a size of one number or None, not {self.size!r}")
         if self.max_size is not None or not sides:
-            check_integer("max_size", self.max_size, sum(sides) + 1)
+            check_integer("max_size", self.max_size, sides[0] + 1 if sides else 1)
 
     def _sides(self) -> tuple[int, ...]:
         return () if self.size is None else check.integers("size", self.size, (1, 2), 1)

@@ -26,7 +26,7 @@ from filmstrip._adapters.albumentations.calling import (
 )
 from filmstrip._adapters.attributes import (
     as_base,
-    read,
+    construct,
     refuse_unknown,
     require,
     require_shipped,
@@ -223,7 +223,7 @@ def _box_filters(pipeline: Any) -> list[Transform]:
         *("clip", "clip_bboxes_on_input", "filter_invalid_bboxes"),
     )
     params = params_of(pipeline)
-    return [read(_BoxFilter, _settings(params, settled))] if params else []
+    return [construct(_BoxFilter, _settings(params, settled))] if params else []
 
 
 class _PythonStepError(Exception):
@@ -247,7 +247,7 @@ def _equal_of(step: Any, pipeline: Any, context: Context, *, forced: bool = Fals
             settings = _settings(known)
             _require_same_meaning(name, settings, context)
             require_shipped(known)
-            ours = read(_CLASSES[name], settings)
+            ours = construct(_CLASSES[name], settings)
         else:
             raise _PythonStepError(step, "")
         ours = RandomApply([ours], 1 if forced else step.p)
@@ -268,8 +268,8 @@ def _node(step: Any, pipeline: Any, context: Context) -> Node:
         return Op(type(step).__name__, call, _equal_of(step, pipeline, context), takes_arrays=True)
     except _PythonStepError as error:
         context.python.append(step)
-        blamed, reason = error.args
-        return python_code(call, blamed, context, reason, on_arrays=True)
+        python_step, reason = error.args
+        return python_code(call, python_step, context, reason, on_arrays=True)
 
 
 def _steps(pipeline: Any, context: Context) -> list[Any]:
