@@ -17,7 +17,8 @@ from support.tiles import KINDS, decode, hard_pixels, hard_tiles, mutated, own_e
 from support.x265 import EFFORTS
 
 PARTS = ("base", "hevc", "image", "io", "lossless", "pipeline", "steps", "warp")
-COMPILER = ["aarch64-linux-gnu-g++", "-std=c++17", "-O3", "-Wall", "-Wextra", "-Werror", "-static", "-Icsrc"]
+FLAGS = ["-std=c++17", "-O3", "-Wall", "-Wextra", "-Werror", "-static", "-Icsrc"]
+COMPILER = ["aarch64-linux-gnu-g++", *FLAGS]
 QPS = (10, 22, 37, 51)
 
 

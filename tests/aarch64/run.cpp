@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstdio>
 #include <cstring>
+#include <stdexcept>
 
 #include "hevc/decode/stages.h"
 #include "hevc/encode/encoder.h"
