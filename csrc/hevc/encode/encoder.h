@@ -14,7 +14,7 @@ class Encoder {
  public:
   // Names the bytes that it writes. It must grow whenever the same input would give others.
   static constexpr int kVersion = 2;
-  // Below this, a tile of noise could be too large for a strip.
+  // Below this, the forward transform of a 4x4 block could overflow its 16 bits.
   static constexpr int kMinQp = 10;
   // A.3.2: a coding tree block may take five thirds of its samples' own bits.
   static constexpr int kMaxBlockBits = kBlock * kBlock * 3 / 2 * 8 * 5 / 3;
