@@ -13,6 +13,7 @@ import torch
 import filmstrip
 from filmstrip import ArgumentError, FilmstripWarning, recipes
 from support.archives import build, scene
+from support.building import pictures, write_folder
 
 timm = pytest.importorskip("timm.data")
 transformers = pytest.importorskip("transformers")
@@ -259,6 +260,20 @@ def test_timms_reader_gives_the_same_samples(tmp_path, layout, class_map):
         for create, data in ((create_loader, ours), (timm.create_loader, theirs))
     ]
     torch.testing.assert_close(*batches, atol=0.04, rtol=0)
+
+
+def test_a_state_in_the_archives_own_order_resumes_in_it(tmp_path):
+    """Release 0.1's `create_dataset` gave a plain Dataset."""
+    folder = write_folder(tmp_path / "set", pictures(f"{n}/a.png" for n in range(12)))
+    path = build(folder, tmp_path / "a.arrow")
+    options = TIMM | {"batch_size": 2, "is_training": True, "seed": 1}
+    earlier = create_loader(filmstrip.Dataset(path), **options)
+    batches = iter(earlier)
+    next(batches)
+    resumed = create_loader(create_dataset("", path), **options)
+    with pytest.warns(filmstrip.FilmstripWarning, match="class_map"):
+        resumed.load_state_dict(earlier.state_dict())
+    torch.testing.assert_close(list(resumed), list(batches))
 
 
 def test_labels_that_no_folder_gave_keep_their_ids(tmp_path):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -108,6 +110,17 @@ class ImageDataset(Dataset):
         """The `filename` of every image."""
         return [self._spelled(name, basename, absolute) for name in self._names()]
 
+    def _use_stored_order(self) -> None:
+        self._chosen = self._labels = None
+        self.classes = list(self._alignment.classes)
+        self.class_to_idx = {name: number for number, name in enumerate(self.classes)}
+        for listed in ("samples", "targets"):
+            vars(self).pop(listed, None)
+        warn(
+            f"this run began with the order and class ids of {self.root}, not timm's, and keeps "
+            "them. Give its other datasets class_map=dataset.class_to_idx"
+        )
+
     def _spelled(self, name: Any, basename: bool, absolute: bool) -> str:
         if basename:
             return PurePosixPath(name).name
@@ -167,6 +180,19 @@ class _BatchSteps:
 
 class _Loader(DataLoader):
     """A loader through which timm's training script can turn MixUp off."""
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """A run that began with the archive's own order and ids, as under 0.1, keeps them."""
+        data = self.dataset
+        if isinstance(data, ImageDataset) and data._chosen is not None:
+            stored = copy.copy(data)
+            stored._chosen = stored._labels = None
+            if (
+                isinstance(state_dict, Mapping)
+                and state_dict.get("selection") == Catalog(stored).digest
+            ):
+                data._use_stored_order()
+        super().load_state_dict(state_dict)
 
     @property
     def mixup_enabled(self) -> bool:
