@@ -79,6 +79,7 @@ def test_torchvisions_target_is_dropped_with_its_box(build):
     [
         ({"bbox": XYWH}, "bbox could be xyxy or xywh.*--box-format"),
         ({"boxes": [[0.1, 0.1, 0.5, 0.5]]}, "fractions.*relative-xyxy"),
+        ({"keypoints": [[0.1, 0.9]]}, "fractions"),
         ({"boxes": [{"x": 1}]}, "not four numbers"),
         ({"boxes": BOXES, "bbox": BOXES}, "both boxes and bbox"),
         ({"boxes": BOXES, "keypoints": [[1, 2]]}, "2 objects and 1 entries in keypoints"),
@@ -115,6 +116,14 @@ def test_a_table_with_a_row_for_each_box(build, tmp_path):
     assert built.archive.header.settings["box_classes"] == ["cat", "owl"]
 
 
+def test_a_table_with_each_box_in_one_cell(build, tmp_path):
+    text = "image,bbox,class\n" + "".join(f'a.png,"{box}",ear\n' for box in XYWH)
+    write_folder(tmp_path, pictures(["a.png"]) | {"t.csv": text})
+    built = build(tmp_path / "t.csv", box_format="xywh")
+    assert (built["boxes"], built["box_classes"]) == ([BOXES], [[0, 0]])
+    assert list(built.summary.notes) == ["without a label"]
+
+
 VOC = """<?xml version="1.0" encoding="utf-8"?>
 <annotation><size><width>40</width><height>30</height></size>
   <object><name>owl</name><difficult>1</difficult>
@@ -133,6 +142,8 @@ def test_voc_files_beside_their_images_or_in_a_folder(build, pack, tmp_path):
         assert built.archive.header.settings["box_classes"] == ["Bär", "owl"]
         assert built["difficult"][0] == [True, False]
         assert "1 parts of Pascal VOC objects" in str(built.summary)
+    with pytest.warns(filmstrip.FilmstripWarning, match=r"a\.xml.*--voc"):
+        build(write_folder(folder, images) / "*.jpg")
 
 
 @pytest.mark.parametrize(

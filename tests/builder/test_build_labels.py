@@ -59,7 +59,7 @@ def test_a_validation_set_takes_the_training_sets_box_classes(build):
     [
         ([np.array([1]), torch.tensor([[0]])], [1, 0], "int64"),
         ([3.0, -1.0], [3, -1], "int64"),
-        ([3, -1.0, 0.5], [3, -1, 0.5], "double"),
+        ([3, -1, 0.5], [3, -1, 0.5], "double"),
         ([torch.tensor(0.5), np.float32(2)], [0.5, 2], "float"),
         ([torch.tensor([0.0, 0.5])] * 2, [[0, 0.5]] * 2, "fixed_size_list<item: float>[2]"),
         ([[0, 1], (1, 1)], [[0, 1], [1, 1]], "fixed_size_list<item: int64>[2]"),
@@ -101,6 +101,8 @@ def test_several_labels_in_a_cell(build, tmp_path, cells, separator, classes):
 def test_several_labels_are_never_one_class_in_silence(build):
     with pytest.raises(filmstrip.BuildError, match=r"'4 0'.*--multi-label"):
         build(pairs(["4 0", "2"]))
+    with pytest.raises(filmstrip.BuildError, match="a vector already"):
+        build(pairs([[0, 1, 1]]), multi_label=" ")
     with pytest.warns(filmstrip.FilmstripWarning, match=r"'rust scab'.*--multi-label"):
         build(pairs(["rust", "scab", "rust scab"]))
 

@@ -25,6 +25,7 @@ SAVED = {
     "utf16 unmarked": CLEAN.encode("utf-16-be"),
     "utf32": CLEAN.encode("utf-32"),
     "windows": CLEAN.replace("\n", "\r\n").replace("/", "\\").encode("cp1252"),
+    "dos": CLEAN.encode("cp1252") + b"\x1a",
     "semicolons": CLEAN.replace(",", ";").replace("0.5", "0,5").encode(),
     "sep line": f"sep=;\n{CLEAN.replace(',', ';')}".encode(),
     "title": f"Our photos, spring,,,,\n,,,,,\n{CLEAN}".encode(),

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
@@ -221,14 +221,15 @@ EXTRAS = {
 }
 
 
-@settings(max_examples=40, deadline=None, derandomize=True, database=None)
+@settings(max_examples=40, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
 @given(st.data(), LABELS, st.sets(st.sampled_from(list(EXTRAS))))
 def test_extracting_and_building_again_gives_the_same_labels_and_annotations(data, kind, extras):
     name = st.sampled_from(["1.jpg", "1.png", "a/1.jpg", "1.mask.png", "._1.jpg"])
     cells = {"name": name, "label": kind[0], **{key: EXTRAS[key] for key in sorted(extras)}}
     rows = data.draw(st.lists(st.fixed_dictionaries(cells), min_size=1, max_size=4))
     samples = [{"image": np.full((6, 8, 3), n, "u1"), **row} for n, row in enumerate(rows)]
-    options = {"path_column": "image", "box_format": "xywh", **kind[1]}
+    has_boxes = any(row.get("objects") for row in rows)
+    options = {"path_column": "image", "box_format": "xywh" if has_boxes else None, **kind[1]}
     with tempfile.TemporaryDirectory() as scratch:
         first = Built.build(samples, Path(scratch, "first.arrow"), **options)
         filmstrip.extract(first.path, Path(scratch, "out"))

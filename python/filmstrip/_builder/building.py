@@ -13,8 +13,10 @@ from pathlib import Path
 from typing import Any, Concatenate, ParamSpec
 
 import numpy as np
+from numpy.typing import NDArray
 
 from filmstrip._archive import Archive, Header
+from filmstrip._archive.classes import NO_LABEL
 from filmstrip._archive.kinds import MAP, MASK, Codec, Column
 from filmstrip._archive.values import label_values
 from filmstrip._builder.columns import further_columns, recorded_mask_ids
@@ -22,7 +24,7 @@ from filmstrip._builder.items import Colors, Item
 from filmstrip._builder.jobs import JobSettings, count_if_few, make_jobs
 from filmstrip._builder.notes import Note, Notes, sentences, warn_of
 from filmstrip._builder.options import Options, PathLike
-from filmstrip._builder.parts import Share
+from filmstrip._builder.parts import PartNumber
 from filmstrip._builder.pixels.tiles import VERSION, Tiler
 from filmstrip._builder.progress import metered
 from filmstrip._builder.running import Collector, open_runner
@@ -70,7 +72,7 @@ def build(source: Any, archive: PathLike, **keywords: Any) -> Summary:
         archive: The file to write.
     """
     started, options, notes = time.monotonic(), Options(**keywords), Notes()
-    share = None if options.part is None else Share.parse(options.part)
+    share = None if options.part is None else PartNumber.parse(options.part)
     further = further_columns(options)
     staging = Staging(archive, options.force)
     colors = read_colors(options.mask_colors, options.encoding, notes)
@@ -92,17 +94,8 @@ def build(source: Any, archive: PathLike, **keywords: Any) -> Summary:
         if images.lacks_labels and survey.column_types and not survey.columns:
             notes[Note.NO_LABEL_COLUMN] = 1
 
-        recorded = {"exif": "apply"} | settings.options.recorded()
-        if share is not None:
-            recorded |= share.settings(images.title, survey.digest, recorded)
-        if collector.mask_ids:
-            recorded["mask_ids"] = recorded_mask_ids(collector.mask_ids)
-        of_objects, box_ids = survey.resolve(notes)
-        if notes[Note.GREY] < collector.images:
-            del notes[Note.GREY]
-        tile_format, mode = Tiler(options).tile_format, "L" if notes[Note.GREY] else "RGB"
-        labels, columns = survey.labels, collector.declared_columns
-        header = Header(tile_format, labels.names, recorded | of_objects, columns, mode)
+        header, box_ids = _header(options, share, images.title, survey, collector)
+        labels = survey.labels
         with metered("Writing", None, options.progress):
             staging.finish(
                 header, collector.schema(labels), partial(collector.rows, labels, box_ids)
@@ -120,6 +113,8 @@ def _job_settings(
     columns = [*survey.columns, *further]
     if colors is not None and not any(column.kind in (MASK, MAP) for column in columns):
         raise ArgumentError(f"mask_colors needs masks, and {title} has none: see --masks")
+    if options.box_format and not any(column.kind.per_box for column in columns):
+        raise ArgumentError(f"box_format needs boxes or keypoints, and {title} has none")
     for_pixels, distinct = Options(**options.recorded()), tuple(dict.fromkeys(columns))
     return JobSettings(for_pixels, VERSION, distinct, survey.column_types, colors)
 
@@ -141,6 +136,24 @@ def _encode(
         collector.run(jobs, runner, meter)
 
 
+def _header(
+    options: Options, share: PartNumber | None, title: str, survey: Survey, collector: Collector
+) -> tuple[Header, NDArray[np.int64]]:
+    """The archive's header, now that all its rows are known, and the ids of its boxes' classes."""
+    notes = collector.notes
+    recorded = {"exif": "apply"} | options.recorded()
+    if share is not None:
+        recorded |= share.settings(title, survey.digest, recorded)
+    if collector.mask_ids:
+        recorded["mask_ids"] = recorded_mask_ids(collector.mask_ids)
+    of_objects, box_ids = survey.resolve(notes)
+    if notes[Note.GREY] < collector.images:
+        del notes[Note.GREY]
+    tile_format, mode = Tiler(options).tile_format, "L" if notes[Note.GREY] else "RGB"
+    names, columns = survey.labels.names, collector.declared_columns
+    return Header(tile_format, names, recorded | of_objects, columns, mode), box_ids
+
+
 def _nothing_stored(title: str, collector: Collector) -> BuildError:
     if collector.skipped:
         name, reason = collector.skipped[0]
@@ -153,6 +166,8 @@ def _summarise(path: Path, options: Options, collector: Collector, started: floa
     archive = Archive(path)
     classes, labels = archive.header.classes, label_values(archive.column("label"))
     counts = np.zeros(0, np.int64)
+    if labels.dtype == np.int64 and labels.ndim == 1:
+        collector.notes[Note.NO_LABEL] = int((labels == NO_LABEL).sum())
     if classes and labels.ndim == 2:
         counts = np.count_nonzero(labels, axis=0)
     elif classes:

@@ -20,8 +20,8 @@ from filmstrip._archive.names import Location, parse_urls
 from filmstrip._archive.rows import read_blobs
 from filmstrip._archive.verify import damaged_images
 from filmstrip._archive.writer import rows_that_fill
-from filmstrip._builder.changes import Changes
 from filmstrip._builder.joining import listed_rows
+from filmstrip._builder.new_columns import NewColumns
 from filmstrip._builder.notes import Notes, warn_of
 from filmstrip._builder.options import BoxFormat, LabelsAre, Options, as_path
 from filmstrip._builder.parts import PART_SETTINGS
@@ -94,18 +94,18 @@ def edit(
     if staging.archive.exists() and staging.archive.samefile(path):
         raise BuildError(f"{staging.archive} is both the source and the archive to write")
     drop = [drop] if isinstance(drop, str) else drop
-    changes = Changes(old, columns, drop, options, notes)
-    dropped, rows = _dropped(old, drop, changes.arrays), _rows(old, keep, encoding, notes)
+    new = NewColumns(old, columns, drop, options, notes)
+    dropped, rows = _dropped(old, drop, new.arrays), _rows(old, keep, encoding, notes)
 
-    header = changes.header
+    header = new.header
     unwanted = (*PART_SETTINGS, *(key for key, column in _DESCRIBES.items() if column in dropped))
     header = replace(
         header,
         settings={name: value for name, value in header.settings.items() if name not in unwanted},
         columns=tuple(column for column in header.columns if column.name not in dropped),
     )
-    blobs = [name for name in blob_names(old.columns) if name not in {*dropped, *changes.arrays}]
-    held = _held_columns(old, dropped, changes.arrays)
+    blobs = [name for name in blob_names(old.columns) if name not in {*dropped, *new.arrays}]
+    held = _held_columns(old, dropped, new.arrays)
     schema = pa.schema([*map(old.schema.field, blobs), *held.schema])
 
     with staging.claimed(), metered("Copying", len(rows), progress) as meter:

@@ -27,7 +27,7 @@ from filmstrip._builder.items import (
     required_file,
     whole_file,
 )
-from filmstrip._builder.notes import Note, Notes
+from filmstrip._builder.notes import Note, Notes, note_with_example
 from filmstrip._builder.options import LabelsAre, Options
 from filmstrip._builder.sources.text import TextFile
 from filmstrip._errors import ArgumentError, BuildError
@@ -87,7 +87,7 @@ def read_classes(options: Options, notes: Notes) -> FixedClasses:
 
 
 def _is_archive(path: Path) -> bool:
-    """What is no file at all counts as one, whose reader says what is wrong."""
+    """Whether to open it as an archive. So is what is no file: the reader says what is wrong."""
     span = whole_file(path)
     if not isinstance(span, Span) or path.suffix == ".arrow" or not os.access(path, os.R_OK):
         return True
@@ -171,7 +171,7 @@ class ClassIds:
             own.check_distinct()
         if self.grows:
             new = sorted(str(name) for name in names.values() if target.id_of(name) is None)
-            notes[Note.NEW_CLASSES, "".join(new[:1])] = len(new)
+            note_with_example(notes, Note.NEW_CLASSES, new)
             target = target.followed_by(new)
         return target, [self._id(target, label, name) for label, name in names.items()]
 
@@ -215,26 +215,27 @@ def _note_odd_names(classes: Classes, notes: Notes) -> None:
     """Beside "rust" and "scab", "Rust" is probably a slip, and "rust scab" two labels."""
     spellings = Counter(unicodedata.normalize("NFKC", name).casefold() for name in classes.names)
     alike = [name for name, count in spellings.items() if count > 1]
-    notes[Note.ALIKE_NAMES, "".join(alike[:1])] = len(alike)
+    note_with_example(notes, Note.ALIKE_NAMES, alike)
     known = set(classes.names)
     joined = [n for n in classes.names if len(p := _SEPARATORS.split(n)) > 1 and known >= set(p)]
-    notes[Note.JOINED_NAMES, "".join(joined[:1])] = len(joined)
+    note_with_example(notes, Note.JOINED_NAMES, joined)
 
 
 class Labels:
     """A set's labels. All are a class, several classes, a real number, or vectors of one length."""
 
-    def __init__(self, classes: ClassIds, are_several: bool) -> None:
-        self.classes, self._are_several = classes, are_several
+    def __init__(self, classes: ClassIds) -> None:
+        self.classes = classes
         self._first: tuple[str, tuple[int, ...]] | None = None  # an image, and its label's shape
         self._dtype: np.dtype[Any] | None = None  # of those that came as arrays
-        self._are_real = False
+        self._are_several = self._are_real = False
         self._ids: dict[Any, int] = {}
         self.names: tuple[str, ...] = ()  # of the classes, once they are resolved
 
     def add(self, image: str, label: Label) -> Any:
         """Returns the label in JSON's types, as `array` takes it."""
         if isinstance(label, tuple):
+            self._are_several = True
             for each in label:
                 self.classes.add(image, each, may_mix=True)
             return label

@@ -22,7 +22,7 @@ from filmstrip._builder.columns import conform, label_array, recorded_mask_ids, 
 from filmstrip._builder.labels import read_classes
 from filmstrip._builder.notes import Notes
 from filmstrip._builder.options import Options
-from filmstrip._builder.parts import PART_SETTINGS, Part, Share, check_parts
+from filmstrip._builder.parts import PART_SETTINGS, Part, PartNumber, check_parts
 from filmstrip._builder.pixels.tiles import Tiler
 from filmstrip._builder.progress import Meter, metered
 from filmstrip._builder.staging import Staging
@@ -82,7 +82,12 @@ def merge(
         inputs.append(_Input(path, other.fingerprint, header))
         schema, total = unify([schema, other.schema]), total + len(other)
     parts = [
-        Part(each.path, each.fingerprint, Share.parse(each.header.settings["part"]), *of.split("-"))
+        Part(
+            each.path,
+            each.fingerprint,
+            PartNumber.parse(each.header.settings["part"]),
+            *of.split("-"),
+        )
         for each in inputs
         if (of := each.header.settings.get("part_of"))
     ]

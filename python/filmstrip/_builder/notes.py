@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from enum import Enum, unique
 from typing import Any
 
@@ -94,6 +95,11 @@ _WARNINGS = {
 
 Notes = Counter[Note | tuple[Any, ...]]
 """How often each was made: `notes[Note.SHRUNK]`, or with details, `notes[Note.WRAPPER, name]`."""
+
+
+def note_with_example(notes: Notes, note: Note, cases: Sequence[str]) -> None:
+    if cases:
+        notes[note, cases[0]] = len(cases)
 
 
 def entries(notes: Notes) -> list[tuple[Note, tuple[Any, ...], int]]:

@@ -19,14 +19,14 @@ _MISSING_SHOWN = 20
 
 
 @dataclass(frozen=True)
-class Share:
+class PartNumber:
     """Part I of N."""
 
     number: int  # counting from 1
     count: int
 
     @classmethod
-    def parse(cls, part: object) -> Share:
+    def parse(cls, part: object) -> PartNumber:
         match = re.fullmatch(r"([0-9]{1,18})/([0-9]{1,18})", str(part))
         if not match or not 1 <= int(match[1]) <= int(match[2]):
             raise ArgumentError(f"part must be I/N with I from 1 to N, such as '1/8', not {part!r}")
@@ -55,7 +55,7 @@ class Part:
 
     path: Path
     fingerprint: str
-    share: Share
+    share: PartNumber
     source: str  # the two hashes of `part_of`
     listing: str
 

@@ -31,6 +31,7 @@ from filmstrip._builder.labels import ClassIds, Labels, read_classes
 from filmstrip._builder.notes import Note, Notes
 from filmstrip._builder.options import Options
 from filmstrip._builder.progress import metered
+from filmstrip._builder.sources.voc import note_unread_voc
 from filmstrip._errors import BuildError
 
 _LOOK_AHEAD = 64
@@ -53,7 +54,7 @@ class Survey:
             Classes(map(printable, names or ()), source.title) or None
             for names in (source.classes, source.box_classes)
         )
-        self.labels = Labels(ClassIds(own, fixed, options.labels_are), bool(options.multi_label))
+        self.labels = Labels(ClassIds(own, fixed, options.labels_are))
         labels_are = None if own_for_boxes else options.labels_are
         self._box_classes = ClassIds(own_for_boxes, fixed_for_boxes, labels_are)
         self._marks = array("I")
@@ -148,7 +149,9 @@ class Survey:
         return islice(self._source.items(notes), rows.start, rows.stop)
 
     def _checked(self, items: Iterable[Item], notes: Notes) -> Iterator[Item]:
-        for item in items:
+        for number, item in enumerate(items):
+            if number == 0:
+                note_unread_voc(item, notes)
             if (length := len(printable(item.name).encode())) > MAX_NAME_BYTES:
                 reason = f"its name has {length:,} bytes, and the limit is {MAX_NAME_BYTES:,}"
                 item = replace(item, name=f"{item.name[:60]}...", content=Missing(reason))

@@ -29,7 +29,7 @@ from filmstrip._builder.sources.names import (
     sample_key,
 )
 from filmstrip._builder.sources.text import decode_text, note_encoding
-from filmstrip._builder.sources.trees import Member, PackedTree
+from filmstrip._builder.sources.trees import Member, PackedTree, Packing
 from filmstrip._errors import BuildError
 
 _MAX_MEMBER_BYTES = 2 << 30  # a few kB can claim to unpack to terabytes
@@ -38,7 +38,7 @@ _MAX_DEPTH = 2048
 _MAX_LINKS_IN_A_ROW = 40
 _DAMAGE = (
     *(tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError),
-    *(EOFError, OSError, RuntimeError, UnicodeError, UnreadableError),
+    *(EOFError, OSError, RuntimeError, ValueError, UnreadableError),
 )
 _ZIP_UTF8_FLAG = 0x800
 _ZIP_ENCODING = "cp437"  # by the format; but many tools write UTF-8 or their own, and do not say
@@ -90,21 +90,12 @@ def _read(name: str, size: int, open_member: Callable[[], Any]) -> bytes:
 def _zip_tree(
     title: str, zipped: zipfile.ZipFile, encoding: str | None, notes: Notes
 ) -> PackedTree:
-    entries = zipped.infolist()
-    unmarked = {
-        entry: entry.filename.encode(_ZIP_ENCODING)
-        for entry in entries
-        if not entry.flag_bits & _ZIP_UTF8_FLAG and not entry.filename.isascii()
-    }
-    if unmarked:
-        _, found = decode_text(b"\n".join(unmarked.values()), None, _ZIP_ENCODING)
-        encoding = encoding if encoding and found == _ZIP_ENCODING else found
-        note_encoding(notes, "zip file's names", encoding)
     members, folders = [], []
-    for position, entry in enumerate(entries):
+    for position, entry in enumerate(zipped.infolist()):
         name = entry.filename
-        if encoding and entry in unmarked:
-            name = unmarked[entry].decode(encoding, "surrogateescape")
+        if not entry.flag_bits & _ZIP_UTF8_FLAG and not name.isascii():
+            name, found = decode_text(name.encode(_ZIP_ENCODING), encoding, _ZIP_ENCODING)
+            note_encoding(notes, "names in a zip file", found)
         name = name.replace("\\", "/")
         content: File = partial(_read, name, entry.file_size, partial(zipped.open, entry))
         if stat.S_ISLNK(entry.external_attr >> 16):
@@ -113,7 +104,7 @@ def _zip_tree(
             folders.append(_clean(name))
         else:
             members.append(Member(_clean(name), content, position))
-    return PackedTree(title, members, folders, "zip", notes)
+    return PackedTree(title, members, folders, Packing.ZIP, notes)
 
 
 def _tar_tree(
@@ -156,7 +147,7 @@ def _tar_tree(
             for _ in range(_MAX_LINKS_IN_A_ROW):
                 target = symbolic.get(target, target)
             members[at] = _linked(member, target, latest, compressed)
-    kind = "compressed tar" if compressed else "tar"
+    kind = Packing.COMPRESSED_TAR if compressed else Packing.TAR
     return PackedTree(title, _with_unique_keys(members, notes), folders, kind, notes)
 
 

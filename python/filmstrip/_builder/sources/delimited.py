@@ -20,6 +20,7 @@ from filmstrip._builder.items import Missing
 from filmstrip._builder.notes import Note, Notes
 from filmstrip._builder.options import Options
 from filmstrip._builder.sources.names import IMAGE_SUFFIXES, is_image_name
+from filmstrip._builder.sources.objects import has_geometry
 from filmstrip._builder.sources.rows import NoImageColumnError, Roles, Row, Table, find_image_column
 from filmstrip._builder.sources.text import MAX_TEXT_BYTES, TextFile
 from filmstrip._builder.sources.trees import Folder
@@ -98,7 +99,8 @@ def read_cells(text: TextFile, dialect: Dialect) -> Table:
             if name in (roles.image, *roles.options.further):
                 columns[name] = cells
             elif name != roles.label:
-                notes[Note.KEPT_AS_TEXT, name] = int(is_text and _are_mostly_figures(cells))
+                in_doubt = is_text and not has_geometry([name]) and _are_mostly_figures(cells)
+                notes[Note.KEPT_AS_TEXT, name] = int(in_doubt)
             elif roles.options.multi_label or roles.options.labels_are == "names":
                 columns[name] = cells
             elif typed[name].type not in (pa.int64(), pa.float64()):
@@ -299,6 +301,6 @@ def _cleaned(rows: Iterator[_Line]) -> Iterator[_Line]:
 
 
 def _clean(cell: str) -> str:
-    cell = cell.strip().strip("\ufeff\u200b\x1a")
+    cell = cell.strip().strip("\ufeff\u200b")
     formula = _TEXT_FORMULA.fullmatch(cell)
     return formula[1] if formula else cell

@@ -1,4 +1,15 @@
-"""Says what the names in a folder, tar or zip file mean: a manifest, classes, or shards."""
+"""Says what the names in a folder, tar or zip file mean.
+
+`_find_start` first goes down through wrapper folders and into the chosen split. There, the first
+of these that fits applies:
+
+1. A data.yaml makes it a YOLO set.
+2. A manifest lists its images. If that has no labels, class folders give them.
+3. It is a shard, whose folders mean nothing, if files beside the images give the labels, if there
+   are such files and no class folders, or if img2dataset wrote it.
+4. Its folders are the classes.
+5. Its images have no labels.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +34,7 @@ from filmstrip._builder.sources.names import (
 from filmstrip._builder.sources.rows import NoImageColumnError
 from filmstrip._builder.sources.sidecars import SampleReader, group_samples
 from filmstrip._builder.sources.tables import open_extracted, open_manifest
-from filmstrip._builder.sources.trees import Folder, PackedTree, Tree
+from filmstrip._builder.sources.trees import Folder, PackedTree, Packing, Tree
 from filmstrip._builder.sources.yolo import find_yolo, open_yolo
 from filmstrip._errors import BuildError
 
@@ -62,7 +73,7 @@ class Start:
 def open_tree(
     tree: Tree, options: Options, wrappers: Wrappers, own_class: str | None = None
 ) -> Source:
-    """`own_class` is a class that the whole tree stands for, unless its files give labels."""
+    """A tree's images. `own_class` is the class of them all, unless their files give labels."""
     split = options.split
     start = _find_start(tree, split, wrappers)
     options = replace(options, split=start.split)
@@ -189,11 +200,11 @@ def _by_names(
     if not (fields or options.further) and (
         start.inside or any(map(is_image_name, tree.contents(start.folder)[1]))
     ):
-        is_zip = isinstance(tree, PackedTree) and tree.kind == "zip"
+        is_zip = isinstance(tree, PackedTree) and tree.kind is Packing.ZIP
         options.allow_only(tree.root, *(["encoding"] if is_zip else []))
     reader = SampleReader(tree, options, has_own_labels="cls" in fields)
     # Class folders with a caption beside each image are still class folders.
-    is_one_folder = len(start.inside) <= (wrappers is Wrappers.OUTER)
+    is_one_folder = len(start.inside) <= (1 if wrappers is Wrappers.OUTER else 0)
     is_shard = bool(reader.label_field or (fields and is_one_folder)) or _are_shards(tree, start)
     own_class = None if is_shard else own_class
     has_classes = bool(start.inside) and not is_shard and own_class is None
@@ -207,8 +218,7 @@ def _by_names(
         if has_classes:
             for name in files:
                 note_passed_over(notes, name)
-            notes[Note.EMPTY_CLASS] += len(folders)
-            notes[Note.EMPTY_CLASS] -= len(start.inside)
+            notes[Note.EMPTY_CLASS] += len(folders) - len(start.inside)
         else:
             yield from samples(start.folder, files, own_class, notes)
         for name in folders:
@@ -247,7 +257,7 @@ def _named(folders: list[str], usual: tuple[str, ...]) -> str | None:
 
 
 def _check_are_classes(tree: Tree, start: Start, notes: Notes) -> None:
-    """Folders may instead be images and their masks, or several views of the same scenes."""
+    """Refuses folders of images and their masks, and notes what may be views of the same scenes."""
     paths = {name: posixpath.join(start.folder, name) for name in start.inside}
 
     def stems(name: str) -> set[str]:
@@ -266,7 +276,8 @@ def _check_are_classes(tree: Tree, start: Start, notes: Notes) -> None:
             "--masks (masks=); for pairs of images, list them in a manifest. If they are classes, "
             "name them with --classes-from"
         )
-    notes[Note.SAME_NAMES, ", ".join(start.inside)] = len(start.inside) if are_alike else 0
+    if are_alike:
+        notes[Note.SAME_NAMES, ", ".join(start.inside)] = len(start.inside)
 
 
 def _remarks(tree: Tree, start: Start, options: Options, is_labelled: bool) -> Notes:
@@ -299,11 +310,11 @@ def _remarks(tree: Tree, start: Start, options: Options, is_labelled: bool) -> N
 
 
 def _as_stored(source: Source, tree: Tree, folder: str, is_shard: bool = False) -> Source:
-    """A compressed tar is quick to read only in its own order, and a shard was shuffled for us."""
+    """Keeps the order of a compressed tar, which is slow in any other, and that of a shard."""
     if (
         not isinstance(tree, PackedTree)
-        or tree.kind == "zip"
-        or (tree.kind == "tar" and not is_shard)
+        or tree.kind is Packing.ZIP
+        or (tree.kind is Packing.TAR and not is_shard)
     ):
         return source
 

@@ -67,6 +67,18 @@ def has_geometry(names: Iterable[str]) -> bool:
     return not parts.isdisjoint((*_GEOMETRY, "objects")) or parts >= {*CORNERS}
 
 
+def columns_of_one_box(row: Mapping[str, Any]) -> list[str]:
+    """The columns that hold a row's box, if it has just one where others have a list."""
+    parts = object_columns(tuple(row))
+    if parts.keys() >= {*CORNERS}:
+        sides = [parts[name][0] for name in CORNERS]
+        return sides if _as_list(row[sides[0]]) is None else []
+    box = _as_list(row[parts["boxes"][0]]) if "boxes" in parts else None
+    return (
+        parts["boxes"][:1] if isinstance(box, list) and np.isscalar(next(iter(box), None)) else []
+    )
+
+
 def take_objects(row: dict[str, Any], box_format: str | None) -> Objects | None:
     """Removes a row's objects from it. They stand in columns, or nested as on Hugging Face."""
     if not has_geometry(row):
@@ -139,7 +151,7 @@ def _objects(
                 f"its {name} is {value!r:.60}, not a list with an entry for each object. A map of "
                 f"the image belongs in --mask-columns (mask_columns=). {_RENAME}"
             )
-    if (boxes := values.get("boxes")) and not isinstance(boxes[0], list | Mapping | None):
+    if (boxes := values.get("boxes")) and _as_list(boxes[0]) is None and boxes[0] is not None:
         values["boxes"] = [boxes]
     counts = [len(values[part]) for part in _GEOMETRY if part in values and part != "keypoints"]
     if "keypoints" in values:
@@ -170,10 +182,10 @@ def _objects(
             each.append(to_object(parts, (box_format or "xyxy").removeprefix("relative-")))
         except (KeyError, OverflowError, TypeError, ValueError) as error:
             raise UnreadableError(f"its object {number}: {error!s:.200}. {_RENAME}") from error
-    corners = [side for one in each for side in one.corners or ()]
-    if not is_stated and any(side % 1 for side in corners) and max(corners) <= 1:
+    places = [n for one in each for n in one.corners or (*one.keypoints[::3], *one.keypoints[1::3])]
+    if not is_stated and any(number % 1 for number in places) and max(places) <= 1:
         raise UnreadableError(
-            "its boxes look like fractions of the image's sides: say so with --box-format "
+            "its objects look like fractions of the image's sides: say so with --box-format "
             "(box_format=), such as relative-xyxy"
         )
     return gathered(each, given, masks, relative=(box_format or "").startswith("relative"))
@@ -266,6 +278,7 @@ def _as_masks(cell: Any) -> np.typing.NDArray[Any] | None:
 
 
 def _corners(box: Any, box_format: str) -> Corners:
+    box = _as_list(box) if isinstance(box, str) else box
     numbers = [float(side) for side in box] if isinstance(box, list) and None not in box else []
     if len(numbers) != 4 or not all(map(math.isfinite, numbers)):
         raise ValueError(f"the bbox {box!r:.80} is not four numbers")

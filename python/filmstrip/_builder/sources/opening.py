@@ -34,7 +34,7 @@ from filmstrip._builder.sources.names import (
 )
 from filmstrip._builder.sources.python import open_dataset
 from filmstrip._builder.sources.tables import open_manifest, open_parquet, open_saved_dataset
-from filmstrip._builder.sources.trees import DiskTree, Folder, PackedTree
+from filmstrip._builder.sources.trees import DiskTree, Folder, PackedTree, Packing
 from filmstrip._builder.sources.voc import VocFolder
 from filmstrip._builder.sources.yolo import open_yolo
 from filmstrip._errors import ArgumentError, BuildError
@@ -215,7 +215,7 @@ def _inner_bundles(tree: PackedTree, notes: Notes) -> list[str]:
     for name in tree.names("") if inner else ():
         if kind_of(name) != "bundle":
             note_passed_over(notes, name)
-    return sorted(inner, key=tree.position) if tree.kind == "compressed tar" else inner
+    return sorted(inner, key=tree.position) if tree.kind is Packing.COMPRESSED_TAR else inner
 
 
 def _in_turn(

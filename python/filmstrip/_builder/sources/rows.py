@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 from PIL import Image
 
 from filmstrip._builder.items import (
@@ -35,7 +36,7 @@ from filmstrip._builder.options import Options
 from filmstrip._builder.pixels.files import copy_pixels
 from filmstrip._builder.sources.names import is_image_name, plain_name
 from filmstrip._builder.sources.objects import (
-    CORNERS,
+    columns_of_one_box,
     has_geometry,
     object_columns,
     take_objects,
@@ -116,11 +117,9 @@ class Table:
 
     def by_image(self, roles: Roles) -> Table:
         """The table with a row for each image, if it has one for each box."""
-        parts = object_columns(tuple(self.examples))
-        has_paths = isinstance(self.examples[roles.image], str | int | float)
-        if not (has_paths and parts.keys() >= {*CORNERS}):
+        sides = columns_of_one_box(self.examples)
+        if not (sides and isinstance(self.examples[roles.image], str | int | float)):
             return self
-        sides = [parts[name][0] for name in CORNERS]
 
         def rows(roles: Roles, notes: Notes) -> Iterator[Row]:
             return _joined(self.rows(roles, notes), roles, sides)
@@ -161,7 +160,7 @@ def _joined(rows: Iterable[Row], roles: Roles, sides: list[str]) -> Iterator[Row
     """Joins the rows of each image. A column becomes lists if it differs among any image's rows."""
     groups: dict[object, list[tuple[str, dict[str, Any]]]] = {}
     for where, row in rows:
-        if isinstance(row, Missing) or isinstance(row.get(sides[0]), list):
+        if isinstance(row, Missing):
             yield where, row
         else:
             groups.setdefault(str(row.get(roles.image)), []).append((where, row))
@@ -231,22 +230,16 @@ def take_targets(columns: dict[str, Any], roles: Roles, where: str) -> tuple[Lab
 
 
 def _to_label(cell: Any, roles: Roles) -> Label:
-    value, separator = cell.tolist() if hasattr(cell, "tolist") else cell, roles.options.multi_label
-    if separator is not None:
-        if isinstance(value, str):
-            words = (
-                word.strip().strip("'\"") for word in value.strip().strip("[]").split(separator)
-            )
-            value = [int(word) if _ID.fullmatch(word) else word for word in words]
-        several = map(to_class, value if isinstance(value, list | tuple) else [value])
-        return tuple(each for each in several if each is not None)
-    if roles.takes_numbers and isinstance(value, float | list | tuple) and value == value:
-        numbers = np.array(value)
-        if numbers.size == 1 and numbers.dtype.kind != "f":
-            return to_class(numbers.item())
-        if numbers.ndim <= 1 and numbers.size and numbers.dtype.kind in "bif":
-            is_narrow = numbers.dtype.kind == "f" and "64" not in str(getattr(cell, "dtype", "64"))
-            return numbers.astype(np.float32 if is_narrow else np.result_type(numbers, np.int64))
+    value = cell.tolist() if hasattr(cell, "tolist") else cell
+    if roles.options.multi_label is not None:
+        return _several(value, roles.options.multi_label)
+    if (
+        roles.takes_numbers
+        and (numbers := _numbers(value, getattr(cell, "dtype", "64"))) is not None
+    ):
+        return numbers
+    if roles.takes_numbers and isinstance(value, list | tuple) and len(value) == 1:
+        return _to_label(value[0], roles)
     is_text_of_several = isinstance(value, str) and roles.options.labels_are != "names"
     if isinstance(value, list | tuple) or (is_text_of_several and _SEVERAL.fullmatch(value)):
         raise ValueError(
@@ -260,6 +253,31 @@ def _to_label(cell: Any, roles: Roles) -> Label:
             f"{value!r:.60}, and labels are integers or class names of up to {MAX_NAME_BYTES:,} "
             "characters. Give other targets a column of another name"
         ) from error
+
+
+def _several(value: Any, separator: str) -> tuple[str | int, ...]:
+    """From a list, or from text, which may have a list's brackets and quotes."""
+    if isinstance(value, str):
+        words = (word.strip().strip("'\"") for word in value.strip().strip("[]").split(separator))
+        value = [int(word) if _ID.fullmatch(word) else word for word in words]
+    classes = [to_class(each) for each in (value if isinstance(value, list | tuple) else [value])]
+    if len(classes) > 2 and {*classes} <= {0, 1}:
+        raise ValueError(f"{value!r:.60}, which is a vector already, and needs no multi_label")
+    return tuple(each for each in classes if each is not None)
+
+
+def _numbers(value: Any, dtype: object) -> NDArray[Any] | None:
+    """A real number or a vector. `Labels` finds out whether -1 and whole numbers are ids."""
+    is_list = isinstance(value, list | tuple)
+    entries = value if is_list else [value]
+    if not entries or not all(isinstance(each, int | float | np.number) for each in entries):
+        return None
+    numbers = np.array(value)
+    if numbers.dtype.kind == "f" and (is_list or not math.isnan(value)):
+        return numbers if "64" in str(dtype) else numbers.astype(np.float32)
+    if len(entries) > 1 and numbers.dtype.kind in "biu":
+        return numbers.astype(np.int64)
+    return np.array(-1, np.float32) if value == -1 else None
 
 
 def _loaded(cell: Any, find: Find) -> Any:

@@ -26,7 +26,7 @@ from filmstrip._builder.sources.names import (
 from filmstrip._builder.sources.objects import has_geometry, object_columns
 from filmstrip._builder.sources.rows import Roles, to_item
 from filmstrip._builder.sources.text import MAX_SAMPLE_TEXT_BYTES, TextFile
-from filmstrip._builder.sources.trees import Folder, PackedTree, Tree
+from filmstrip._builder.sources.trees import Folder, PackedTree, Packing, Tree
 from filmstrip._builder.sources.voc import with_voc
 from filmstrip._errors import BuildError
 
@@ -174,7 +174,9 @@ class SampleReader:
     def _in_one_go(self, names: list[str]) -> list[File]:
         """Going back in a compressed tar starts it over, so the first read takes all in turn."""
         tree = self._tree
-        if len(names) == 1 or not (isinstance(tree, PackedTree) and tree.kind == "compressed tar"):
+        if len(names) == 1 or not (
+            isinstance(tree, PackedTree) and tree.kind is Packing.COMPRESSED_TAR
+        ):
             return list(map(tree.file, names))
         waiting: dict[str, Any] = {}
 

@@ -18,26 +18,27 @@ MAX_SAMPLE_TEXT_BYTES = 1 << 24  # of a file that belongs to one image
 
 # Among more code pages than one, the library's answer would often be wrong.
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_DOS_END_OF_FILE = b"\x1a"
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 
 def decode_text(data: bytes, encoding: str | None, legacy: str = "cp1252") -> tuple[str, str]:
-    """The text, and the name of its encoding: the given one, one of Unicode's, or `legacy`."""
+    """The text and its encoding: the given one, a Unicode one or `legacy`. Raises ValueError."""
+    candidates, whole = (*_UNICODE, legacy), len(data) + 1
     encoding = (
         encoding
         or chardet.detect(
-            data,
-            max_bytes=len(data) + 1,
-            include_encodings=(*_UNICODE, legacy),
-            no_match_encoding=legacy,
+            data, max_bytes=whole, include_encodings=candidates, no_match_encoding=legacy
         )["encoding"]
     )
-    name = codecs.lookup(encoding or "utf-8").name  # None is its answer to control characters
-    return data.decode(name), name
+    if encoding is None:
+        raise ValueError("it is full of control characters")
+    return data.decode(encoding), codecs.lookup(encoding).name
 
 
 def note_encoding(notes: Notes, subject: str, name: str) -> None:
-    notes[Note.OTHER_ENCODING, subject, name] += name not in ("ascii", "utf-8", "utf-8-sig")
+    if name not in ("ascii", "utf-8", "utf-8-sig"):
+        notes[Note.OTHER_ENCODING, subject, name] += 1
 
 
 @dataclass(frozen=True)
@@ -63,9 +64,9 @@ class TextFile:
             raise BuildError(f"cannot read {title}: {data.reason}")
         assert isinstance(data, bytes)
         try:
-            text, name = decode_text(data, encoding)
-        except UnicodeDecodeError as error:
-            line = data.count(b"\n", 0, error.start) + 1
+            text, name = decode_text(data.removesuffix(_DOS_END_OF_FILE), encoding)
+        except ValueError as error:
+            line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
             raise BuildError(
                 f"line {line} of {title} is not {encoding or 'UTF-8 or Windows-1252'} text: save "
                 "the file as UTF-8, or name its encoding with --encoding (encoding=)"
@@ -80,7 +81,7 @@ class TextFile:
     def entries(self) -> Iterator[tuple[str, str]]:
         """Where each line that is not blank stands, and its text."""
         for number, line in enumerate(self.lines(), 1):
-            if line := line.strip().strip("\u200b\x1a"):
+            if line := line.strip().strip("\u200b"):
                 yield self.line(number), line
 
     def line(self, number: int) -> str:

@@ -10,6 +10,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from enum import Enum, auto
 from pathlib import Path
 
 from filmstrip._builder.items import File, Missing, Span, whole_file
@@ -125,6 +126,12 @@ class DiskTree(Tree):
         return status.st_dev, status.st_ino
 
 
+class Packing(Enum):
+    ZIP = auto()
+    TAR = auto()
+    COMPRESSED_TAR = auto()
+
+
 @dataclass(frozen=True, slots=True)
 class Member:
     """A file in a tar or zip file."""
@@ -138,10 +145,15 @@ class PackedTree(Tree):
     """The folder that a tar or zip file unpacks to: of two files of one name, the later stays."""
 
     def __init__(
-        self, root: str, members: Iterable[Member], folders: Iterable[str], kind: str, notes: Notes
+        self,
+        root: str,
+        members: Iterable[Member],
+        folders: Iterable[str],
+        kind: Packing,
+        notes: Notes,
     ) -> None:
         super().__init__(root)
-        self.kind = kind  # "zip", "tar" or "compressed tar"
+        self.kind = kind
         self._members: dict[str, Member] = {}
         self._folders: dict[str, set[str]] = {"": set()}
         self._files: dict[str, list[str]] = defaultdict(list)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from dataclasses import replace
 from xml.etree import ElementTree
 
-from filmstrip._builder.items import Item, Missing, Objects, Source, UnreadableError
+from filmstrip._builder.items import Item, Missing, Objects, Source, Span, UnreadableError
 from filmstrip._builder.notes import Note, Notes
 from filmstrip._builder.options import Options, as_path
 from filmstrip._builder.sources.masks import paired_file
@@ -18,7 +19,7 @@ from filmstrip._errors import BuildError
 def with_voc(item: Item, text: TextFile, notes: Notes) -> Item | None:
     """The item with the file's objects. None if it is XML of another kind."""
     try:
-        root = ElementTree.fromstring(text.text.strip().removesuffix("\x1a"))
+        root = ElementTree.fromstring(text.text.strip())
     except (ElementTree.ParseError, ValueError) as error:
         raise UnreadableError(f"{text.title} is not XML: {error}") from error
     for element in root.iter():
@@ -35,6 +36,13 @@ def with_voc(item: Item, text: TextFile, notes: Notes) -> Item | None:
     objects = replace(gathered(each, ()), image_size=(width, height) if width and height else None)
     flags = [(one.findtext("difficult") or "").strip().lower() in ("1", "true") for one in elements]
     return replace(item, objects=objects, columns={**item.columns, "difficult": flags})
+
+
+def note_unread_voc(item: Item, notes: Notes) -> None:
+    """A table or a list of images says nothing of the files beside them."""
+    if isinstance(item.content, Span) and item.objects is None and "xml" not in item.columns:
+        path = os.path.splitext(item.content.path)[0] + ".xml"
+        notes[Note.UNREAD_TABLES, path] = int(os.path.isfile(path))
 
 
 def _parts(element: ElementTree.Element) -> dict[str, object]:

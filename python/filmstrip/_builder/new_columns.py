@@ -46,7 +46,7 @@ class _Cells:
     box_classes: Classes | None = None
 
 
-class Changes:
+class NewColumns:
     """The new and replacing columns of an archive.
 
     Attributes:
@@ -199,7 +199,7 @@ class Changes:
         classes = (each if isinstance(each, tuple) else [each] for each in given)
         distinct = {one for each in classes for one in each if isinstance(one, str | int)}
         ids = self._class_ids(distinct, self.header.classes, own, fixed)
-        labels = Labels(ids, are_several=bool(self._options.multi_label))
+        labels = Labels(ids)
         values = [labels.add(f"row {row}", label) for row, label in enumerate(given)]
         labels.resolve(self._notes)
         self.arrays["label"] = label_array(labels.array(values))
