@@ -73,14 +73,15 @@ def test_a_url_is_sent_as_it_was_signed_also_after_a_redirect(website, shards, o
     assert len(open_all(f"{website.url}/r&d (1).arrow")) == 1
 
 
-@both_ways
-def test_http_proxy_is_honoured(website, open_all, monkeypatch):
-    with Website(website.folder) as closed:
+def test_http_proxy_is_honoured(server, tmp_path, monkeypatch):
+    with Website(tmp_path) as closed:
         pass
     monkeypatch.delenv("no_proxy")
     monkeypatch.delenv("NO_PROXY", raising=False)
-    monkeypatch.setenv("http_proxy", website.url)
-    assert names(open_all(f"{closed.url}/1.arrow")) == ["é 300"]
+    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{server.server_port}")
+    monkeypatch.setenv("AWS_ENDPOINT_URL", closed.url)
+    url = (server.url if server.url.startswith("s3") else closed.url) + "/1.arrow"
+    assert names(streamed(url)) == names(copied(url)) == ["é 300"]
 
 
 @pytest.mark.parametrize("as_date", [False, True])

@@ -20,7 +20,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -141,18 +141,17 @@ class Cache:
                 lock.unlink(missing_ok=True)  # at worst, two processes then fetch the same bytes
 
     def _write(self, path: Path, data: pa.Buffer) -> None:
-        with self._room_for(_on_disk(len(data))):
-            make_private(self.folder)
-            descriptor, part = tempfile.mkstemp(".part", path.name, self.folder)
-            os.ftruncate(descriptor, len(data))  # so that an eviction counts all of it
-        try:
-            with open(descriptor, "wb") as file:
-                file.write(data)
+        with ExitStack() as stack:
+            with self._room_for(_on_disk(len(data))):
+                make_private(self.folder)
+                descriptor, part = tempfile.mkstemp(".part", path.name, self.folder)
+                stack.callback(Path(part).unlink, missing_ok=True)
+                file = stack.enter_context(open(descriptor, "wb"))
+                os.ftruncate(descriptor, len(data))  # so that an eviction counts all of it
+            file.write(data)
+            file.flush()
             with suppress(FileNotFoundError):  # it may be evicted already
                 os.replace(part, path)
-        except BaseException:
-            Path(part).unlink(missing_ok=True)
-            raise
 
     @contextmanager
     def _room_for(self, size: int) -> Iterator[None]:
@@ -165,7 +164,7 @@ class Cache:
         ):
             try:
                 evictions, budgets, sizes = json.load(file)
-            except ValueError:
+            except (TypeError, ValueError):
                 evictions, budgets, sizes = time.time_ns(), {}, None
             budgets[name] = self.budget
             limits = sorted({each for each in budgets.values() if each >= self.budget})
