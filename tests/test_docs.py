@@ -3,15 +3,22 @@
 import inspect
 import re
 import shutil
+from dataclasses import fields
 from pathlib import Path
 
 import pytest
 
 import filmstrip
+from filmstrip._builder.options import Options
 from support.archives import build, write_annotations, write_class_folder
 
 ROOT = Path(__file__).parents[1]
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("datasets/*.md")])
+MANUAL = sorted(ROOT.glob("docs/*.md"))
+PAGES = [*sorted(ROOT.glob("*.md")), *MANUAL, *sorted(ROOT.glob("docs/internals/*.md"))]
+
+
+def title(page):
+    return str(page.relative_to(ROOT).with_suffix(""))
 
 
 def blocks(page):
@@ -30,9 +37,7 @@ def examples(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if any(blocks(page))], ids=lambda page: page.stem
-)
+@pytest.mark.parametrize("page", [page for page in PAGES if any(blocks(page))], ids=title)
 def test_the_code_runs(page, examples, tmp_path, monkeypatch):
     monkeypatch.setenv("FILMSTRIP_CACHE", str(tmp_path / "cache"))
     monkeypatch.chdir(shutil.copytree(examples, tmp_path / "work"))
@@ -41,7 +46,7 @@ def test_the_code_runs(page, examples, tmp_path, monkeypatch):
         exec(compile(block, page, "exec"), namespace)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", PAGES, ids=title)
 def test_the_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         path = page.parent / target if target else page
@@ -51,12 +56,26 @@ def test_the_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
+def missing(names, text):
+    return [name for name in sorted(names) if not re.search(rf"(?<!\w){name}\b", text)]
+
+
 def test_every_public_name_and_argument_is_in_the_reference():
-    text = (ROOT / "docs/api.md").read_text()
     names = set(filmstrip.__all__)
-    for kind in (filmstrip.Dataset, filmstrip.DataLoader, filmstrip.Sampler, filmstrip.Prefetcher):
-        names |= set(inspect.signature(kind).parameters)
+    for name in filmstrip.__all__:
+        value = getattr(filmstrip, name)
+        if callable(value) and not (inspect.isclass(value) and issubclass(value, Exception)):
+            names |= set(inspect.signature(value).parameters)
     for kind in (filmstrip.Dataset, filmstrip.DataLoader):
         names |= {name for name in vars(kind) if not name.startswith("_")}
     names -= {"check_worker_number_rationality"}  # torch's own
-    assert [name for name in sorted(names) if not re.search(rf"\b{name}\b", text)] == []
+    names -= {option.name for option in fields(Options)}  # they are given as flags
+    assert missing(names, (ROOT / "docs/api.md").read_text()) == []
+
+
+def test_every_transform_and_flag_of_build_is_in_the_manual():
+    modules = (filmstrip.transforms, filmstrip.recipes, filmstrip.operations)
+    names = {name for module in modules for name in module.__all__}
+    flagged = (option for option in fields(Options) if option.metadata["flag"] is not False)
+    names |= {"--" + option.name.replace("_", "-") for option in flagged}
+    assert missing(names, "".join(page.read_text() for page in MANUAL)) == []
