@@ -24,6 +24,7 @@ from filmstrip._builder.sources.containers import open_container
 from filmstrip._builder.sources.layouts import Wrappers, open_tree
 from filmstrip._builder.sources.masks import MaskFolder
 from filmstrip._builder.sources.names import (
+    EXTRACTED_TABLE,
     KINDS,
     are_splits,
     choose_shards,
@@ -126,7 +127,7 @@ def _shards_in(folder: Path) -> list[str]:
     """The tar, zip or Parquet files of a folder that has no images of its own."""
     shards = set()
     for name in DiskTree(folder).names(""):
-        if is_image_name(name):
+        if is_image_name(name) or name == EXTRACTED_TABLE:
             return []
         if kind_of(name) in _SHARDED:
             shards.add(name)
