@@ -29,8 +29,8 @@ TILE_WIDTH = 256
 SPEED_TARGET, BYTES_TARGET = 20, 1.02
 
 Pixels = NDArray[np.uint8]
-Encoded = tuple[bytes, list[bytes]]
-"""Parameter sets, and tiles."""
+Prepared = tuple[bytes, Callable[[], list[bytes]]]
+"""An encoder's parameter sets, and the call that gives its tiles."""
 
 
 def draw_tiles(photos: Path, size: int, height: int, count: int) -> list[Pixels]:
@@ -48,16 +48,16 @@ def draw_tiles(photos: Path, size: int, height: int, count: int) -> list[Pixels]
     return tiles
 
 
-def with_ours(images: list[Pixels], height: int, effort: str, form: str, qp: int) -> Encoded:
+def with_ours(images: list[Pixels], height: int, effort: str, form: str, qp: int) -> Prepared:
     """Its time includes converting colour, which x265's does not."""
     encoder = _core.Encoder(TILE_WIDTH, height, qp, effort, form)
-    encoded = encoder.encode(images, [False] * len(images))
-    return encoder.parameter_sets, [data for data, _, _ in encoded]
+    upright = [False] * len(images)
+    return encoder.parameter_sets, lambda: [data for data, _, _ in encoder.encode(images, upright)]
 
 
-def with_x265(planes: Pixels, height: int, effort: str, qp: int) -> Encoded:
+def with_x265(planes: Pixels, height: int, effort: str, qp: int) -> Prepared:
     x265 = X265(TILE_WIDTH, height, qp, effort)
-    return x265.tile_format.parameter_sets, [x265.encode(tile) for tile in planes]
+    return x265.tile_format.parameter_sets, lambda: [x265.encode(tile) for tile in planes]
 
 
 def psnr(planes: Pixels, parameter_sets: bytes, tiles: list[bytes]) -> float:
@@ -86,7 +86,7 @@ def main() -> int:
     cutter = _core.Encoder(TILE_WIDTH, height, QPS[0], "fast", FORMS[0])
     planes = np.vstack([cutter.cut(image, False) for image in images])
 
-    encoders: dict[str, Callable[[int], Encoded]] = {}
+    encoders: dict[str, Callable[[int], Prepared]] = {}
     for effort in ("normal", "fast"):
         encoders[f"x265, {effort}"] = partial(with_x265, planes, height, effort)
         for form in FORMS:
@@ -94,9 +94,10 @@ def main() -> int:
     seconds: dict[str, float] = defaultdict(float)
     curves = defaultdict(list)
     for qp in QPS:
-        for name, encode in encoders.items():
+        for name, prepare in encoders.items():
+            parameter_sets, encode = prepare(qp)
             start = time.process_time()
-            parameter_sets, tiles = encode(qp)
+            tiles = encode()
             seconds[name] += time.process_time() - start
             curves[name].append((psnr(planes, parameter_sets, tiles), sum(map(len, tiles))))
 

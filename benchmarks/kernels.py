@@ -28,7 +28,7 @@ from filmstrip._plan import WARP_DTYPES
 from filmstrip._program import compile_transform
 
 FORMS = _core.cpu_kernels()
-TARGETS = {"avx512": 4.5, "avx2": 2.2}  # decoding, against libavcodec
+TARGETS = {"avx512": 4.5, "avx2": 2.2, "portable": 2}  # decoding, against libavcodec
 SIDE = 224
 WARPS = {
     "crop": T.Compose([T.RandomResizedCrop(SIDE), T.RandomHorizontalFlip()]),
