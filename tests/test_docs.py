@@ -46,14 +46,19 @@ def test_the_code_runs(page, examples, tmp_path, monkeypatch):
         exec(compile(block, page, "exec"), namespace)
 
 
+def leads_somewhere(page, link):
+    target, _, anchor = link.partition("#")
+    path = page.parent / target if target else page
+    if not anchor or not path.exists():
+        return path.exists()
+    headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+    return anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=title)
 def test_the_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
-        path = page.parent / target if target else page
-        assert path.exists(), target
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+    links = re.findall(r"\]\((?!https?:)([^)]*)\)", page.read_text())
+    assert [link for link in links if not leads_somewhere(page, link)] == []
 
 
 def missing(names, text):
