@@ -36,7 +36,7 @@ class Session {
 
   int surfaces() const { return surfaces_; }
 
-  Decoder::Appetite appetite() const {
+  Decoder::Limits limits() const {
     return {static_cast<size_t>(splicer_.capacity()), splicer_.byte_budget(), SIZE_MAX};
   }
 
@@ -191,8 +191,8 @@ class NvdecDecoder final : public Decoder {
     for (const auto* format : formats) sessions_.try_emplace(format, device, *format, options);
   }
 
-  Appetite appetite(const hevc::TileFormat& format) const override {
-    return sessions_.at(&format).appetite();
+  Limits limits(const hevc::TileFormat& format) const override {
+    return sessions_.at(&format).limits();
   }
 
   // The engine decodes one strip while the thread collects the last and reads the next.

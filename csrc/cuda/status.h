@@ -16,7 +16,7 @@ class StatusReader {
   // saving: with a driver that cannot tell before the map, it soon gives up for good.
   void sleep_until_decoded(DecoderHandle decoder, int surface) {
     if (tries_left_ == 0) return;
-    const auto deadline = Clock::now() + kPatience;
+    const auto deadline = Clock::now() + kTimeout;
     DecodeStatus status{};
     while (cuvid().cuvidGetDecodeStatus(decoder, surface, &status) == kSuccess &&
            Clock::now() < deadline) {
@@ -43,7 +43,7 @@ class StatusReader {
  private:
   using Clock = std::chrono::steady_clock;
   static constexpr auto kInterval = std::chrono::microseconds(250);
-  static constexpr auto kPatience = std::chrono::milliseconds(50);
+  static constexpr auto kTimeout = std::chrono::milliseconds(50);
   static constexpr int kTries = 3;
 
   int tries_left_;

@@ -11,7 +11,7 @@
 namespace filmstrip::cuda {
 namespace {
 
-constexpr size_t kTiles = kSoftwareAppetite.tiles;
+constexpr size_t kTiles = kSoftwareLimits.tiles;
 
 // H.265 tiles, laid out as NVDEC's surfaces are, in the order in which they are decoded.
 class Staging {
@@ -70,7 +70,7 @@ class UploadingDecoder final : public Decoder {
         surfaces_{{device, device.upload_stream(), tile_pixels},
                   {device, device.upload_stream(), tile_pixels}} {}
 
-  Appetite appetite(const hevc::TileFormat&) const override { return kSoftwareAppetite; }
+  Limits limits(const hevc::TileFormat&) const override { return kSoftwareLimits; }
   bool has_room() const override { return decoder_.has_room(); }
   void start(Strip strip) override { decoder_.start(strip); }
 
@@ -156,7 +156,7 @@ class LosslessUploader final : public Decoder {
         kernel_(lossless::decoder_for(set)),
         buffers_{{device, tile_pixels}, {device, tile_pixels}} {}
 
-  Appetite appetite(const hevc::TileFormat&) const override { return {kTiles, SIZE_MAX, SIZE_MAX}; }
+  Limits limits(const hevc::TileFormat&) const override { return {kTiles, SIZE_MAX, SIZE_MAX}; }
   bool has_room() const override { return started_ - finished_ < 2; }
   void start(Strip strip) override { buffers_[started_++ % 2].start(strip, kernel_); }
 

@@ -9,21 +9,35 @@
 namespace filmstrip {
 namespace {
 
-// From the centre outwards, in 128ths. With values centred on zero, their sum fits 16 bits.
+// The filter's weights, in 128ths from the centre outwards, are 57, 17, -9, -4, 2 and 1. Clipping
+// its overshoot would darken a page of text. So it is applied as the mean of each two pixels, plus
+// flows of brightness between neighbouring results, and it is the flows that are clipped.
 constexpr int kReach = 6;
-constexpr int16_t kWeights[kReach] = {57, 17, -9, -4, 2, 1};
+constexpr int16_t kFlowWeights[kReach - 1] = {14, -7, -3, 2, 1};
 
 using Taps = std::array<const uint8_t*, 2 * kReach>;
+
+// What the pair that starts at tap `kEdge` gives to the pair before it, in 128ths. Each has two
+// neighbours, so a flow may use half of the room that they have.
+template <int kEdge>
+inline int16_t flow(const Taps& taps, size_t i) {
+  int16_t sum = 0;
+  for (int k = 0; k < kReach - 1; ++k) {
+    sum += kFlowWeights[k] * (taps[kEdge + k][i] - taps[kEdge - 1 - k][i]);
+  }
+  const int16_t before = taps[kEdge - 2][i] + taps[kEdge - 1][i];
+  const int16_t after = taps[kEdge][i] + taps[kEdge + 1][i];
+  const int16_t most = 32 * std::min<int16_t>(510 - before, after);
+  const int16_t least = -32 * std::min<int16_t>(before, 510 - after);
+  return std::min(std::max(sum, least), most);
+}
 
 // Filters `count` bytes at once. The compiler makes vectors of it.
 void blend(const Taps taps, size_t count, uint8_t* __restrict to) {
   for (size_t i = 0; i < count; ++i) {
-    int16_t sum = 64 - 128 * 128;
-    for (int k = 0; k < kReach; ++k) {
-      sum += kWeights[k] * (taps[kReach - 1 - k][i] + taps[kReach + k][i]);
-    }
-    const int16_t value = (sum >> 7) + 128;
-    to[i] = std::min<int16_t>(std::max<int16_t>(value, 0), 255);
+    const int16_t sum = 64 * (taps[kReach - 1][i] + taps[kReach][i] + 1) +
+                        flow<kReach + 1>(taps, i) - flow<kReach - 1>(taps, i);
+    to[i] = sum >> 7;
   }
 }
 

@@ -19,7 +19,8 @@ struct Image {
 constexpr int halved(int side, int level = 1) { return ((side - 1) >> level) + 1; }
 
 // Writes the image's next level, with pixels of the same bytes. The filter is Lanczos's, with three
-// lobes. Pixel i is centred between pixels 2i and 2i + 1, and the edges are repeated.
+// lobes. Pixel i is centred between pixels 2i and 2i + 1, and the edges are repeated. Where
+// that would overshoot black or white, it is eased so that the image keeps its brightness.
 void halve(const Image& image, uint8_t* to);
 
 }  // namespace filmstrip

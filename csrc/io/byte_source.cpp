@@ -56,13 +56,15 @@ void PathSource::expect(uint64_t offset, uint64_t length) const {
   if (descriptor >= 0) FileSource(descriptor).expect(offset, length);
 }
 
-// The mapping outlasts the file's eviction.
+// On a local disk a mapping outlasts the file's eviction. On a network's, that would kill the
+// process.
 std::shared_ptr<Piece> PathSource::map(uint64_t offset, size_t length) const {
   const int descriptor = identity_ ? -1 : open(path_.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) return {};
   const FileSource closer(descriptor);
   struct stat facts;
-  if (fstat(descriptor, &facts) || offset + length > static_cast<uint64_t>(facts.st_size))
+  if (!os::is_on_local_disk(descriptor) || fstat(descriptor, &facts) ||
+      offset + length > static_cast<uint64_t>(facts.st_size))
     return {};
   const size_t before = offset % sysconf(_SC_PAGESIZE), size = before + length;
   void* const pages = mmap(nullptr, size, PROT_READ, MAP_SHARED, descriptor, offset - before);

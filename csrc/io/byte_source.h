@@ -62,7 +62,7 @@ class PathSource final : public ByteSource {
   using Identity = std::tuple<uint64_t, int64_t>;  // the size, and the time of change in ns
 
   // With an identity, another file at the path gives ESTALE. A file without one is an entry of
-  // the streaming cache, which is local and never shrinks, and so may be mapped.
+  // the streaming cache, which never shrinks, and so may be mapped.
   PathSource(std::string path, std::optional<Identity> identity)
       : path_(std::move(path)), identity_(identity) {}
 

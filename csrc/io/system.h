@@ -5,10 +5,17 @@
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#ifdef __APPLE__
+#include <sys/mount.h>
+#else
+#include <linux/magic.h>
+#include <sys/vfs.h>
+#endif
 
 #include <algorithm>
 #include <climits>
 #include <cstdint>
+#include <iterator>
 
 namespace filmstrip::os {
 
@@ -26,6 +33,11 @@ inline void read_ahead(int descriptor, uint64_t offset, uint64_t length) {
 
 inline timespec time_of_change(const struct stat& facts) { return facts.st_mtimespec; }
 
+inline bool is_on_local_disk(int descriptor) {
+  struct statfs disk;
+  return fstatfs(descriptor, &disk) == 0 && (disk.f_flags & MNT_LOCAL);
+}
+
 #else
 
 inline void name_this_thread(const char* name) { pthread_setname_np(pthread_self(), name); }
@@ -38,6 +50,15 @@ inline void read_ahead(int descriptor, uint64_t offset, uint64_t length) {
 }
 
 inline timespec time_of_change(const struct stat& facts) { return facts.st_mtim; }
+
+inline bool is_on_local_disk(int descriptor) {
+  constexpr uint32_t kXfs = 0x58465342, kZfs = 0x2fc12fc1;
+  constexpr uint32_t kLocal[] = {
+      EXT4_SUPER_MAGIC, BTRFS_SUPER_MAGIC, TMPFS_MAGIC, OVERLAYFS_SUPER_MAGIC, kXfs, kZfs};
+  struct statfs disk;
+  return fstatfs(descriptor, &disk) == 0 &&
+         std::count(std::begin(kLocal), std::end(kLocal), static_cast<uint32_t>(disk.f_type));
+}
 
 #endif
 

@@ -26,13 +26,13 @@ using Formats = std::vector<const hevc::TileFormat*>;
 class Decoder {
  public:
   // The most that it takes at once. A single tile may exceed `bytes`.
-  struct Appetite {
+  struct Limits {
     size_t tiles, bytes;
     size_t mixed_bytes;  // it goes on to another picture only within this many
   };
 
   virtual ~Decoder() = default;
-  virtual Appetite appetite(const hevc::TileFormat& format) const = 0;
+  virtual Limits limits(const hevc::TileFormat& format) const = 0;
   // Whether it would gain by another strip, beside those under way. True if there are none.
   virtual bool has_room() const = 0;
   // Passes over damaged tiles and may mark more. The tiles' bytes last only for this call.

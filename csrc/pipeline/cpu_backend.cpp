@@ -31,7 +31,7 @@ class CpuDecoder final : public Decoder {
  public:
   explicit CpuDecoder(InstructionSet set) : decoder_(set) {}
 
-  Appetite appetite(const hevc::TileFormat&) const override { return kSoftwareAppetite; }
+  Limits limits(const hevc::TileFormat&) const override { return kSoftwareLimits; }
   bool has_room() const override { return decoder_.has_room(); }
   void start(Strip strip) override { decoder_.start(strip); }
 
@@ -49,8 +49,8 @@ class LosslessDecoder final : public Decoder {
   explicit LosslessDecoder(InstructionSet set) : kernel_(lossless::decoder_for(set)) {}
 
   // A tiny image takes less time than scheduling it would, so a dozen go together.
-  Appetite appetite(const hevc::TileFormat&) const override {
-    return {kSoftwareAppetite.tiles, SIZE_MAX, 32 << 10};
+  Limits limits(const hevc::TileFormat&) const override {
+    return {kSoftwareLimits.tiles, SIZE_MAX, 32 << 10};
   }
   bool has_room() const override { return !decoded_; }
 
@@ -101,7 +101,7 @@ class SpliceOnlyDecoder final : public Decoder {
     for (const auto* format : formats) splicers_.try_emplace(format, *format, rows);
   }
 
-  Appetite appetite(const hevc::TileFormat& format) const override {
+  Limits limits(const hevc::TileFormat& format) const override {
     const hevc::Splicer& splicer = splicers_.at(&format);
     return {static_cast<size_t>(splicer.capacity()), splicer.byte_budget(), SIZE_MAX};
   }

@@ -9,6 +9,8 @@ namespace {
 // The cache keeps a level whole if it has at most this many pixels for each that a sample's warps
 // write. That takes in the levels that random resized crops mostly read.
 constexpr size_t kMaxCachedPixels = 32;
+// It also keeps a full size of up to this many, since such images are cut into patches.
+constexpr size_t kMaxCachedFullSize = 2048 * 2048;
 
 int64_t area(const Box<int>& box) { return int64_t{box.width()} * box.height(); }
 
@@ -63,7 +65,7 @@ Rendition make_rendition(const Request::View& view, size_t sample, const StoredI
 
 // A sample's parts, each in the cache if it can be. Those that the cache has ready need no tiles.
 //
-// Of a level that is far larger than the warps' outputs, the cache keeps only what the first sample
+// Of a level that is too large to keep whole, the cache keeps only what the first sample
 // read. A fixed crop finds that again, and a random one never pays for the whole level.
 void find_parts(const Request::Image& image, const Needs& needs, size_t sample, Cache& cache,
                 std::vector<Job::Part>& parts) {
@@ -75,7 +77,8 @@ void find_parts(const Request::Image& image, const Needs& needs, size_t sample, 
     Picture picture = needs.parts[i];
     const Picture level = source.picture(image.row, picture.level);
     const bool whole = picture.level + 1 == source.image(image.row).levels ||
-                       level.plane_bytes() <= kMaxCachedPixels * written;
+                       level.plane_bytes() <= kMaxCachedPixels * written ||
+                       (level.level == 0 && level.plane_bytes() <= kMaxCachedFullSize);
     const Cache::Key key{source.number(), static_cast<uint32_t>(image.row), picture.level,
                          whole ? 0 : static_cast<uint32_t>(parts.size() + 1)};
     Cache::Entry* entry = cache.find(key, whole ? level : picture);

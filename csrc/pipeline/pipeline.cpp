@@ -17,12 +17,12 @@ Strip take_strip(Job& job, Codec codec, const Decoder& decoder) {
   Job::Tiles& tiles = job.tiles[codec];
   Tile* const first = &tiles.all[tiles.taken];
   const hevc::TileFormat& format = *first->format;
-  const Decoder::Appetite appetite = decoder.appetite(format);
-  Tile* const limit = first + std::min(appetite.tiles, tiles.left());
+  const Decoder::Limits limits = decoder.limits(format);
+  Tile* const limit = first + std::min(limits.tiles, tiles.left());
   Tile* last = first + 1;
   for (size_t bytes = first->length; last != limit; bytes += last++->length) {
-    if (last->format != &format || bytes + last->length > appetite.bytes) break;
-    if (last->part != last[-1].part && bytes + last->length > appetite.mixed_bytes) break;
+    if (last->format != &format || bytes + last->length > limits.bytes) break;
+    if (last->part != last[-1].part && bytes + last->length > limits.mixed_bytes) break;
   }
   tiles.taken += last - first;
   return {&format, first, last};
@@ -53,6 +53,12 @@ struct Pipeline::Worker {
       stations.push_back({codec, role.kind, {}, {}, {}, role.decoders[codec](formats)});
     }
     if (role.warper) warper = role.warper();
+  }
+
+  // In reverse, since each may restore the thread's state as it found it.
+  ~Worker() {
+    warper.reset();
+    while (!stations.empty()) stations.pop_back();
   }
 
   std::vector<Station> stations;
@@ -135,15 +141,15 @@ std::shared_ptr<Batch> Pipeline::push(const Request& request) {
   return batch;
 }
 
-bool Pipeline::pull(const Batch& batch, std::chrono::duration<double> patience) {
-  const auto deadline = Clock::now() + std::chrono::duration_cast<Clock::duration>(patience);
+bool Pipeline::pull(const Batch& batch, std::chrono::duration<double> timeout) {
+  const auto deadline = Clock::now() + std::chrono::duration_cast<Clock::duration>(timeout);
   const auto over = [&] {
     return batch.samples_left == 0 || batch.cancelled || failure_ || refusal_;
   };
   Lock lock(mutex_);
   if (caller_) {
     while (!over() && Clock::now() < deadline && step(*caller_, lock)) continue;
-  } else if (patience.count() > 0) {
+  } else if (timeout.count() > 0) {
     progress_.wait_until(lock, deadline, over);
   }
   if (batch.cancelled) throw std::logic_error("the batch was cancelled");
@@ -234,7 +240,7 @@ std::optional<Pipeline::Choice> Pipeline::job_for(const Station& station) const 
   if (!choice || station.under_way.empty()) return choice;
   const Queue& queue = queues_[station.codec];
   const Job::Tiles& tiles = queue.jobs[choice->job]->tiles[station.codec];
-  const size_t strip = station.decoder->appetite(*tiles.all.back().format).tiles;
+  const size_t strip = station.decoder->limits(*tiles.all.back().format).tiles;
   return tiles.left() > queue.idle[station.kind] * strip ? choice : std::nullopt;
 }
 

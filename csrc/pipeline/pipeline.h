@@ -43,8 +43,8 @@ class Pipeline {
   // The images must have those formats. The outputs must stay allocated until the batch is complete
   // or cancelled.
   std::shared_ptr<Batch> push(const Request& request);
-  // Whether the batch is complete. If not, it has waited for about `patience`.
-  bool pull(const Batch& batch, std::chrono::duration<double> patience);
+  // Whether the batch is complete. If not, it has waited for about `timeout`.
+  bool pull(const Batch& batch, std::chrono::duration<double> timeout);
   // After `pull` has thrown OutOfMemory, as it goes on doing until this is called.
   void resume_warps();
   // On return no thread writes to the outputs any more, or queues work that does.

@@ -14,7 +14,7 @@
 namespace filmstrip {
 
 // A whole small image, but few enough tiles that threads share a large one.
-constexpr Decoder::Appetite kSoftwareAppetite{16, SIZE_MAX, 0};
+constexpr Decoder::Limits kSoftwareLimits{16, SIZE_MAX, 0};
 
 // The part of a tile that its placement takes, as the tile is stored.
 inline Box<int> wanted_part(const Placement& to) {

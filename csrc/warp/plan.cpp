@@ -91,7 +91,7 @@ float least_shrink(const Warp& warp) {
 }
 
 // The pixels of a level that lie wholly within the window, as far as they lie within the image.
-Box<int> window_at(const Warp& warp, int level) {
+Box<int> inner_window(const Warp& warp, int level) {
   const auto end = [level](int end, int side) {
     return end == side ? halved(side, level) : end >> level;
   };
@@ -107,7 +107,8 @@ int choose_level(const Warp& warp, const StoredImage& image) {
   const float needed = image.least_shrink * (warp.filter == Filter::kArea ? 2 : 1);
   const float shrink = least_shrink(warp);
   int level = image.levels - 1;
-  while (level > 0 && (shrink < needed * (1 << level) || window_at(warp, level).empty())) --level;
+  while (level > 0 && (shrink < needed * (1 << level) || inner_window(warp, level).empty()))
+    --level;
   return level;
 }
 
@@ -117,7 +118,15 @@ void move_to_level(Warp& warp, int level) {
   for (int i = 0; i < 6; ++i) warp.homography[i] *= scale;
   Box<float>& box = warp.visible;
   box = {box.x0 * scale, box.y0 * scale, box.x1 * scale, box.y1 * scale};
-  warp.window = window_at(warp, level);
+  const Box<int> full = warp.window;
+  if (is_axis_aligned(warp)) {
+    const Box<int>& outer = warp.window = {full.x0 >> level, full.y0 >> level,
+                                           halved(full.x1, level), halved(full.y1, level)};
+    warp.cut = {full.x0 * scale - outer.x0, full.y0 * scale - outer.y0, outer.x1 - full.x1 * scale,
+                outer.y1 - full.y1 * scale};
+  } else {
+    warp.window = inner_window(warp, level);
+  }
   warp.picture.width = halved(warp.picture.width, level);
   warp.picture.height = halved(warp.picture.height, level);
   warp.picture.level = level;

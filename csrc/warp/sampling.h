@@ -46,6 +46,9 @@ struct Warp {
   Filter filter;
   bool local_shrink;  // in perspective `shrink` is worked out for each pixel
   Canvas output;
+  // A crop's edges may cut through a reduced level's pixels. This much of the window's outermost
+  // ones lies outside the crop, and has no weight. It is zero unless the warp is axis-aligned.
+  Box<float> cut = {};
 };
 
 template <typename T>
@@ -70,8 +73,9 @@ FILMSTRIP_SHARED float sin_pi(float x) {
 class Taps {
  public:
   Taps() = default;
-  // The window is [low, high), in an image `extent` pixels long.
-  FILMSTRIP_SHARED Taps(Filter filter, float centre, float shrink, int low, int high, int extent)
+  // The window is [low, high), in an image `extent` pixels long. See `Warp::cut`.
+  FILMSTRIP_SHARED Taps(Filter filter, float centre, float shrink, int low, int high, int extent,
+                        float low_cut = 0, float high_cut = 0)
       : filter_(filter),
         centre_(clamped(centre, static_cast<float>(low), static_cast<float>(high))),
         step_(1 / shrink),
@@ -84,13 +88,17 @@ class Taps {
       first = static_cast<int>(clamped<float>(middle - shrink / 2, low, high - 1));
       last = static_cast<int>(clamped<float>(middle + shrink / 2, first + 1, high));
     } else {
-      const float reach = filter == Filter::kBilinear  ? shrink
-                          : filter == Filter::kBicubic ? 2 * shrink
-                          : filter == Filter::kLanczos ? 3 * shrink
-                                                       : (shrink + 1) / 2;
-      first = static_cast<int>(fmaxf(centre_ - reach + 0.5f, static_cast<float>(low)));
-      last = static_cast<int>(fminf(centre_ + reach + 0.5f, static_cast<float>(high)));
+      // Fused for certain, so that every device agrees on the taps.
+      const float lobes = filter == Filter::kBilinear  ? 1
+                          : filter == Filter::kBicubic ? 2
+                          : filter == Filter::kLanczos ? 3
+                                                       : 0.5f;
+      const float width = filter == Filter::kArea ? shrink + 1 : shrink;
+      first = static_cast<int>(fmaxf(fmaf(-lobes, width, centre_) + 0.5f, static_cast<float>(low)));
+      last = static_cast<int>(fminf(fmaf(lobes, width, centre_) + 0.5f, static_cast<float>(high)));
     }
+    first_share_ = first == low ? 1 - low_cut : 1;
+    last_share_ = last == high ? 1 - high_cut : 1;
   }
 
   // From the centre to pixel i, in steps of the output.
@@ -99,16 +107,7 @@ class Taps {
   // Not normalised: divide by the sum over the taps.
   FILMSTRIP_SHARED float weight(int i) const {
     if (i < first || i >= last) return 0;
-    if (filter_ == Filter::kNearest || filter_ == Filter::kBox) return 1;
-    const float d = distance(i);
-    if (filter_ == Filter::kBilinear) return fmaxf(1 - d, 0.0f);
-    if (filter_ == Filter::kArea) return clamped(0.5f + (0.5f - d) / step_, 0.0f, 1.0f);
-    if (filter_ == Filter::kLanczos) {
-      constexpr float kScale = 3 / (3.1415927f * 3.1415927f);
-      return d < 1e-4f ? 1 : d < 3 ? kScale * sin_pi(d) * sin_pi(d * (1.0f / 3)) / (d * d) : 0;
-    }
-    if (d < 1) return (1.5f * d - 2.5f) * d * d + 1;
-    return d < 2 ? ((2.5f - 0.5f * d) * d - 4) * d + 2 : 0;
+    return shape(i) * (i == first ? first_share_ : i == last - 1 ? last_share_ : 1);
   }
 
   // Chroma is centred and enlarged bilinearly, as in JPEG: a pixel takes 3/4 of its own chroma
@@ -126,8 +125,21 @@ class Taps {
   int first, last;
 
  private:
+  FILMSTRIP_SHARED float shape(int i) const {
+    if (filter_ == Filter::kNearest || filter_ == Filter::kBox) return 1;
+    const float d = distance(i);
+    if (filter_ == Filter::kBilinear) return fmaxf(1 - d, 0.0f);
+    if (filter_ == Filter::kArea) return clamped(0.5f + (0.5f - d) / step_, 0.0f, 1.0f);
+    if (filter_ == Filter::kLanczos) {
+      constexpr float kScale = 3 / (3.1415927f * 3.1415927f);
+      return d < 1e-4f ? 1 : d < 3 ? kScale * sin_pi(d) * sin_pi(d * (1.0f / 3)) / (d * d) : 0;
+    }
+    if (d < 1) return (1.5f * d - 2.5f) * d * d + 1;
+    return d < 2 ? ((2.5f - 0.5f * d) * d - 4) * d + 2 : 0;
+  }
+
   Filter filter_;
-  float centre_, step_;
+  float centre_, step_, first_share_, last_share_;
   int chroma_extent_;
 };
 
@@ -153,11 +165,13 @@ FILMSTRIP_SHARED Landing land(const Warp& warp, int x, int y) {
 }
 
 FILMSTRIP_SHARED Taps taps_across(const Warp& warp, float u, float shrink) {
-  return {warp.filter, u, shrink, warp.window.x0, warp.window.x1, warp.picture.width};
+  return {warp.filter,        u,           shrink,     warp.window.x0, warp.window.x1,
+          warp.picture.width, warp.cut.x0, warp.cut.x1};
 }
 
 FILMSTRIP_SHARED Taps taps_down(const Warp& warp, float v, float shrink) {
-  return {warp.filter, v, shrink, warp.window.y0, warp.window.y1, warp.picture.height};
+  return {warp.filter,         v,           shrink,     warp.window.y0, warp.window.y1,
+          warp.picture.height, warp.cut.y0, warp.cut.y1};
 }
 
 // How fast image coordinate `axis`, now at `position`, moves per output pixel.

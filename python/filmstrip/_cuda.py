@@ -119,7 +119,7 @@ class SideStream:
         """Holds the current stream's later work back until the event."""
         torch.cuda.current_stream(self._device).wait_event(event)
 
-    def lend(self, tensor: Tensor) -> None:
+    def record_stream(self, tensor: Tensor) -> None:
         """Keeps a tensor's memory from being reused while the current stream may read it."""
         if tensor.device == self._device:
             for part in dense_parts(tensor):

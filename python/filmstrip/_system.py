@@ -18,8 +18,3 @@ def release_page_cache(descriptor: int) -> None:
     """Starts writing a file back, and drops those of its pages that are already on the disk."""
     if sys.platform == "linux":
         os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
-
-
-def path_of_descriptor(descriptor: int) -> str:
-    """A path that opens the same file, even if that has been deleted."""
-    return f"/proc/self/fd/{descriptor}" if sys.platform == "linux" else f"/dev/fd/{descriptor}"

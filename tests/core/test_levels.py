@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from filmstrip import _core
 from filmstrip._archive import Archive
@@ -58,6 +58,14 @@ def test_halving_is_pils_lanczos(size):
     assert np.array_equal(_core.halve(np.dstack([image, image[::-1, :, 0]]))[..., :3], ours)
 
 
+def test_levels_of_black_on_white_keep_its_brightness():
+    page = Image.new("RGB", (512, 256), "white")
+    for top in range(0, 256, 16):
+        ImageDraw.Draw(page).text((2, top), "The quick brown fox " * 5, "black", font_size=14)
+    means = [level.mean() for level in pyramid(page, 4)]
+    assert means == pytest.approx([means[0]] * 4, abs=0.3)
+
+
 def test_the_level_follows_from_the_warp(archive, pipeline):
     """Each level here is flat, with its own number as its value."""
     levels = [np.full_like(each, n) for n, each in enumerate(pyramid(Image.new("RGB", SIZE), 4))]
@@ -94,6 +102,7 @@ def test_crops_of_levels_are_pils_crops_of_the_full_size(photo, source, pipeline
         theirs = np.asarray(photo.crop(box).resize((96, 96), Image.Resampling[kind]), float)
         error = ours[0].permute(1, 2, 0).numpy() - theirs
         assert 10 * np.log10(255**2 / (error**2).mean()) > 46
+        assert np.abs(error).max() <= 4  # also at the edges, which cut through the levels' pixels
 
 
 def test_what_lies_outside_a_crop_does_not_show(archive, pipeline):
@@ -104,7 +113,9 @@ def test_what_lies_outside_a_crop_does_not_show(archive, pipeline):
         plan = resized_crop((start, start, start + 803, start + 803), 48)
         (pixels,) = warp(pipeline, source, [0], plan)
         assert pixels[..., 1:-1, 1:-1].max() <= 2
-        assert pixels.max() <= 16  # the halving's own filter reaches a little way in
+        assert (
+            pixels.max() <= 32
+        )  # at a corner, which cuts through pixels of the level on two sides
 
 
 def test_views_cost_no_more_together_than_alone(source, pipeline):
@@ -117,7 +128,15 @@ def test_views_cost_no_more_together_than_alone(source, pipeline):
     assert pipeline.stats()["bytes_read"] == 2 * read
 
 
-def test_the_cache_keeps_what_crops_read_and_not_the_full_size(archive, source, pipeline):
+def test_the_cache_serves_random_patches_of_images_of_moderate_size(archive, source):
+    cached = make_pipeline(archive, _core.cpu_backend(0, _core.cpu_kernels()[0]), 2**30)
+    for at in (0, 500, 1000):
+        warp(cached, source, [0], resized_crop((at, at, at + 64, at + 64), 64))
+    assert cached.stats()["cache_hits"] == 2
+
+
+def test_the_cache_keeps_what_crops_read_and_not_a_large_full_size(archive, photo, pipeline):
+    source = lossless_source(archive, [pyramid(photo.crop((0, 0, 2400, 1800)), 4)])
     cached = make_pipeline(archive, _core.cpu_backend(0, _core.cpu_kernels()[0]), 2**30)
 
     def hits(box):
@@ -128,7 +147,7 @@ def test_the_cache_keeps_what_crops_read_and_not_the_full_size(archive, source, 
     assert [hits((0, 0, 1100, 1100)), hits((900, 400, *SIZE))] == [0, 1]
     patches = [(800, 800, 864, 864), (100, 100, 164, 164)]
     assert [hits(box) for box in patches * 2] == [0, 0, 1, 0]
-    assert cached.stats()["cache_bytes"] < 3 * SIZE[0] * SIZE[1] / 30
+    assert cached.stats()["cache_bytes"] < 3 * 2400 * 1800 / 30
 
 
 def test_a_large_streamed_image_is_mapped_and_outlasts_its_eviction(tmp_path):

@@ -99,6 +99,14 @@ def test_background_threads_spare_a_graph_that_is_being_captured(driver, archive
     assert driver.take_violations() == []
 
 
+def test_so_does_a_loader_that_is_dropped(driver, archive):
+    plug_in_gpu(driver)
+    driver.set(graph_capture=1)
+    epoch(make_loader(archive, threads=3))
+    gc.collect()
+    assert (driver.take_violations(), driver.tallies("live.")) == ([], {})
+
+
 @pytest.fixture(scope="module")
 def largest_last(tmp_path_factory):
     images = [scene(64, 64, seed) for seed in range(23)] + [scene(900, 600)]

@@ -23,14 +23,14 @@ struct Table {
 // How the output's columns, or its rows, map to the image's.
 struct Axis {
   static __device__ Axis across(const Warp& warp) {
-    return {warp.homography[0], warp.homography[2], warp.shrink[0],
-            warp.visible.x0,    warp.visible.x1,    warp.window.x0,
-            warp.window.x1,     warp.picture.width, warp.output.width};
+    return {warp.homography[0], warp.homography[2], warp.shrink[0], warp.visible.x0,
+            warp.visible.x1,    warp.window.x0,     warp.window.x1, warp.picture.width,
+            warp.output.width,  warp.cut.x0,        warp.cut.x1};
   }
   static __device__ Axis down(const Warp& warp) {
-    return {warp.homography[4], warp.homography[5],  warp.shrink[1],
-            warp.visible.y0,    warp.visible.y1,     warp.window.y0,
-            warp.window.y1,     warp.picture.height, warp.output.height};
+    return {warp.homography[4], warp.homography[5], warp.shrink[1], warp.visible.y0,
+            warp.visible.y1,    warp.window.y0,     warp.window.y1, warp.picture.height,
+            warp.output.height, warp.cut.y0,        warp.cut.y1};
   }
 
   // It equals `project` to the bit, so the picture holds what a visible line reads.
@@ -39,11 +39,12 @@ struct Axis {
     return line < lines && centre(line) >= visible_low && centre(line) < visible_high;
   }
   __device__ Taps taps(Filter filter, int line) const {
-    return {filter, centre(line), shrink, window_low, window_high, extent};
+    return {filter, centre(line), shrink, window_low, window_high, extent, low_cut, high_cut};
   }
 
   float scale, offset, shrink, visible_low, visible_high;
   int window_low, window_high, extent, lines;
+  float low_cut, high_cut;
 };
 
 // A thread's share in filling the tables: the weights of one line, for one plane.

@@ -42,22 +42,22 @@ extern "C" __global__ void copy_tiles(const TileCopy* __restrict__ copies) {
 }
 
 // Each of these runs warp blockIdx.z. Room for four blocks on a multiprocessor leaves a thread 64
-// registers, with which none spills.
-#define WARP_KERNEL(name, function)                                       \
-  extern "C" __global__ void __launch_bounds__(kernels::kBlockThreads, 4) \
-      name(const Warp* __restrict__ warps) {                              \
-    kernels::function(warps[blockIdx.z]);                                 \
+// registers, with which none spills. The rare filters need a few more.
+#define WARP_KERNEL(name, function, blocks)                                    \
+  extern "C" __global__ void __launch_bounds__(kernels::kBlockThreads, blocks) \
+      name(const Warp* __restrict__ warps) {                                   \
+    kernels::function(warps[blockIdx.z]);                                      \
   }
 
-WARP_KERNEL(warp_aligned_nearest, warp_aligned<Filter::kNearest>)
-WARP_KERNEL(warp_aligned_bilinear, warp_aligned<Filter::kBilinear>)
-WARP_KERNEL(warp_aligned_bicubic, warp_aligned<Filter::kBicubic>)
-WARP_KERNEL(warp_aligned_lanczos, warp_aligned<Filter::kLanczos>)
-WARP_KERNEL(warp_aligned_box, warp_aligned<Filter::kBox>)
-WARP_KERNEL(warp_aligned_area, warp_aligned<Filter::kArea>)
-WARP_KERNEL(warp_oblique_nearest, warp_oblique<Filter::kNearest>)
-WARP_KERNEL(warp_oblique_bilinear, warp_oblique<Filter::kBilinear>)
-WARP_KERNEL(warp_oblique_bicubic, warp_oblique<Filter::kBicubic>)
+WARP_KERNEL(warp_aligned_nearest, warp_aligned<Filter::kNearest>, 4)
+WARP_KERNEL(warp_aligned_bilinear, warp_aligned<Filter::kBilinear>, 4)
+WARP_KERNEL(warp_aligned_bicubic, warp_aligned<Filter::kBicubic>, 4)
+WARP_KERNEL(warp_aligned_lanczos, warp_aligned<Filter::kLanczos>, 3)
+WARP_KERNEL(warp_aligned_box, warp_aligned<Filter::kBox>, 3)
+WARP_KERNEL(warp_aligned_area, warp_aligned<Filter::kArea>, 3)
+WARP_KERNEL(warp_oblique_nearest, warp_oblique<Filter::kNearest>, 4)
+WARP_KERNEL(warp_oblique_bilinear, warp_oblique<Filter::kBilinear>, 4)
+WARP_KERNEL(warp_oblique_bicubic, warp_oblique<Filter::kBicubic>, 4)
 
 extern "C" __global__ void __launch_bounds__(kernels::kChainThreads, 1)
     run_chains(const steps::Chain* chains, int count, steps::Scratch scratch) {

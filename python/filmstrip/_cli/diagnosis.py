@@ -93,7 +93,7 @@ def _gpu(index: int, archives: list[Archive]) -> Iterator[Finding]:
         engines = gpu.device.nvdec_caps().engines or "an unknown number"
         yield Finding("ok", subject, f"libnvcuvid.so.1; engines: {engines}")
         nvdec = gpu.start_nvdec(lambda nvdec: nvdec)
-        yield Finding("note" if nvdec.setback else "ok", subject, str(nvdec))
+        yield Finding("note" if nvdec.reason else "ok", subject, str(nvdec))
     except DeviceError as error:
         yield _problem(subject, error)
     except RuntimeError as error:  # torch's own, such as on a GPU that its build has no code for

@@ -69,6 +69,7 @@ void pinned_allocate(Address* address, size_t bytes, unsigned flags) {
 
 template <Space space>
 void memory_free(Address address) {
+  require_no_capture();
   if (const auto* found = containing(address)) require_device(found->second.device);
   tally("context_synchronizations");
   release(space, address);

@@ -77,15 +77,16 @@ def _slurm_tasks() -> int:
 def local_ranks() -> int:
     """How many ranks of this job are on this machine."""
     tasks, launched = _slurm_tasks(), _count_in("LOCAL_WORLD_SIZE")
-    if launched or tasks > 1:
+    if "TORCHELASTIC_RUN_ID" in os.environ:  # each task is a torchrun
         return tasks * max(launched, 1)
-    # Lightning's launcher and `mp.spawn` tell only the world's size. Over several machines, each
-    # is taken to have a rank for each of its GPUs.
+    if launched or tasks > 1:
+        return max(tasks, launched)
+    # Lightning's launcher and `mp.spawn` tell only the world's size, which may span machines.
     started = torch.distributed.is_available() and torch.distributed.is_initialized()
     world = torch.distributed.get_world_size() if started else _count_in("WORLD_SIZE")
-    if world > 1 and os.environ.get("MASTER_ADDR", "localhost") not in ("localhost", "127.0.0.1"):
-        world = min(world, _cuda.device_count())
-    return max(world, 1)
+    if world <= 1 or os.environ.get("MASTER_ADDR") in ("localhost", "127.0.0.1"):
+        return max(world, 1)
+    return min(world, _cuda.device_count()) or 1  # a rank for each GPU
 
 
 def default_threads() -> int:
@@ -147,7 +148,8 @@ def start(archives: Sequence[Archive], options: EngineOptions, transfer: DeviceT
         finisher = Background(1, _FINISHER, _cuda.spare_graph_captures)
         return Engine(backend, pipeline, slots, transfer, finisher)
 
-    def excuse(error: DeviceError) -> str:
+    def fallback_reason(error: DeviceError) -> str:
+        """Raises, if the user asked for NVDEC."""
         if options.decoder == "nvdec":
             raise with_hint(error, "decoder='nvdec' cannot be used: ") from None
         return str(with_hint(error))
@@ -155,7 +157,7 @@ def start(archives: Sequence[Archive], options: EngineOptions, transfer: DeviceT
     try:
         gpu = Gpu(transfer.device.index, stream, archives)
     except DeviceError as error:
-        return _after_warning(start_on_cpu(archives, options, excuse(error)))
+        return _after_warning(start_on_cpu(archives, options, fallback_reason(error)))
 
     wants_nvdec = options.decoder != "cpu" and Codec.H265 in codecs
     reason = "decoder='cpu'" if options.decoder == "cpu" else "all the images are lossless"
@@ -163,7 +165,7 @@ def start(archives: Sequence[Archive], options: EngineOptions, transfer: DeviceT
         try:
             return gpu.start_nvdec(on_nvdec)
         except DeviceError as error:
-            reason = excuse(error)
+            reason = fallback_reason(error)
     try:
         engine = with_memory(partial(on_gpu, gpu.backend(None, threads), "cpu", reason))
     except DeviceError as error:  # such as a cache that does not fit, which no fallback should hide

@@ -58,12 +58,12 @@ def with_memory(work: Callable[[], _Value]) -> _Value:
 class Nvdec(NamedTuple):
     decoders: int
     strip_rows: int
-    setback: str = ""  # why there are not more decoders, or taller strips
+    reason: str = ""  # why there are not more decoders, or taller strips
 
     def __str__(self) -> str:
         decoders = "1 decoder" if self.decoders == 1 else f"{self.decoders} decoders"
         verdict = f"{decoders}, on strips of {self.strip_rows} rows, which passed the self-check"
-        return f"{verdict} ({self.setback})" if self.setback else verdict
+        return f"{verdict} ({self.reason})" if self.reason else verdict
 
 
 class Gpu:
@@ -102,8 +102,8 @@ class Gpu:
             except DeviceError as error:
                 if nvdec.decoders == 1:
                     raise
-                setback = f"with {nvdec.decoders} decoders, {error}"
-                nvdec = Nvdec(nvdec.decoders // 2, nvdec.strip_rows, setback)
+                reason = f"with {nvdec.decoders} decoders, {error}"
+                nvdec = Nvdec(nvdec.decoders // 2, nvdec.strip_rows, reason)
 
     def prove(self, nvdec: Nvdec, threads: int = 0) -> None:
         """One decoder runs until it uses surfaces again. Several run at once, as in a loader."""

@@ -87,7 +87,7 @@ class DeviceTransfer:
                 self._handovers.popleft().synchronize()
             self.stream.wait(pending_batch.event)
             for tensor in pending_batch.tensors:
-                self.stream.lend(tensor)
+                self.stream.record_stream(tensor)
         return pending_batch.batch
 
     def move(self, batch: Any) -> Any:
