@@ -123,7 +123,7 @@ wheels: | $(BIN)/python
 	$(BIN)/python -m pip install --quiet cibuildwheel
 	$(BIN)/cibuildwheel
 
-# For a GPU machine, perhaps offline: it uses that machine's own Python. See docs/gpu.md.
+# For a GPU machine, perhaps offline, with that machine's own Python. See docs/internals/gpu.md.
 gpu-check:
 	PYTHONPATH=benchmarks$${PYTHONPATH:+:$$PYTHONPATH} $(PYTHON) -m gpu_check $(ARGS)
 

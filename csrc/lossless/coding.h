@@ -1,4 +1,4 @@
-// The coding of lossless tiles, which docs/format.md describes in full.
+// The coding of lossless tiles, which docs/internals/format.md describes in full.
 //
 // A tile is rows of three lines: G, R - G and B - G, modulo 256. Each line is predicted in the way
 // that suits it best, and its residuals are packed in runs of 16, with as many bits as the run's

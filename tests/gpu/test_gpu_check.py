@@ -49,7 +49,8 @@ def test_each_dependency_is_fetched_for_the_gpu_machine_or_asked_of_it():
     project = tomllib.loads((BENCHMARKS.parent / "pyproject.toml").read_text())["project"]
     needed = {re.match(r"[\w-]+", requirement)[0] for requirement in project["dependencies"]}
     needed.remove("imagecodecs")  # the check reads no TIFF or deep colour, and builds no masks
-    assert needed <= words("Makefile", "\ngpu-wheels:") | words("docs/gpu.md", "The machine needs")
+    asked = words("docs/internals/gpu.md", "The machine needs")
+    assert needed <= words("Makefile", "\ngpu-wheels:") | asked
 
 
 def rates(*values):

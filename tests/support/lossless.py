@@ -1,4 +1,4 @@
-"""A reader of lossless tiles that follows docs/format.md, and shares nothing with the core."""
+"""A reader of lossless tiles that follows docs/internals/format.md, and not the core's code."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-// Turns images into tiles, each an H.265 picture of its own. docs/encoder.md explains how.
+// Turns images into tiles, each an H.265 picture of its own. See docs/internals/encoder.md.
 #pragma once
 
 #include <string>

@@ -1,4 +1,4 @@
-"""Reading and writing archives. Nothing here imports torch; docs/format.md has the format."""
+"""Reading and writing archives. Nothing here imports torch. See docs/internals/format.md."""
 
 from filmstrip._archive.format import FORMAT_VERSION, Header, TileFormat
 from filmstrip._archive.reader import Archive

@@ -1,4 +1,4 @@
-"""The lossless codings of maps and instance masks. docs/format.md describes the bytes."""
+"""The lossless codings of maps and instance masks. docs/internals/format.md describes the bytes."""
 
 from __future__ import annotations
 
