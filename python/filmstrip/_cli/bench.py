@@ -27,7 +27,7 @@ def bench(
     crop: Annotated[int, Option(help="The side of the random crops.")] = 224,
     batch_size: Annotated[int, Option(help="Images in a batch.")] = 256,
     threads: Annotated[
-        int | None, Option(help="CPU threads that decode. Default: one for each core.")
+        int | None, Option(help="CPU threads that decode. Default: one for each core in reach.")
     ] = None,
     device: Annotated[
         str | None, Option(help="Such as cpu or cuda:0. Default: a GPU, if there is one.")

@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 import filmstrip
 from filmstrip._builder.options import BoxFormat, LabelsAre, Options
+from filmstrip._cli.reading import StorageOptions
 from filmstrip._errors import counted, escaped
 
 _FLAGS = [option for option in fields(Options) if option.metadata["flag"] is not False]
@@ -26,6 +27,7 @@ def build(
         ),
     ],
     archive: Annotated[str, Argument(help="The file to write, such as train.arrow.")],
+    storage_options: StorageOptions = None,
     **flags: Any,
 ) -> None:
     """Encode a set of images as an archive. A stopped build carries on when run again."""
@@ -37,7 +39,9 @@ def build(
             flags[option.name] = [name.strip() for text in texts for name in text.split(",")]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "building ", filmstrip.FilmstripWarning)
-        print(filmstrip.build(source, archive, **flags))  # the summary has them all
+        print(
+            filmstrip.build(source, archive, storage_options=storage_options, **flags)
+        )  # the summary has them all
 
 
 def _parameter(option: Field[Any]) -> inspect.Parameter:
@@ -92,6 +96,7 @@ def edit(
         Option(help="How the table's boxes are written, as in build.", metavar="FORMAT"),
     ] = None,
     encoding: Annotated[str | None, Option(help="That of the text files, such as cp932.")] = None,
+    storage_options: StorageOptions = None,
     force: Annotated[bool, Option("--force", help="Replace an existing archive.")] = False,
 ) -> None:
     """Copy an archive with other labels, columns or rows, without encoding again."""
@@ -107,6 +112,7 @@ def edit(
         multi_label=multi_label,
         box_format=box_format,
         encoding=encoding,
+        storage_options=storage_options,
         force=force,
     )
     print(f"Wrote {escaped(archive)}: {counted(images, 'image')}")
@@ -119,10 +125,13 @@ def merge(
         str | None,
         Option(help="Keep the class ids of this archive, or list of names.", metavar="FILE"),
     ] = None,
+    storage_options: StorageOptions = None,
     force: Annotated[bool, Option("--force", help="Replace an existing archive.")] = False,
 ) -> None:
     """Join archives into one, without encoding again."""
-    images = filmstrip.merge(sources, archive, classes_from=classes_from, force=force)
+    images = filmstrip.merge(
+        sources, archive, classes_from=classes_from, storage_options=storage_options, force=force
+    )
     print(f"Wrote {escaped(archive)}: {counted(images, 'image')}")
 
 
@@ -136,7 +145,10 @@ def extract(
         Path | None,
         Option(help="Put the masks in this folder, not beside the images.", metavar="FOLDER"),
     ] = None,
+    storage_options: StorageOptions = None,
 ) -> None:
     """Write an archive's images back as files, in class folders."""
-    images = filmstrip.extract(archive, folder, format=format, masks=masks)
+    images = filmstrip.extract(
+        archive, folder, format=format, masks=masks, storage_options=storage_options
+    )
     print(f"Wrote {counted(images, 'image')} to {escaped(str(folder))}")

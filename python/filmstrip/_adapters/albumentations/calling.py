@@ -67,9 +67,7 @@ def format_of(pipeline: Any) -> str:
 
 def as_array(image: Any, *target: Any) -> Any:
     array = (
-        image.permute(1, 2, 0).contiguous().numpy()
-        if torch.is_tensor(image)
-        else np.asarray(image)
+        image.permute(1, 2, 0).contiguous().numpy() if torch.is_tensor(image) else np.asarray(image)
     )
     return (array, *target) if target else array
 
