@@ -113,9 +113,9 @@ def test_what_lies_outside_a_crop_does_not_show(archive, pipeline):
         plan = resized_crop((start, start, start + 803, start + 803), 48)
         (pixels,) = warp(pipeline, source, [0], plan)
         assert pixels[..., 1:-1, 1:-1].max() <= 2
-        assert (
-            pixels.max() <= 32
-        )  # at a corner, which cuts through pixels of the level on two sides
+        # A pixel that is cut in half brings in a quarter of white, at two sevenths of the weight.
+        # A corner has two such sides.
+        assert pixels.max() <= 2 * 255 / 4 * 2 / 7
 
 
 def test_views_cost_no_more_together_than_alone(source, pipeline):
