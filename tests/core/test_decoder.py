@@ -149,7 +149,9 @@ def test_a_split_that_x265_never_makes_is_named():
 def test_tiles_larger_than_any_builder_writes_are_refused():
     tile_format, tile = encoded_with("ctu=32", width=544)
     with pytest.raises(ValueError, match="sides of at most 512"):
-        _core.TileSource(None, 0, native(tile_format), [0], [[1, 1]], [0], [0, 1], [len(tile)], [0])
+        _core.TileSource(
+            None, 0, native(tile_format), [0], [[1, 1]], [0], [0, 1], [len(tile)], [0], [0], [1]
+        )
 
 
 @pytest.fixture

@@ -17,6 +17,7 @@ from filmstrip._archive import Archive
 from filmstrip._archive.verify import find_damage
 from filmstrip._cli.sheet import save_sheet
 from support.archives import build, scene
+from support.libraries import needs
 from support.rich import OBJECTS, write_coco
 
 tv_tensors = pytest.importorskip("torchvision.tv_tensors")
@@ -68,6 +69,7 @@ STEPS = {
     "first", [[], [T.Lambda(lambda image: image.copy())]], ids=["planned", "python"]
 )
 @pytest.mark.parametrize("name", STEPS)
+@needs("torchvision", "0.23")
 def test_geometry_is_torchvisions(coco, name, first):
     steps, dropped = [*STEPS[name], v2.SanitizeBoundingBoxes(2)], 0
     stored = zip(*batch(coco[0], (*OBJECTS, "area")), strict=True)

@@ -9,6 +9,7 @@ import pytest
 
 from filmstrip import operations, recipes, transforms
 from released import FIRST, HERE, SECOND, draws, libraries, runs
+from support.libraries import needs
 
 pytestmark = pytest.mark.filterwarnings("ignore:(.*per sample|skipped):filmstrip.FilmstripWarning")
 
@@ -71,6 +72,7 @@ def test_pickled_transforms_draw_the_same(path, pinned_draws):
         assert_draws_as_pinned(name, subject, pinned_draws)
 
 
+@needs("numpy", "1.26.1")
 def test_the_first_releases_datasets_and_sampler_give_the_same_samples(monkeypatch):
     monkeypatch.chdir(FIRST)
     (datasets, sampler), expected = pickled_datasets(FIRST)
@@ -81,6 +83,7 @@ def test_the_first_releases_datasets_and_sampler_give_the_same_samples(monkeypat
     assert datasets["subset"][0][0].shape == (3, 16, 16)
 
 
+@needs("numpy", "1.26.1")
 def test_the_second_releases_datasets_and_samplers_give_the_same_samples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for archive in (FIRST / "normal.arrow", SECOND / "format-2.arrow"):

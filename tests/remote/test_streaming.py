@@ -25,6 +25,7 @@ from filmstrip._archive.remote.cache import cache_folder, locked
 from filmstrip._loader.streaming.read_ahead import ReadAhead
 from released.runs import one_pass
 from support.archives import build
+from support.libraries import needs
 from support.rich import FURTHER, OBJECTS, rich_sample, write_coco
 from support.routes import assert_equal, every_route, loader_on, slow_routes_may_warn
 from support.training import crops, indexed, indices_in, loader_of, run, summary, torchrun
@@ -337,6 +338,7 @@ def test_a_relabelled_archive_gives_its_new_labels(server, relabelled):
     assert opened.targets == labels
 
 
+@needs("numpy", "1.26.1")
 def test_a_released_pickle_opens_a_copy_that_has_another_date(tmp_path, monkeypatch):
     release = Path(__file__).parents[1] / "released/e8e6c2f"
     shutil.copy(release / "format-2.arrow", tmp_path)

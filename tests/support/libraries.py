@@ -2,9 +2,12 @@
 
 import os
 import random
+from importlib.metadata import version
 
 import numpy as np
+import pytest
 import torch
+from packaging.version import Version
 
 from support.scenes import ALIKE, as_tensor, assert_same_distribution
 
@@ -14,6 +17,12 @@ os.environ["ALBUMENTATIONS_NO_TELEMETRY"] = os.environ["ALBUMENTATIONS_OFFLINE"]
 os.environ["LIGHTLY_DID_VERSION_CHECK"] = "True"
 
 ROWS = ALIKE * 120
+
+
+def needs(name, oldest):
+    """For a test whose reference, or a name that it uses, is missing from older releases."""
+    is_older = Version(version(name)) < Version(oldest)
+    return pytest.mark.skipif(is_older, reason=f"needs {name} {oldest}")
 
 
 def seed_all():

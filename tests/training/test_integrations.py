@@ -14,6 +14,7 @@ import filmstrip
 from filmstrip import ArgumentError, FilmstripWarning, recipes
 from support.archives import build, scene
 from support.building import pictures, write_folder
+from support.libraries import needs
 
 timm = pytest.importorskip("timm.data")
 transformers = pytest.importorskip("transformers")
@@ -64,6 +65,7 @@ def make_trainer(archive, folder, arguments=(), **options):
 
 @pytest.mark.usefixtures("_never_indexed")
 @pytest.mark.parametrize(("accumulation", "step", "done"), [(1, 7, 7), (2, 4, 7), (1, 5, 5)])
+@needs("torch", "2.6")
 def test_the_trainer_resumes_exactly(archive, tmp_path, accumulation, step, done):
     arguments = {"gradient_accumulation_steps": accumulation, "save_steps": step}
     unbroken, resumed = (make_trainer(archive, tmp_path / name, arguments) for name in "ab")

@@ -6,6 +6,7 @@ import torch
 
 from filmstrip import transforms as T
 from filmstrip._planning.tensors import run_steps
+from support.libraries import needs
 from support.scenes import assert_same_distribution, plan
 
 v2 = pytest.importorskip("torchvision.transforms.v2")
@@ -46,6 +47,7 @@ def finished(transform, image, count):
     ],
     ids=lambda value: type(value).__name__,
 )
+@needs("torchvision", "0.23")
 def test_geometry_sends_points_to_the_same_places(transform, size):
     groups = plan(transform, [size] * 4000)
     forward = np.linalg.inv(np.concatenate([group.homographies()[0] for group in groups]))
@@ -116,6 +118,7 @@ def test_noise_is_normal_and_independent():
 
 
 @pytest.mark.parametrize("clip", [True, False])
+@needs("torchvision", "0.24")
 def test_noise_on_bytes(clip):
     image, transform = torch.full((3, 60, 60), 230, dtype=torch.uint8), v2.GaussianNoise(clip=clip)
     ours = finished(transform, image, 1)

@@ -7,14 +7,15 @@ import pytest
 import torch
 from PIL import Image, ImageFilter, ImageOps
 from torchvision import transforms as v1
+from torchvision import tv_tensors
 from torchvision.transforms import functional as F
 from torchvision.transforms import v2
 
 import filmstrip
-import support.libraries  # noqa: F401  (it keeps albumentations from the network)
 from filmstrip import ArgumentError
 from filmstrip import transforms as T
 from support.archives import build
+from support.libraries import needs
 from support.scenes import scene
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*cannot be planned")
@@ -152,9 +153,16 @@ def test_a_step_can_treat_its_mask_as_it_does_its_image(load, steps):
     assert (ids - masks)[:, 1:-1, 1:-1].sub(2**24).abs().max() <= 1  # torchvision casts to float32
 
 
+@needs("torchvision", "0.24")
 def test_objects_that_python_code_leaves_without_their_keypoints_are_refused(load):
     with pytest.raises(ArgumentError, match="2 boxes, but the keypoints of 1"):
         load(v2.Compose([v2.CenterCrop((32, 46)), v2.SanitizeKeyPoints()]), "boxes", "keypoints")
+
+
+def test_a_torchvision_that_would_leave_keypoints_behind_is_refused(load, monkeypatch):
+    monkeypatch.delattr(tv_tensors, "KeyPoints", raising=False)
+    with pytest.raises(ArgumentError, match=r"ElasticTransform.*only from 0\.23"):
+        load(v2.ElasticTransform(), "boxes", "keypoints")
 
 
 def test_a_direct_call_moves_keypoints_in_the_callers_own_form():

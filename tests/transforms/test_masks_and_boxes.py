@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from filmstrip import transforms as T
+from support.libraries import needs
 from support.scenes import ALIKE
 
 v2 = pytest.importorskip("torchvision.transforms.v2")
@@ -27,7 +28,10 @@ BLUR = v2.GaussianBlur(3)
         [TURN],
         [v2.CenterCrop(50), TURN, TURN],
         [v2.RandomAffine((10, 10), scale=(0.7, 0.7), shear=(20, 20)), v2.CenterCrop(44)],
-        [v2.CenterCrop((72, 32)), v2.SanitizeBoundingBoxes(min_size=8)],
+        pytest.param(
+            [v2.CenterCrop((72, 32)), v2.SanitizeBoundingBoxes(min_size=8)],
+            marks=needs("torchvision", "0.25"),
+        ),
     ],
     ids=lambda steps: "-".join(type(step).__name__ for step in steps),
 )
@@ -43,7 +47,8 @@ def test_targets_are_torchvisions(scenes, first, steps):
             ),
             "labels": torch.tensor([1, 2]),
         }
-        _, target = v2.SanitizeBoundingBoxes()(*transform(scenes.images[row], target))
+        _, target = transform(scenes.images[row], target)
+        target |= v2.SanitizeBoundingBoxes()({name: target[name] for name in ("boxes", "labels")})
         if isinstance(steps[0], v2.Resize):  # older torchvision is exact for images alone
             target["mask"] = steps[0](scenes.masks[row][None])[0]
         assert (masks[row] != target["mask"]).float().mean() < 0.002

@@ -19,7 +19,7 @@ def test_mixup_is_torchvisions_at_the_same_share(shape):
     images, labels = torch.rand(shape), torch.arange(5)
     mixed, soft = T.MixUp(num_classes=6)(images, labels)
     theirs = v2.MixUp(num_classes=6)
-    theirs.make_params = lambda _: {"lam": soft[0, 0].item()}
+    theirs.make_params = theirs._get_params = lambda _: {"lam": soft[0, 0].item()}
     torch.testing.assert_close((mixed, soft), theirs(images, labels))
 
 
@@ -29,7 +29,10 @@ def test_cutmix_is_torchvisions_at_the_same_box():
     places = (mixed != images)[0, 0].nonzero().flip(1)
     box = [*places.amin(0).tolist(), *(places.amax(0) + 1).tolist()]
     theirs = v2.CutMix()
-    theirs.make_params = lambda _: {"box": box, "lam_adjusted": 1 - len(places) / 1200}
+    theirs.make_params = theirs._get_params = lambda _: {
+        "box": box,
+        "lam_adjusted": 1 - len(places) / 1200,
+    }
     torch.testing.assert_close((mixed, soft), theirs(images, labels))
 
 

@@ -27,6 +27,8 @@ class TheirResize(v2.Resize):
     def transform(self, image, params):
         return image.copy()
 
+    _transform = transform  # as older torchvision calls it
+
 
 class OurResize(T.Resize):
     def __call__(self, image):

@@ -6,7 +6,7 @@ import pytest
 
 from filmstrip import FilmstripWarning
 from filmstrip import transforms as T
-from support.libraries import assert_same_draws, assert_same_pixels
+from support.libraries import assert_same_draws, assert_same_pixels, needs
 
 timm = pytest.importorskip("timm.data")
 policies = timm.auto_augment
@@ -18,7 +18,8 @@ policies = timm.auto_augment
         {},
         {"crop_mode": "squash", "interpolation": "bicubic"},
         {"crop_mode": "border", "crop_pct": 1.0},
-        {"crop_border_pixels": 3, "use_prefetcher": True},
+        {"crop_border_pixels": 3, "normalize": False},
+        pytest.param({"use_prefetcher": True}, marks=needs("timm", "1.0.16")),
         {"input_size": (3, 32, 48), "crop_pct": 0.9},
         {"is_training": True, "no_aug": True},
     ],
@@ -44,7 +45,10 @@ def test_evaluation(scenes, options):
         {"auto_augment": "originalr-mstd2"},
         {"auto_augment": "3a"},
         {"auto_augment": "augmix-m8-w2", "re_prob": 0.5},
-        {"auto_augment": "augmix-m8-d2-b1", "use_prefetcher": True},
+        pytest.param(
+            {"auto_augment": "augmix-m8-d2-b1", "use_prefetcher": True},
+            marks=needs("timm", "1.0.16"),
+        ),
     ],
     ids=str,
 )
@@ -87,7 +91,7 @@ def test_what_is_not_known_is_left_to_timm(scenes):
 def test_only_what_commutes_with_augmix_is_planned_after_it(scenes):
     steps = [
         T.CenterCrop(32),
-        policies.augment_and_mix_transform("augmix"),
+        policies.augment_and_mix_transform("augmix", {}),
         T.RandomSolarize(99, 1),
     ]
     with pytest.warns(FilmstripWarning, match="RandomSolarize cannot.*after AugMix"):

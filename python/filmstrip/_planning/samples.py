@@ -58,7 +58,7 @@ def to_arguments(sample: Sample, box_format: str = "XYXY") -> tuple[Any, ...]:
     if types := tv_tensors():
         for name in target.keys() & {"mask", "masks"}:
             target[name] = types.Mask(target[name])
-        if "keypoints" in target:
+        if "keypoints" in target and hasattr(types, "KeyPoints"):
             target["keypoints"] = types.KeyPoints(
                 target["keypoints"], canvas_size=height_and_width(image)
             )

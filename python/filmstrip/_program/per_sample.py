@@ -24,7 +24,7 @@ from torch import Tensor
 from filmstrip import _nests
 from filmstrip._adapters.albumentations.calling import Call
 from filmstrip._adapters.bytecode import package_of, reachable
-from filmstrip._adapters.nodes import Node, moves_pixels
+from filmstrip._adapters.nodes import Node, Python, moves_pixels
 from filmstrip._archive.kinds import Column, Motion
 from filmstrip._errors import ArgumentError, Error
 from filmstrip._planning.form import tv_tensors
@@ -86,6 +86,11 @@ class PythonRest:
                 raise ArgumentError(
                     f"the column 'homography' cannot include {node.name}, which runs per sample "
                     f"because of {view.python_step}. Put the steps that move pixels before that one"
+                )
+            if "keypoints" in self._objects and _leaves_keypoints(node):
+                raise ArgumentError(
+                    f"{node.name} runs per sample because of {view.python_step}, and torchvision "
+                    "moves keypoints only from 0.23 on. Upgrade it, or use filmstrip's transforms"
                 )
 
     def __call__(self, sample: Sample) -> Sample:
@@ -249,6 +254,12 @@ def _returned(sample: Sample, name: str) -> Any:
     if name not in sample:
         raise ArgumentError(f"the transform's Python code has left {name} out of the target")
     return sample[name]
+
+
+def _leaves_keypoints(node: Node) -> bool:
+    """Whether it is a step of a torchvision without keypoints, and may move the image."""
+    is_old = package_of(type(node.call)) == "torchvision" and not hasattr(tv_tensors(), "KeyPoints")
+    return is_old and (isinstance(node, Python) or moves_pixels(node))
 
 
 def _are_equal(first: Any, second: Any) -> bool:

@@ -150,7 +150,7 @@ def _first_ranks_window(dataset: str, size: int, ranks: int) -> int | None:
     sizes = _sizes_here.setdefault(dataset, [])  # a job may open it under several budgets
     if size not in sizes:
         sizes.append(size)
-    store = dist.group.WORLD.get_group_store()  # type: ignore[union-attr]
+    store = dist.distributed_c10d._get_default_store()  # torch 2.4 has no public way to it
     return int(store.compare_set(f"filmstrip/{dataset}/{sizes.index(size)}", "", str(size)))
 
 
