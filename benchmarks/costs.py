@@ -141,9 +141,9 @@ def open_large(small, large):
 
 
 def large_archives(folder):
-    """Flat images keep the file small; each still has six tiles, as a photo does."""
+    """Flat images keep the file small; each still has six tiles, as a photo of size 256 does."""
     flat = [(Image.new("RGB", (341, 256), (shade,) * 3), shade) for shade in range(100)]
-    filmstrip.build(flat, folder / "seed.arrow", progress=False)
+    filmstrip.build(flat, folder / "seed.arrow", size=256, qp=22, progress=False)
     small = repeat_rows(folder / "seed.arrow", folder / "small.arrow", 20_000)
     for images, limit in ((1_300_000, 1), (13_000_000, 10)):
         large = repeat_rows(folder / "seed.arrow", folder / "large.arrow", images)

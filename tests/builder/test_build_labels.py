@@ -123,7 +123,7 @@ def test_a_python_caller_is_warned_only_of_what_is_changed_or_left_out(build, fo
 
 
 def test_a_hugging_face_set_saved_to_disk(build, tmp_path):
-    datasets = pytest.importorskip("datasets")
+    datasets = pytest.importorskip("datasets", minversion="4")
     objects = {"bbox": [[1, 2, 3, 4]], "category": [1]}
     rows = {"image": [IMAGE], "label": [1], "objects": [objects], "ids": [IMAGE.convert("L")]}
     data = datasets.Dataset.from_dict(rows).cast_column(
