@@ -32,7 +32,7 @@ def test_without_the_users_stream_waiting(driver, archive):
 
 def test_without_recording_the_users_stream(driver, archive):
     model = plug_in_gpu(driver)
-    _cuda.SideStream.lend = lambda stream, tensor: None
+    _cuda.SideStream.record_stream = lambda stream, tensor: None
     copies = [list(map(model.queue_copy, batch)) for batch in make_loader(archive, batch_size=2)]
     model.current_stream().synchronize()
     assert_wrong(copies, cpu_epoch(archive, batch_size=2))

@@ -185,7 +185,7 @@ LAYOUTS = {
 
 @pytest.mark.filterwarnings("ignore:Sparse")
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_the_parts_to_lend_are_found_in_any_layout(layout, device):
+def test_the_parts_to_record_are_found_in_any_layout(layout, device):
     make, count = LAYOUTS[layout]
     (moved,) = Prefetcher([make()], device)
     parts = dense_parts(moved)

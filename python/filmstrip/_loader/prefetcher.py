@@ -163,7 +163,7 @@ def _in_background(
     ready = SimpleQueue[PendingBatch | BaseException | None]()  # None asks for the generators
     room, answers, stopping = SimpleQueue[bool](), SimpleQueue[bool](), False
     # A source's own GPU work goes to the user's stream, as in a plain loop. On the side stream it
-    # could read inputs too soon, and make tensors that the transfer cannot find to lend.
+    # could read inputs too soon, and make tensors that the transfer cannot find and record.
     users_stream = transfer.stream.callers() if transfer.stream else nullcontext()
 
     def wait(queue: SimpleQueue[bool]) -> bool:

@@ -11,6 +11,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import lru_cache
+from itertools import accumulate
 from pathlib import Path
 
 from filmstrip._builder.items import File, Missing, Span, whole_file
@@ -94,6 +96,7 @@ class DiskTree(Tree):
 
     def __init__(self, root: str | os.PathLike[str]) -> None:
         super().__init__(os.fspath(root))
+        self._identity = lru_cache(4096)(self._read_identity)
 
     def file(self, name: str) -> Span | Missing:
         return whole_file(os.path.join(self.root, name))
@@ -112,18 +115,25 @@ class DiskTree(Tree):
                 for entry in entries:
                     is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
                     (folders if is_folder else files).append(entry.name)
-            above = (
-                set(map(self._identity, (Path(folder), *Path(folder).parents))) if folders else ()
-            )
-            onward = [name for name in folders if self._identity(Path(folder, name)) not in above]
+            above = set(map(self._identity, _ancestors(folder))) if folders else ()
+            onward = [
+                name
+                for name in folders
+                if self._identity(posixpath.join(folder, name)) not in above
+            ]
         except OSError as error:
             raise BuildError(f"cannot list {self.path(folder)}: {error.strerror}") from error
         notes[Note.LINK_CIRCLE] += len(folders) - len(onward)
         return onward, files
 
-    def _identity(self, folder: Path) -> tuple[int, int]:
-        status = Path(self.root, folder).stat()
+    def _read_identity(self, folder: str) -> tuple[int, int]:
+        status = os.stat(os.path.join(self.root, folder))
         return status.st_dev, status.st_ino
+
+
+def _ancestors(folder: str) -> Iterator[str]:
+    """The root, and each folder on the way down to this one."""
+    return accumulate(filter(None, folder.split("/")), posixpath.join, initial="")
 
 
 class Packing(Enum):
