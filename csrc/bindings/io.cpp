@@ -1,8 +1,10 @@
 // Sources of bytes, and reads from them.
+#include <cstring>
 #include <system_error>
 
 #include "bindings/bindings.h"
 #include "io/byte_source.h"
+#include "io/system.h"
 
 namespace filmstrip::bindings {
 namespace {
@@ -41,6 +43,23 @@ std::vector<std::shared_ptr<Piece>> read_pieces(const std::vector<Extent>& exten
   return pieces;
 }
 
+// Python's own `stat` takes twice as long, which a million files make felt.
+py::bytes sizes_and_times(int folder, std::string names) {
+  std::vector<int64_t> numbers;
+  {
+    const WithoutGil released;
+    for (const char* name = names.c_str(); name < names.c_str() + names.size();
+         name += std::strlen(name) + 1) {
+      struct stat facts{};
+      fstatat(folder, name, &facts, 0);  // a file that cannot be reached keeps its zeros
+      const timespec written = os::time_of_change(facts), changed = os::time_of_any_change(facts);
+      numbers.insert(numbers.end(), {facts.st_size, written.tv_sec, written.tv_nsec, changed.tv_sec,
+                                     changed.tv_nsec});
+    }
+  }
+  return {reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(int64_t)};
+}
+
 }  // namespace
 
 void bind_io(py::module_& module) {
@@ -57,6 +76,7 @@ void bind_io(py::module_& module) {
         return py::bytes(reinterpret_cast<const char*>(piece.bytes().data()), piece.bytes().size());
       });
   module.def("read_pieces", read_pieces, "extents"_a);
+  module.def("sizes_and_times", sizes_and_times, "folder"_a, "names"_a);
 }
 
 }  // namespace filmstrip::bindings

@@ -32,6 +32,7 @@ inline void read_ahead(int descriptor, uint64_t offset, uint64_t length) {
 }
 
 inline timespec time_of_change(const struct stat& facts) { return facts.st_mtimespec; }
+inline timespec time_of_any_change(const struct stat& facts) { return facts.st_ctimespec; }
 
 inline bool is_on_local_disk(int descriptor) {
   struct statfs disk;
@@ -50,6 +51,7 @@ inline void read_ahead(int descriptor, uint64_t offset, uint64_t length) {
 }
 
 inline timespec time_of_change(const struct stat& facts) { return facts.st_mtim; }
+inline timespec time_of_any_change(const struct stat& facts) { return facts.st_ctim; }
 
 inline bool is_on_local_disk(int descriptor) {
   constexpr uint32_t kXfs = 0x58465342, kZfs = 0x2fc12fc1;

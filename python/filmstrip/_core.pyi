@@ -40,6 +40,9 @@ class Piece(ByteSource):
     def __init__(self, data: Any) -> None: ...
     def __bytes__(self) -> bytes: ...
 
+def sizes_and_times(folder: int, names: bytes) -> bytes:
+    """Numbers that change with any of these files. Zero bytes separate their names."""
+
 def read_pieces(extents: Sequence[tuple[ByteSource, int, int]]) -> list[Piece | None]:
     """Each extent has an offset and a length. None stands for any that was not read.
 

@@ -10,7 +10,6 @@ from __future__ import annotations
 import hashlib
 import os
 import sys
-from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import fields
 from functools import partial
@@ -19,6 +18,7 @@ from typing import Any
 
 from PIL import Image
 
+from filmstrip import _core
 from filmstrip._archive.remote.cache import cache_folder, digest, locked
 from filmstrip._builder.building import build
 from filmstrip._builder.items import Item, Source, printable, whole_file
@@ -162,8 +162,7 @@ class _Listing:
                 if files:
                     files.sort()
                     self._folders.append((name, folder[start:], files))
-                    stamp.update(os.fsencode("\0".join([folder[start:], *files, "\0"])))
-                    stamp.update(_sizes_and_times(folder, files))
+                    stamp.update(os.fsencode(f"\0{folder[start:]}\0") + _stamp(folder, files))
         self.stamp = stamp.hexdigest()[:32]
 
     def __len__(self) -> int:
@@ -205,19 +204,13 @@ def _folders_in(root: str) -> list[str]:
         ) from None
 
 
-def _sizes_and_times(folder: str, files: Sequence[str]) -> array[int]:
-    """The time of change also moves when a file is replaced by one of the same size and date."""
-    facts, descriptor = array("q"), os.open(folder, os.O_RDONLY)
+def _stamp(folder: str, files: Sequence[str]) -> bytes:
+    """Their names, sizes and times. Replacing a file changes this, even if it keeps its date."""
+    names, descriptor = os.fsencode("\0".join(files)), os.open(folder, os.O_RDONLY)
     try:
-        for file in files:
-            try:
-                status = os.stat(file, dir_fd=descriptor)
-                facts.extend((status.st_size, status.st_mtime_ns, status.st_ctime_ns))
-            except OSError:  # such as a broken link, which the build will name
-                facts.append(-1)
+        return names + _core.sizes_and_times(descriptor, names)
     finally:
         os.close(descriptor)
-    return facts
 
 
 def _archive_of(listing: _Listing, folder_stamp: str, keywords: Mapping[str, Any]) -> Path:
