@@ -1,5 +1,7 @@
+import multiprocessing
 import os
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,6 +13,11 @@ pytest_plugins = ["gpu.plugin", "pytester"]
 
 # A shell starts background jobs with Ctrl-C ignored, and their children would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# Many tests give workers local functions, which only a fork passes on. The tests of spawned workers
+# ask for them.
+if sys.version_info >= (3, 14):
+    multiprocessing.set_start_method("fork", force=True)
 
 
 @pytest.fixture(scope="session")

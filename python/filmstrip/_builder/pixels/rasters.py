@@ -82,7 +82,9 @@ def _raster(page: TiffPage, file_size: int) -> Raster:
         raise UnreadableError(f"its samples are {page.dtype or 'of no known type'}, not brightness")
     if max(page.size, np.prod(page.chunks, dtype=float)) > 4 * MAX_PIXELS:
         raise UnreadableError(f"its page or its tiles have over {4 * MAX_PIXELS:,} samples")
-    if max(page.dataoffsets, default=file_size) >= file_size:  # tifffile would fill in zeros
+    # tifffile would fill in zeros. Writers often miscount the bytes of uncompressed strips.
+    lengths = 1 if page.compression == COMPRESSION.NONE else page.databytecounts
+    if not page.dataoffsets or np.add(page.dataoffsets, lengths).max() > file_size:
         raise UnreadableError("it is a TIFF file that is cut off or damaged")
     planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]  # of the first depth
     values = planes[0] if len(planes) == 1 else np.moveaxis(planes[..., 0], 0, -1)
