@@ -1,6 +1,6 @@
-"""Bytes against fidelity: archives beside two yardsticks, judged by a ResNet-50 and by PSNR.
+"""Bytes against fidelity: archives beside two yardsticks, judged by a network and by PSNR.
 
-    python -m benchmarks.quality PHOTOS [--crops 2] [--only ROW ...]
+    python -m benchmarks.quality PHOTOS [--model NAME] [--crops 2] [--only ROW ...]
 
 PHOTOS holds ImageNet photos, in folders named by their classes, such as n01440764. Each row is
 compared with the source files twice: on training crops, RandomResizedCrop(224), which show the same
@@ -29,7 +29,6 @@ from torchvision.transforms import v2
 
 import filmstrip
 
-MODEL = "resnet50.a1_in1k"
 SIDE = 224
 EVALUATION_CROP = v2.Compose([v2.Resize(256), v2.CenterCrop(SIDE)])
 EVALUATION, TRAINING = slice(1), slice(1, None)
@@ -108,6 +107,7 @@ def look(model: Any, images: Iterable[Image.Image], regions: list[list[Region]])
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path)
+    parser.add_argument("--model", default="resnet50.a1_in1k", help="one of timm's")
     parser.add_argument("--crops", type=int, default=2, help="training crops of each image")
     parser.add_argument("--only", nargs="+", choices=ARCHIVES, default=ARCHIVES, metavar="ROW")
     arguments = parser.parse_args()
@@ -115,7 +115,7 @@ def main() -> int:
     folder = ImageFolder(arguments.photos)
     classes = ImageNetInfo().label_names()
     truth = torch.tensor([classes.index(folder.classes[label]) for label in folder.targets])
-    model = timm.create_model(MODEL, pretrained=True).eval()
+    model = timm.create_model(arguments.model, pretrained=True).eval()
     torch.manual_seed(0)
     regions = [[draw_region(image) for _ in range(arguments.crops)] for image, _ in folder]
     source = look(model, (image for image, _ in folder), regions)
