@@ -5,6 +5,7 @@ import random
 import signal
 import sys
 import threading
+import traceback
 import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -79,6 +80,8 @@ def test_a_forked_child_is_refused_its_parents_iterator_and_can_start_its_own(ar
             assert_equal(list(loader), expected)
             del loader
             status = 0
+        except BaseException:
+            traceback.print_exc()
         finally:
             os._exit(status)
     assert os.waitpid(child, 0)[1] == 0

@@ -109,9 +109,15 @@ def init_without_workers(route: Route, seed: int) -> None:
         call(options.worker_init)
 
 
+# A parent's iterators, in a forked child. torch refuses a new one at the address of a freed one.
+_inherited: list[object] = []
+
+
 def _stop(results: Any, owner: int) -> None:
     if os.getpid() == owner:
         results._shutdown_workers()
+    else:
+        _inherited.append(results)
     results._shutdown = True  # or in a forked child, torch would end the parent's workers
 
 
