@@ -300,7 +300,7 @@ def _shape_of_numbers(archive: Archive, name: str) -> tuple[int, ...] | None:
 def _numbers(archive: Archive, name: str, rows: Integers) -> NDArray[Any]:
     if types.is_fixed_size_list(kind := archive.schema.field(name).type):
         cells = [archive.cell(name, row) for row in rows.tolist()]
-        values = pa.array(cells, kind).flatten().to_numpy(False).reshape(-1, kind.list_size).copy()
+        values = np.array(pa.array(cells, kind).flatten()).reshape(-1, kind.list_size)
     else:
         values = archive.array(name)[rows]
     return values.astype(np.int64, copy=False) if values.dtype.kind in "iu" else values
