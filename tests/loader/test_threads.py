@@ -5,8 +5,8 @@ import random
 import signal
 import sys
 import threading
-import traceback
 import time
+import traceback
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
