@@ -81,6 +81,7 @@ fuzz: fuzz-hevc fuzz-decoder fuzz-lossless fuzz-mp4
 
 FUZZ_ARGS ?= -max_total_time=60
 FUZZ_LEVEL ?= 1
+FUZZ_STRIDE ?= 1
 FUZZ_BUILD := build/fuzz-O$(FUZZ_LEVEL)
 # Tracing comparisons is slow, and tells a fuzzer nothing about arithmetic coding.
 FUZZ_FLAGS := -std=c++17 -g1 -O$(FUZZ_LEVEL) -Icsrc -fsanitize=fuzzer,address,undefined \
@@ -97,7 +98,7 @@ $(FUZZ_BUILD)/fuzz_%: $(FUZZ_BUILD)/tests/fuzz/fuzz_%.o $(FUZZ_OBJECTS)
 	clang++ $(FUZZ_FLAGS) $^ -o $@
 
 fuzz-hevc fuzz-decoder: fuzz-%: $(FUZZ_BUILD)/fuzz_% $(VENV)/.has-test
-	PYTHONPATH=tests $(BIN)/python tests/fuzz/seed_hevc.py build/$@-inputs
+	PYTHONPATH=tests $(BIN)/python tests/fuzz/seed_hevc.py build/$@-inputs $(FUZZ_STRIDE)
 	$< build/$@-inputs -max_len=16384 -timeout=20 -artifact_prefix=build/ $(FUZZ_ARGS)
 
 fuzz-lossless: $(FUZZ_BUILD)/fuzz_lossless
