@@ -93,8 +93,9 @@ class ImageFolder(Dataset):
                 f"{folder} has no image in the classes {escaped(', '.join(empty))}: remove those "
                 f"folders, or pass allow_empty=True. Images end in {', '.join(_EXTENSIONS)}"
             )
-        is_plain = is_valid_file is None and class_to_idx.keys() == set(_folders_in(folder))
-        whole = listing if is_plain else _Listing(folder, dict.fromkeys(_folders_in(folder), 0))
+        every_class = dict.fromkeys(_folders_in(folder), 0)
+        is_plain = is_valid_file is None and class_to_idx.keys() == every_class.keys()
+        whole = listing if is_plain else _Listing(folder, every_class)
         archive = _archive_of(listing, whole.stamp, {"exif": "ignore"} | build_options)
         super().__init__(archive, transform, target_transform, columns, mode=mode)
         self.root, self.classes, self.class_to_idx = given, classes, class_to_idx
