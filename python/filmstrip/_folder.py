@@ -115,6 +115,11 @@ class ImageFolder(Dataset):
         with Image.open(path) as image:
             return image.convert("RGB")
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "loader" and type(self).__getitem__ is Dataset.__getitem__:
+            self._refuse_unusable(value, {})
+        super().__setattr__(name, value)
+
     def _paths(self) -> list[str]:
         start = os.path.join(os.path.expanduser(self.root), "")
         return [start + self._undecodable.get(name, name) for name in self._names()]

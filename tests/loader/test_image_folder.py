@@ -139,6 +139,11 @@ def test_exif_is_ignored_as_by_torchvision_unless_it_is_asked_for(root):
     assert filmstrip.ImageFolder(root, exif="apply")[0][0].size == (30, 40)
 
 
+def test_a_loader_that_is_set_later_is_refused_too(root):
+    with pytest.raises(filmstrip.ArgumentError, match="loader cannot be honoured"):
+        filmstrip.ImageFolder(root).loader = Image.open
+
+
 def test_subsets_and_pickles_keep_the_real_paths(root):
     data = pickle.loads(pickle.dumps(filmstrip.ImageFolder(root, mode="L").subset([4, 0])))
     assert data.samples == [(str(root / CLASS_FILES[4]), 2), (str(root / CLASS_FILES[0]), 0)]
