@@ -112,15 +112,17 @@ def test_links_inside_a_tar_are_followed(build, tmp_path, mode):
 
 
 @pytest.mark.parametrize(
-    ("encoding", "label", "given"), [("utf-8", "猫", 0), ("cp437", "Bär", 0), ("cp932", "表", 1)]
+    ("encoding", "label"), [("utf-8", "猫"), ("cp437", "Bär"), ("cp932", "表")]
 )
-def test_zip_names_that_do_not_say_their_encoding(build, tmp_path, encoding, label, given):
+def test_zip_names_that_do_not_say_their_encoding(build, tmp_path, encoding, label):
     blank = "#" * len(label.encode(encoding)) + "/pic"
     data = zip_bytes(pictures([f"{blank}.png", "ant/1.png"]))
     (tmp_path / "a.zip").write_bytes(data.replace(blank.encode(), f"{label}/pic".encode(encoding)))
-    built = build(tmp_path / "a.zip", encoding=encoding if given else None)
-    assert built.classes == sorted([label, "ant"])
-    assert (f"read as {encoding}" in str(built.summary)) == (encoding != "utf-8")
+    given = None if encoding == "utf-8" else encoding
+    assert build(tmp_path / "a.zip", encoding=given).classes == sorted([label, "ant"])
+    if given:
+        with pytest.raises(filmstrip.BuildError, match=r"pic\.png.* not UTF-8 .*--encoding"):
+            build(tmp_path / "a.zip")
 
 
 def test_bundles_named_as_splits(build, tmp_path):

@@ -18,14 +18,13 @@ img/é.png,12,0.5,2024-02-01,true,01
 img/b.png,007,2,2024-02-02,false,02
 img/c.png,12,,2024-02-03,true,10
 """
-BLANK_LINES = (" " * 999 + "\n") * 70
 SAVED = {
     "bom": CLEAN.encode("utf-8-sig"),
     "utf16 tabs": CLEAN.replace(",", "\t").encode("utf-16"),
     "utf16 unmarked": CLEAN.encode("utf-16-be"),
     "utf32": CLEAN.encode("utf-32"),
-    "windows": CLEAN.replace("\n", "\r\n").replace("/", "\\").encode("cp1252"),
-    "dos": CLEAN.encode("cp1252") + b"\x1a",
+    "windows": CLEAN.replace("\n", "\r\n").replace("/", "\\").encode(),
+    "dos": CLEAN.encode() + b"\x1a",
     "semicolons": CLEAN.replace(",", ";").replace("0.5", "0,5").encode(),
     "sep line": f"sep=;\n{CLEAN.replace(',', ';')}".encode(),
     "title": f"Our photos, spring,,,,\n,,,,,\n{CLEAN}".encode(),
@@ -58,36 +57,30 @@ def test_other_columns_are_kept_and_typed(build, manifest):
     assert built.shows(range(3))
 
 
-def test_plain_ascii_is_not_called_another_encoding(build, manifest):
-    assert build(manifest("path,label\nimg/b.png,a\nimg/c.png,dog\n")).summary.notes == {}
-
-
 @pytest.mark.parametrize("way", SAVED)
 def test_a_spreadsheets_manifest_gives_the_same_archive(build, manifest, way):
     assert build(manifest(SAVED[way], "saved.csv")).bytes == build(manifest(CLEAN)).bytes
 
 
-@pytest.mark.parametrize("name", ["list.csv", "list.jsonl"])
 @pytest.mark.parametrize(
-    ("encoding", "label", "given"),
-    [("utf-8", "猫", 0), ("cp1252", "Größe €", 0), ("utf-16", "猫", 0), ("cp932", "猫", "cp932")],
+    ("encoding", "label"), [("cp1252", "Größe €"), ("cp1251", "кошка"), ("cp932", "猫")]
 )
-def test_the_summary_names_any_other_encoding(build, manifest, name, encoding, label, given):
-    """The first character beyond ASCII comes late."""
-    row = json.dumps({"path": "img/b.png", "label": label}, ensure_ascii=False)
-    text = (
-        BLANK_LINES + row if "json" in name else "path,label\n" + BLANK_LINES + f"img/b.png,{label}"
-    )
-    built = build(manifest(text.encode(encoding), name), encoding=given or None)
-    assert built.classes == [label]
-    assert (f"read as {encoding}," in str(built.summary)) == (encoding != "utf-8")
+def test_a_code_page_is_never_guessed(build, manifest, encoding, label):
+    path = manifest(f"path,label\nimg/b.png,a\nimg/c.png,{label}".encode(encoding))
+    with pytest.raises(
+        filmstrip.BuildError, match=rf"line 3 .* not UTF-8 .*--encoding.*{encoding}"
+    ):
+        build(path)
+    built = build(path, encoding=encoding)
+    assert built.labels == ["a", label]
+    assert f"read as {encoding}" in str(built.summary)
 
 
-def test_a_line_in_another_encoding_is_named(build, manifest):
-    line = "img/b.png,café\n"
-    path = manifest(f"path,label\n{line * 2}".encode() + line.encode("cp1252"))
-    with pytest.raises(filmstrip.BuildError, match=r"line 4 .* not utf-8 .*--encoding"):
-        build(path, encoding="utf-8")
+def test_a_caption_that_is_cut_inside_a_letter_is_a_fault(build, tmp_path):
+    captions = {"a.txt": "thé glacé".encode()[:-1], "b.txt": "thé".encode()}
+    built = build(write_folder(tmp_path, pictures(["a.png", "b.png"]) | captions), on_error="skip")
+    assert built["txt"] == ["thé"]
+    assert "a.txt is not UTF-8 text, or is cut off" in built.summary.skipped[0][1]
 
 
 @pytest.mark.parametrize(

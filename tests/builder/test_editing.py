@@ -173,7 +173,7 @@ def test_a_table_is_read_as_build_reads_it(edit, tmp_path, name):
         row = read_table(edit(columns=tmp_path / name)).to_pylist()[0]
     assert [row[key] for key in ("user_width", "taken", "cost")] == list(cells.values())[:3]
     told = " ".join(str(each.message) for each in heard)
-    assert (row["label"], "utf-16" in told, "'cost' kept" in told) == (0, True, "csv" in name)
+    assert (row["label"], "'cost' kept" in told) == (0, "csv" in name)
 
 
 def test_a_data_frame_is_joined_on_its_names_or_else_taken_in_order(edit):

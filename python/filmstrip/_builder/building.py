@@ -75,11 +75,11 @@ def build(source: Any, archive: PathLike, **keywords: Any) -> Summary:
     share = None if options.part is None else PartNumber.parse(options.part)
     further = further_columns(options)
     staging = Staging(archive, options.force)
-    colors = read_colors(options.mask_colors, options.encoding, notes)
+    colors = read_colors(options.mask_colors, options.encoding)
 
     with ExitStack() as claim, ExitStack() as open_files:
         images = open_source(source, options, open_files)
-        survey = Survey(images, options, notes)
+        survey = Survey(images, options)
         rows = None if share is None else share.rows(survey.count, images.title)
         claim.enter_context(staging.claimed())
         notes.update(images.notes)
@@ -104,7 +104,7 @@ def build(source: Any, archive: PathLike, **keywords: Any) -> Summary:
     if collector.skipped:
         first = escaped(": ".join(collector.skipped[0]))
         warn(f"building {staging.archive}: skipped {len(collector.skipped):,}, such as {first}")
-    return _summarise(staging.archive, settings.options, collector, started)
+    return _summarise(staging.archive, options, collector, started)
 
 
 def _job_settings(
@@ -177,6 +177,7 @@ def _summarise(path: Path, options: Options, collector: Collector, started: floa
         images=collector.images,
         classes=len(classes),
         size=options.size or 0,
+        encoding=options.encoding,
         lossless=int((archive.array("tiles.codec") == Codec.LOSSLESS).sum()),
         archive_bytes=archive.size,
         source_bytes=collector.source_bytes,

@@ -95,7 +95,7 @@ def edit(
         raise BuildError(f"{staging.archive} is both the source and the archive to write")
     drop = [drop] if isinstance(drop, str) else drop
     new = NewColumns(old, columns, drop, options, notes)
-    dropped, rows = _dropped(old, drop, new.arrays), _rows(old, keep, encoding, notes)
+    dropped, rows = _dropped(old, drop, new.arrays), _rows(old, keep, encoding)
 
     header = new.header
     unwanted = (*PART_SETTINGS, *(key for key, column in _DESCRIBES.items() if column in dropped))
@@ -138,9 +138,9 @@ def _dropped(old: Archive, names: Sequence[str], new: Mapping[str, object]) -> s
     return {*names, *(field.name for fields in parts for field in fields)}
 
 
-def _rows(old: Archive, keep: Any, encoding: str | None, notes: Notes) -> Rows:
+def _rows(old: Archive, keep: Any, encoding: str | None) -> Rows:
     if isinstance(keep, str | os.PathLike):
-        keep = listed_rows(as_path("keep", keep), old.column("name"), encoding, notes)
+        keep = listed_rows(as_path("keep", keep), old.column("name"), encoding)
     rows = (
         np.arange(len(old))
         if keep is None

@@ -41,7 +41,7 @@ def joined_rows(
     elif kind_of((path := as_path("columns", given)).name) == "parquet":
         table = read_parquet(str(path), [path], options)
     else:
-        table = read_text_table(str(path), required_file(path), None, options, notes)
+        table = read_text_table(str(path), required_file(path), None, options)
     if find_column(table.examples, _KEY) is None or len(table.examples) < 2:
         raise BuildError(
             f"{table.title} needs a column {_KEY!r} to join on, and at least one other"
@@ -118,11 +118,9 @@ def _refuse_unknown(keys: pa.ChunkedArray, names: pa.ChunkedArray, title: str) -
     _refuse(unknown, f"{title} has names that the archive has not")
 
 
-def listed_rows(
-    path: Path, names: pa.ChunkedArray, encoding: str | None, notes: Notes
-) -> NDArray[np.int64]:
+def listed_rows(path: Path, names: pa.ChunkedArray, encoding: str | None) -> NDArray[np.int64]:
     """The rows whose names a text file lists, one on each line."""
-    text = TextFile.read(str(path), required_file(path), encoding, notes)
+    text = TextFile.read(str(path), required_file(path), encoding)
     keys = _as_stored(pa.chunked_array([[line for _, line in text.entries()]], pa.string()), names)
     _refuse_unknown(keys, names, str(path))
     return np.flatnonzero(pc.is_in(names, keys).to_numpy())

@@ -51,7 +51,7 @@ class FixedClasses(NamedTuple):
         return FixedClasses(None, self.boxes) if is_for_boxes else FixedClasses(self.labels, None)
 
 
-def read_classes(options: Options, notes: Notes) -> FixedClasses:
+def read_classes(options: Options) -> FixedClasses:
     given = parse_urls(options.classes_from, options.storage_options)
     if given is None:
         return FixedClasses()
@@ -64,7 +64,7 @@ def read_classes(options: Options, notes: Notes) -> FixedClasses:
                 raise BuildError(f"{owner} has no classes to take")
             of_boxes = Classes(header.settings.get("box_classes", ()), owner)
             return FixedClasses(Classes(header.classes, owner) or None, of_boxes or None)
-        text = TextFile.read(owner, required_file(path), options.encoding, notes)
+        text = TextFile.read(owner, required_file(path), options.encoding)
         names: list[Any] = [line for _, line in text.entries()]
     elif isinstance(given, Iterable) and not isinstance(given, bytes | Mapping | Set):
         names, owner = list(given), "classes_from"

@@ -20,7 +20,6 @@ from filmstrip._archive.values import check_named, label_values
 from filmstrip._archive.verify import damaged_images
 from filmstrip._builder.columns import conform, label_array, recorded_mask_ids, unify, with_box_ids
 from filmstrip._builder.labels import read_classes
-from filmstrip._builder.notes import Notes
 from filmstrip._builder.options import Options
 from filmstrip._builder.parts import PART_SETTINGS, Part, PartNumber, check_parts
 from filmstrip._builder.pixels.tiles import Tiler
@@ -94,7 +93,7 @@ def merge(
     is_one_build = check_parts(parts) and len(parts) == len(paths)
 
     headers, label_type = [each.header for each in inputs], first.schema.field("label").type
-    fixed, fixed_for_boxes = read_classes(Options(classes_from=classes_from), Notes()).divided(
+    fixed, fixed_for_boxes = read_classes(Options(classes_from=classes_from)).divided(
         has_labels=any(each.classes for each in headers), has_boxes="boxes" in first.columns
     )
     classes: tuple[str, ...] = ()

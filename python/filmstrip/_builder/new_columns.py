@@ -67,7 +67,7 @@ class NewColumns:
             if getattr(options, name) is not None and not (labels or objects):
                 raise ArgumentError(f"{name} is for new labels or boxes, and columns has none")
 
-        fixed, fixed_for_boxes = read_classes(options, notes).divided(
+        fixed, fixed_for_boxes = read_classes(options).divided(
             has_labels=bool(labels or old.header.classes),
             has_boxes=bool(objects) or "boxes" in old.columns,
         )

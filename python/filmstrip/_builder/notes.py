@@ -27,7 +27,6 @@ class Note(Enum):
     UNUSED_FIELD = "further images of a WebDataset sample, passed over"
     NO_FIRST_IMAGE = "further images or maps without a first image, passed over"
     UNLISTED = "images that {} does not list, passed over"
-    OTHER_ENCODING = "{} read as {}, not UTF-8: see --encoding (encoding=)"
 
     # Labels
     NO_LABEL = "without a label"
@@ -85,7 +84,7 @@ class Note(Enum):
 # These say that data was changed or left out, or may have been misread.
 _WARNINGS = {
     *(Note.NOT_IMAGE, Note.OUTSIDE_CLASSES, Note.REPLACED_FILE, Note.UNUSED_FIELD, Note.UNLISTED),
-    *(Note.NO_FIRST_IMAGE, Note.OTHER_ENCODING, Note.MISSING_CLASSES, Note.UNREAD_MANIFEST),
+    *(Note.NO_FIRST_IMAGE, Note.MISSING_CLASSES, Note.UNREAD_MANIFEST),
     *(Note.UNREAD_TABLES, Note.SAME_NAMES, Note.JOINED_NAMES, Note.NEW_CLASSES, Note.KEPT_AS_TEXT),
     *(Note.LABELS_AS_NAMES, Note.RENAMED_COLUMN, Note.CROWD, Note.ALL_CROWDS, Note.NO_OUTLINE),
     *(Note.NO_GEOMETRY, Note.BOX_OUTSIDE, Note.OUTLINE_AS_BOX, Note.UNREAD_PARTS, Note.UNMOVED),

@@ -230,8 +230,8 @@ class Options:
     encoding: str | None = _option(
         None,
         _SOURCE,
-        "The encoding of manifests and other text, such as 'cp932'. The default is Unicode, or "
-        "else Windows-1252.",
+        "The encoding of manifests and other text, such as 'cp1252'. The default is UTF-8, -16 or "
+        "-32.",
         check_encoding,
     )
     classes_from: PathLike | Sequence[str] | None = _option(

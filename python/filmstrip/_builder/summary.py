@@ -34,6 +34,7 @@ class Summary:
     images: int
     classes: int
     size: int
+    encoding: str | None  # of the text files, if it was named
     lossless: int  # images that are stored exactly; the others are H.265
     archive_bytes: int
     source_bytes: int
@@ -65,6 +66,8 @@ class Summary:
         lines.append(f"  {self.images - self.lossless:,} as H.265, {self.lossless:,} lossless")
         if self.psnr is not None and self.psnr < math.inf:
             lines.append(f"  PSNR {self.psnr:.1f} dB, on a sample of those in H.265")
+        if self.encoding:
+            lines.append(f"  Text read as {self.encoding}")
         if self.resumed:
             lines.append(f"  {self.resumed:,} resumed from an earlier run")
         lines += [f"  {count:,} {note}" for note, count in self.notes.items()]

@@ -47,9 +47,9 @@ class Survey:
     first readable item instead.
     """
 
-    def __init__(self, source: Source, options: Options, notes: Notes) -> None:
+    def __init__(self, source: Source, options: Options) -> None:
         self._source = source
-        fixed, fixed_for_boxes = self._fixed = read_classes(options, notes)
+        fixed, fixed_for_boxes = self._fixed = read_classes(options)
         own, own_for_boxes = (
             Classes(map(printable, names or ()), source.title) or None
             for names in (source.classes, source.box_classes)

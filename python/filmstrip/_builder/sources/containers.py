@@ -28,7 +28,7 @@ from filmstrip._builder.sources.names import (
     kind_of,
     sample_key,
 )
-from filmstrip._builder.sources.text import decode_text, note_encoding
+from filmstrip._builder.sources.text import decode_text
 from filmstrip._builder.sources.trees import Member, PackedTree, Packing
 from filmstrip._errors import BuildError
 
@@ -41,7 +41,7 @@ _DAMAGE = (
     *(EOFError, OSError, RuntimeError, ValueError, UnreadableError),
 )
 _ZIP_UTF8_FLAG = 0x800
-_ZIP_ENCODING = "cp437"  # by the format; but many tools write UTF-8 or their own, and do not say
+_ZIP_ENCODING = "cp437"  # as zipfile reads names that are not marked as UTF-8
 
 
 @contextmanager
@@ -94,8 +94,7 @@ def _zip_tree(
     for position, entry in enumerate(zipped.infolist()):
         name = entry.filename
         if not entry.flag_bits & _ZIP_UTF8_FLAG and not name.isascii():
-            name, found = decode_text(name.encode(_ZIP_ENCODING), encoding, _ZIP_ENCODING)
-            note_encoding(notes, "names in a zip file", found)
+            name = _unmarked_name(title, name.encode(_ZIP_ENCODING), encoding)
         name = name.replace("\\", "/")
         content: File = partial(_read, name, entry.file_size, partial(zipped.open, entry))
         if stat.S_ISLNK(entry.external_attr >> 16):
@@ -105,6 +104,17 @@ def _zip_tree(
         else:
             members.append(Member(_clean(name), content, position))
     return PackedTree(title, members, folders, Packing.ZIP, notes)
+
+
+def _unmarked_name(title: str, name: bytes, encoding: str | None) -> str:
+    try:
+        return decode_text(name, encoding)
+    except UnicodeError as error:
+        raise BuildError(
+            f"the name {name!r:.80} in {title} is not {encoding or 'UTF-8'} text: name the zip's "
+            "encoding with --encoding (encoding=). Windows writes cp437 or cp850 for Western "
+            "languages, cp866 for Russian and cp932 for Japanese"
+        ) from error
 
 
 def _tar_tree(

@@ -74,9 +74,8 @@ def open_tree(
     tree: Tree, options: Options, wrappers: Wrappers, own_class: str | None = None
 ) -> Source:
     """A tree's images. `own_class` is the class of them all, unless their files give labels."""
-    split = options.split
-    start = _find_start(tree, split, wrappers)
-    options = replace(options, split=start.split)
+    start = _find_start(tree, options, wrappers)
+    given, options = options, replace(options, split=start.split)
     if start.yolo is not None:
         source = open_yolo(tree, start.yolo, options)
         return _as_stored(source, tree, posixpath.dirname(start.yolo))
@@ -89,19 +88,19 @@ def open_tree(
             if options.path_column or options.label_column:
                 raise
             notes[Note.UNREAD_MANIFEST, start.manifest] = 1
-            start = _find_start(tree, split, wrappers, heeds_manifests=False)
+            start = _find_start(tree, given, wrappers, heeds_manifests=False)
     source = _by_names(tree, start, options, wrappers, own_class)
     return replace(source, notes=notes + source.notes)
 
 
 def _find_start(
-    tree: Tree, split: str | None, wrappers: Wrappers, heeds_manifests: bool = True
+    tree: Tree, options: Options, wrappers: Wrappers, heeds_manifests: bool = True
 ) -> Start:
-    start, in_split = Start(split=split), False
+    start, in_split = Start(split=options.split), False
     while True:
         folders, files = tree.contents(start.folder)
         start.inside = tree.folders_of_images(start.folder)
-        start.yolo = find_yolo(tree, start.folder, files)
+        start.yolo = find_yolo(tree, start.folder, files, options.encoding)
         manifest = next((name for name in _MANIFESTS if name in files), None)
         if manifest and heeds_manifests:
             start.manifest = posixpath.join(start.folder, manifest)
@@ -122,7 +121,7 @@ def _find_start(
             ]
             start.split, in_split = None, True
             wrappers = Wrappers.EVIDENT if start.other_splits else wrappers
-        elif is_lone and not start.manifest and _is_wrapper(tree, start, wrappers, folders + files):
+        elif is_lone and not start.manifest and _is_wrapper(tree, start, wrappers, options):
             inner = start.inside[0]
             others = (posixpath.join(start.folder, name) for name in folders if name != inner)
             start.beside += [name for other in others for name in tree.names(other)]
@@ -139,19 +138,20 @@ def _is_lone_split(tree: Tree, start: Start, folders: list[str], wrappers: Wrapp
     return wrappers is Wrappers.EVIDENT and not start.manifest and (len(folders) == 1 or is_nested)
 
 
-def _is_wrapper(tree: Tree, start: Start, wrappers: Wrappers, entries: list[str]) -> bool:
+def _is_wrapper(tree: Tree, start: Start, wrappers: Wrappers, options: Options) -> bool:
     name = start.inside[0]
     inner = posixpath.join(start.folder, name)
-    nested = tree.folders_of_images(inner)
-    if wrappers is Wrappers.ALL or not set(_MANIFESTS).isdisjoint(tree.contents(inner)[1]):
+    nested, files = tree.folders_of_images(inner), tree.contents(inner)[1]
+    if wrappers is Wrappers.ALL or not set(_MANIFESTS).isdisjoint(files):
         return True
     if wrappers is Wrappers.OUTER:
         return bool(nested)
     if name.lower() in _IMAGE_FOLDERS:
-        return bool(nested) or len(entries) > 1
+        return bool(nested) or sum(map(len, tree.contents(start.folder))) > 1
     is_doubled = name == posixpath.basename(tree.path(start.folder))  # as unpacking often leaves it
     is_divided = len(nested) > 1 and are_splits(nested)
-    return is_divided or (is_doubled and bool(nested)) or bool(find_yolo(tree, inner))
+    is_yolo = find_yolo(tree, inner, files, options.encoding) is not None
+    return is_divided or (is_doubled and bool(nested)) or is_yolo
 
 
 def _through_manifest(tree: Tree, start: Start, manifest: str, options: Options) -> Source:

@@ -98,14 +98,14 @@ def paired_file(
     return found
 
 
-def read_colors(given: object, encoding: str | None, notes: Notes) -> Colors | None:
+def read_colors(given: object, encoding: str | None) -> Colors | None:
     if given is None:
         return None
     entries: Iterable[_Entry]
     if isinstance(given, Mapping):
         entries = (("mask_colors", colour, number) for colour, number in given.items())
     else:
-        entries = _entries(as_path("mask_colors", given), encoding, notes)
+        entries = _entries(as_path("mask_colors", given), encoding)
     colors: dict[int, int] = {}
     for where, colour, number in entries:
         bands = colour if isinstance(colour, tuple) else ()
@@ -127,9 +127,9 @@ def _is_within(value: object, top: int) -> bool:
     return isinstance(value, Integral) and 0 <= int(value) <= top
 
 
-def _entries(path: Path, encoding: str | None, notes: Notes) -> Iterator[_Entry]:
+def _entries(path: Path, encoding: str | None) -> Iterator[_Entry]:
     """Rows count from 0, unless a column gives their ids."""
-    text = TextFile.read(str(path), required_file(path), encoding, notes)
+    text = TextFile.read(str(path), required_file(path), encoding)
     dialect = find_header(text, lambda cells: all(find_column(cells, None, b) for b in _BANDS))
     if dialect is None:
         raise BuildError(f"{path} has no header with the columns r, g and b")

@@ -156,9 +156,7 @@ class SampleReader:
                 if field == "mask":
                     row.setdefault("mask", file)
                 else:
-                    texts[field] = TextFile.read(
-                        each, file, self._encoding, notes, MAX_SAMPLE_TEXT_BYTES
-                    )
+                    texts[field] = TextFile.read(each, file, self._encoding, MAX_SAMPLE_TEXT_BYTES)
             cells = {field: text.text for field, text in texts.items()}
             row |= _take_objects(cells, notes)
             row[_LABEL] = self._take_label(cells) if self.label_field else None

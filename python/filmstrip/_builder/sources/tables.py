@@ -39,11 +39,9 @@ _IMAGES_AT_ONCE = 32
 _ROWS_AT_ONCE = 1024
 
 
-def read_text_table(
-    title: str, file: File, folder: Folder | None, options: Options, notes: Notes
-) -> Table:
+def read_text_table(title: str, file: File, folder: Folder | None, options: Options) -> Table:
     """A CSV file needs a header, unless there is a folder in which to look for its paths."""
-    text = TextFile.read(title, file, options.encoding, notes)
+    text = TextFile.read(title, file, options.encoding)
     table = _json_lines(text) if kind_of(title) == "json" else read_delimited(text, folder, options)
 
     def rows(roles: Roles, notes: Notes) -> Iterator[Row]:
@@ -56,9 +54,8 @@ def read_text_table(
 
 def open_manifest(title: str, file: File, folder: Folder, options: Options) -> Source:
     """A table of text, by itself or inside a folder, tar or zip file."""
-    notes = Notes()
-    table = read_text_table(title, file, folder, options, notes)
-    return replace(table_source(table, table.roles(options), folder), notes=notes)
+    table = read_text_table(title, file, folder, options)
+    return table_source(table, table.roles(options), folder)
 
 
 def open_parquet(title: str, paths: Sequence[Path], options: Options) -> Source:

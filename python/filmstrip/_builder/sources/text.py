@@ -2,43 +2,27 @@
 
 from __future__ import annotations
 
-import codecs
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import chardet
-
 from filmstrip._builder.items import File, Missing, Span, byte_count, fetched
-from filmstrip._builder.notes import Note, Notes
 from filmstrip._errors import BuildError
 
 MAX_TEXT_BYTES = (2 << 30) - 1
 MAX_SAMPLE_TEXT_BYTES = 1 << 24  # of a file that belongs to one image
 
-# Among more code pages than one, the library's answer would often be wrong.
-_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _DOS_END_OF_FILE = b"\x1a"
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 
-def decode_text(data: bytes, encoding: str | None, legacy: str = "cp1252") -> tuple[str, str]:
-    """The text and its encoding: the given one, a Unicode one or `legacy`. Raises ValueError."""
-    candidates, whole = (*_UNICODE, legacy), len(data) + 1
-    encoding = (
-        encoding
-        or chardet.detect(
-            data, max_bytes=whole, include_encodings=candidates, no_match_encoding=legacy
-        )["encoding"]
-    )
-    if encoding is None:
-        raise ValueError("it is full of control characters")
-    return data.decode(encoding), codecs.lookup(encoding).name
+def decode_text(data: bytes, encoding: str | None) -> str:
+    """Text in the given encoding, or else in UTF-8, -16 or -32. Raises UnicodeError.
 
-
-def note_encoding(notes: Notes, subject: str, name: str) -> None:
-    if name not in ("ascii", "utf-8", "utf-8-sig"):
-        notes[Note.OTHER_ENCODING, subject, name] += 1
+    Nothing in a file tells one code page from another, so none is ever guessed.
+    """
+    return data.decode(encoding or json.detect_encoding(data))
 
 
 @dataclass(frozen=True)
@@ -50,7 +34,7 @@ class TextFile:
 
     @classmethod
     def read(
-        cls, title: str, file: File, encoding: str | None, notes: Notes, limit: int = MAX_TEXT_BYTES
+        cls, title: str, file: File, encoding: str | None, limit: int = MAX_TEXT_BYTES
     ) -> TextFile:
         if isinstance(content := fetched(file), Missing):
             raise BuildError(f"cannot read {title}: {content.reason}")
@@ -64,14 +48,14 @@ class TextFile:
             raise BuildError(f"cannot read {title}: {data.reason}")
         assert isinstance(data, bytes)
         try:
-            text, name = decode_text(data.removesuffix(_DOS_END_OF_FILE), encoding)
-        except ValueError as error:
+            text = decode_text(data.removesuffix(_DOS_END_OF_FILE), encoding)
+        except UnicodeError as error:
             line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
             raise BuildError(
-                f"line {line} of {title} is not {encoding or 'UTF-8 or Windows-1252'} text: save "
-                "the file as UTF-8, or name its encoding with --encoding (encoding=)"
+                f"line {line} of {title} is not {encoding or 'UTF-8'} text, or is cut off: save "
+                "the file as UTF-8, or name its encoding with --encoding (encoding=). Excel writes "
+                "cp1252 for Western languages, cp1251 for Russian and cp932 for Japanese"
             ) from error
-        note_encoding(notes, "text files", name)
         return cls(title, text.removeprefix("\ufeff"))
 
     def lines(self) -> Iterator[str]:

@@ -78,7 +78,7 @@ class VocFolder:
                 yield replace(item, objects=Objects())
                 continue
             try:
-                text = TextFile.read(file.path, file, self._encoding, notes, MAX_SAMPLE_TEXT_BYTES)
+                text = TextFile.read(file.path, file, self._encoding, MAX_SAMPLE_TEXT_BYTES)
                 if (annotated := with_voc(item, text, notes)) is None:
                     raise UnreadableError(
                         f"{file.path} is not Pascal VOC's: it has no <annotation>"

@@ -33,12 +33,11 @@ _MAX_CLASSES = 1_000_000
 _MAX_FRACTION = 1.5  # boxes may overhang a little; beyond this, the numbers are pixels
 
 
-def find_yolo(tree: Tree, folder: str, files: list[str] | None = None) -> str | None:
+def find_yolo(tree: Tree, folder: str, files: list[str], encoding: str | None) -> str | None:
     """The name of a folder's data.yaml, whatever it is called."""
-    names = tree.contents(folder)[1] if files is None else files
-    for name in sorted((n for n in names if kind_of(n) == "yolo"), key=lambda n: n != "data.yaml"):
+    for name in sorted((n for n in files if kind_of(n) == "yolo"), key=lambda n: n != "data.yaml"):
         try:
-            document = _document(tree, posixpath.join(folder, name), None, Notes())
+            document = _document(tree, posixpath.join(folder, name), encoding)
         except BuildError:
             if name == "data.yaml":
                 raise
@@ -49,9 +48,9 @@ def find_yolo(tree: Tree, folder: str, files: list[str] | None = None) -> str | 
 
 
 def open_yolo(tree: Tree, name: str, options: Options) -> Source:
-    title, notes = tree.path(name), Notes()
+    title = tree.path(name)
     options.allow_only(title, "split", "root", "encoding")
-    if (document := _document(tree, name, options.encoding, notes)) is None:
+    if (document := _document(tree, name, options.encoding)) is None:
         raise BuildError(f"{title} is not a YOLO set's: it needs `names`, and `train` or `val`")
     classes = _class_names(document, title)
     split = choose_split([key for key in _SPLITS if document.get(key)], options.split, title)
@@ -78,12 +77,12 @@ def open_yolo(tree: Tree, name: str, options: Options) -> Source:
     if split != "test" and not any(tree.has_file(_labels_of(path)) for path, _ in images()):
         first = next((path for path, _ in images()), "images/1.jpg")
         raise BuildError(f"no image of {title} has labels, such as {tree.path(_labels_of(first))}")
-    return Source(title, items, box_classes=classes, keypoint_order=order, notes=notes)
+    return Source(title, items, box_classes=classes, keypoint_order=order)
 
 
-def _document(tree: Tree, name: str, encoding: str | None, notes: Notes) -> dict[str, Any] | None:
+def _document(tree: Tree, name: str, encoding: str | None) -> dict[str, Any] | None:
     """Every value is read as text, so that classes such as `no` and `007` keep their names."""
-    text = TextFile.read(tree.path(name), tree.file(name), encoding, notes, _MAX_YAML_BYTES)
+    text = TextFile.read(tree.path(name), tree.file(name), encoding, _MAX_YAML_BYTES)
     try:
         document = yaml.load(text.text, yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
@@ -128,7 +127,7 @@ def _images(tree: Tree, place: str, home: str, encoding: str | None) -> Iterator
     if tree.has_folder(place):
         yield from ((name, tree.file(name)) for name in filter(is_image_name, tree.names(place)))
         return
-    text = TextFile.read(tree.path(place), tree.file(place), encoding, Notes())
+    text = TextFile.read(tree.path(place), tree.file(place), encoding)
     beside = Folder(tree, posixpath.dirname(place))
     for where, line in text.entries():
         # Labelling tools start each path with a folder of their own, such as data/.
@@ -174,7 +173,7 @@ class _LabelReader:
         each = []
         if self._tree.has_file(name := _labels_of(image)):
             path, file = self._tree.path(name), self._tree.file(name)
-            text = TextFile.read(path, file, self._encoding, Notes(), MAX_SAMPLE_TEXT_BYTES)
+            text = TextFile.read(path, file, self._encoding, MAX_SAMPLE_TEXT_BYTES)
             each = [self._object(where, line, notes) for where, line in text.entries()]
         else:
             notes[Note.NO_BOX_FILE] += 1
