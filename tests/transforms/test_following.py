@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 import torch
-from PIL import Image, ImageFilter, ImageOps
+from PIL import Image, ImageChops, ImageFilter, ImageOps
 from torchvision import transforms as v1
 from torchvision import tv_tensors
 from torchvision.transforms import functional as F
@@ -99,7 +99,11 @@ def test_targets_follow_a_known_flip_in_a_lambda(load, module, first):
 MOVING = [
     ImageOps.mirror,
     lambda image: image.rotate(180) if random.random() < 0.5 else image,
-    lambda image: image.rotate(0, translate=(5, 0)),
+    lambda image: image.rotate(0, translate=(1, 0)),
+    lambda image: image.rotate(6, Image.Resampling.BILINEAR),
+    lambda image: image.resize(image.size, box=(12, 8, 36, 24)),
+    lambda image: ImageOps.mirror(image).filter(ImageFilter.GaussianBlur(2)),
+    lambda image: F.to_tensor(image).roll(-1, 1),
     lambda image: image.crop((0, 0, 9, 9)),
     lambda image: F.to_tensor(image).flip(1),
 ]
@@ -112,6 +116,10 @@ STILL = [
     lambda image: torch.from_numpy(np.array(image)),
     lambda image: v2.RandomErasing(1)(F.to_tensor(image) + torch.randn(3, 32, 48)),
     v2.JPEG((5, 30)),
+    lambda image: image.filter(ImageFilter.EMBOSS),
+    lambda image: image.reduce(4).resize(image.size, Image.Resampling.NEAREST),
+    lambda image: np.abs(np.gradient(np.array(image, float), axis=1)),
+    lambda image: image + np.random.default_rng().normal(0, 30, (32, 48, 3)),
 ]
 
 
@@ -130,6 +138,26 @@ def test_code_that_moves_no_pixels_is_not(load, function):
     assert (matrices == torch.eye(3)).all()
 
 
+def test_a_move_of_one_pixel_in_one_late_sample_is_refused(tmp_path):
+    def nudge(image):
+        return ImageChops.offset(image, 1, 0) if image.height == 33 else image
+
+    samples = [
+        {"image": np.zeros((h, 48, 3), "u1"), "mask": np.ones((h, 48), "u1")} for h in (32, 33)
+    ]
+    build(samples, tmp_path / "a.arrow")
+    data = filmstrip.Dataset(tmp_path / "a.arrow", T.Lambda(nudge), columns=["mask"])
+    for _ in range(40):
+        data[0]
+    with pytest.raises(ArgumentError, match="nudge moves pixels"):
+        data[1]
+
+
+def test_a_lambda_is_checked_inside_another_librarys_container(load):
+    with pytest.raises(ArgumentError, match="mirror moves pixels"):
+        load(v2.RandomApply([T.Lambda(ImageOps.mirror)], 1), "mask")
+
+
 def test_the_homography_of_a_known_move_after_python_code_is_refused(load):
     with pytest.raises(ArgumentError, match=r"cannot include RandomRotation.*because of JPEG"):
         load(v2.Compose([v2.JPEG(90), v2.RandomRotation(0.1)]), "homography")
@@ -140,10 +168,11 @@ def halve(image, mask):
 
 
 def halve_as_pil(image, mask):
-    size = image.width // 2, mask.height // 2
+    size = image.width // 2, image.height // 2
     return image.resize(size), mask.resize(size, Image.Resampling.NEAREST)
 
 
+@pytest.mark.filterwarnings("ignore:non-inplace resize")
 @pytest.mark.parametrize("steps", [[halve], [halve_as_pil], [T.ToTensor(), halve]])
 def test_a_step_can_treat_its_mask_as_it_does_its_image(load, steps):
     _, masks, ids = load(v2.Compose([*steps, v2.RandomInvert(1), v2.Pad(1)]), "mask", "ids")
@@ -151,6 +180,38 @@ def test_a_step_can_treat_its_mask_as_it_does_its_image(load, steps):
     expected = [torch.from_numpy(RED[start::2, start::2].copy()) for start in (0, 1)]
     assert any((masks[:, 1:-1, 1:-1] == each).all() for each in expected)
     assert (ids - masks)[:, 1:-1, 1:-1].sub(2**24).abs().max() <= 1  # torchvision casts to float32
+
+
+def test_a_steps_own_error_is_raised_from_its_one_call(load):
+    shapes = []
+
+    def fails_once(image, mask):
+        shapes.append(mask.shape)
+        if len(shapes) == 1:
+            raise OSError("busy")
+        return image, mask
+
+    with pytest.raises(OSError, match="busy"):
+        load(fails_once, "mask")
+    assert shapes == [(32, 48)]
+
+
+def test_a_step_that_takes_neither_form_raises_its_first_error(load):
+    with pytest.raises(AttributeError, match="'Mask' object has no attribute 'flop'"):
+        load(lambda image, mask: (image, mask.flop()), "mask")
+
+
+def test_the_form_of_a_mask_does_not_depend_on_earlier_samples(load):
+    forms = []
+
+    def step(image, mask):
+        forms.append(type(mask))
+        if len(forms) == 1:
+            mask.getpixel((0, 0))
+        return image, mask
+
+    load(step, "mask")
+    assert forms == [tv_tensors.Mask, Image.Image, *[tv_tensors.Mask] * 15]
 
 
 @needs("torchvision", "0.24")

@@ -5,6 +5,11 @@ steps are replayed for each further image or map, with a copy of the rest of the
 the same state of the random generators. Only albumentations takes all the columns in one call.
 Replays that start from the same image must end with the same, or a step has drawn differently in
 them, and is refused.
+
+Note [Forms of a mask]: a step gets its mask as an (H, W) tensor, as under torchvision's v2. Steps
+written for PIL or for v1's functions cannot take that, and nothing tells them apart but their
+error. After such an error, and no other, that one call is made again with the mask in its image's
+form. Nothing is remembered, so no sample's result depends on the samples before it.
 """
 
 from __future__ import annotations
@@ -14,6 +19,7 @@ from collections.abc import Callable, Sequence
 from contextvars import copy_context
 from functools import partial
 from operator import itemgetter
+from traceback import walk_tb
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +30,7 @@ from torch import Tensor
 from filmstrip import _nests
 from filmstrip._adapters.albumentations.calling import Call
 from filmstrip._adapters.bytecode import package_of, reachable
-from filmstrip._adapters.nodes import Node, Python, moves_pixels
+from filmstrip._adapters.nodes import Node, Op, Python, innermost, moves_pixels
 from filmstrip._archive.kinds import Column, Motion
 from filmstrip._errors import ArgumentError, Error
 from filmstrip._planning.form import tv_tensors
@@ -37,10 +43,15 @@ from filmstrip._planning.samples import (
     mask_column,
     to_arguments,
 )
-from filmstrip._program.stillness import IMAGES, copied, require_still
+from filmstrip._program.stillness import IMAGES, copied, is_still
 from filmstrip._program.views import View
-from filmstrip.transforms import Lambda
-from filmstrip.transforms._containers import AnyTransform, call_in_turn, call_with, name_of
+from filmstrip.transforms._containers import (
+    AnyTransform,
+    call_in_turn,
+    call_with,
+    lambda_check,
+    name_of,
+)
 
 
 class Replays(NamedTuple):
@@ -52,8 +63,7 @@ class Replays(NamedTuple):
 
 _ROWS = "/rows"  # a replay whose labels number the objects, to tell which of them a step drops
 _CONTROL = "/control"  # a replay that repeats the first
-# The checks that cost further calls are made on this many samples, and then on one in as many.
-_CHECKED = 32
+_CONTROLLED = 32  # it is made for this many samples, and then for one in as many
 
 
 class PythonRest:
@@ -79,7 +89,7 @@ class PythonRest:
             c.name for c in columns if c.name in TARGET_COLUMNS and c.name not in carried
         ]
         self._generators = _Generators(self._calls)
-        self._want_image_masks: list[AnyTransform] = []
+        self._known = [op.call for node in nodes for op in innermost(node) if isinstance(op, Op)]
         self._count = 0
         for node in nodes:
             if homography and moves_pixels(node):
@@ -104,10 +114,6 @@ class PythonRest:
         results = views.map(self._sample)
         return {name: results.map(itemgetter(name)).arranged() for name in sample}
 
-    @property
-    def _is_checked(self) -> bool:
-        return self._count <= _CHECKED or self._count % _CHECKED == 0
-
     def _replays(self, sample: Sample, box_format: str = "XYXY") -> Replays:
         first = {name: sample[name] for name in ("image", *TARGET_COLUMNS) if name in sample}
         if self._maps:
@@ -115,7 +121,8 @@ class PythonRest:
         changes = {name: {"mask": sample[name]} for name in self._maps[1:]}
         if self._objects:
             changes[_ROWS] = {"box_classes": torch.arange(len(sample["boxes"]))}
-        if self._images and not changes and self._is_checked:
+        is_due = self._count <= _CONTROLLED or self._count % _CONTROLLED == 0
+        if self._images and not changes and is_due:
             changes[_CONTROL] = {}
         changes |= {each.name: {"image": sample[each.name]} for each in self._images}
         further = {name: copied(first) | change for name, change in changes.items()}
@@ -162,63 +169,73 @@ class PythonRest:
 
     def _call(self, step: AnyTransform, replays: Replays) -> Replays:
         """Takes every replay through one step."""
-        if self._is_checked:
-            self._check_stillness(step, replays.arguments["image"])
+        may_move = not any(step is each for each in self._known)
+        if may_move and self._homography:
+            self._check_homography(step, *replays.arguments["image"])
         if isinstance(step, Call):
             return self._replays(step.apply(self._sample(replays)))
-        if len(replays.arguments) == 1 and not self._maps:
-            return Replays(replays.start, {"image": call_with(step, replays.arguments["image"])})
-        rewind, outputs = self._generators.rewinder(), {}
-        for number, (name, inputs) in enumerate(replays.arguments.items()):
-            if number:
-                rewind()
+        outputs: dict[str, tuple[Any, ...]] = {}
+        rewind = self._generators.rewinder() if len(replays.arguments) > 1 else None
+        for name, inputs in replays.arguments.items():
             context = copy_context()
+            if may_move and name == "image" and not self._homography:
+                context.run(lambda_check.set, self._check_lambda)
             if self._maps:
                 column = name if name in self._maps else self._maps[0]
                 context.run(mask_column.set, (column, self._ignore_index))
-            outputs[name] = context.run(self._call_with_mask, step, inputs, rewind)
+            if rewind and outputs:
+                rewind()
+            outputs[name] = context.run(self._call_with_mask, step, inputs)
         return Replays(replays.start, outputs)
 
-    def _call_with_mask(
-        self, step: AnyTransform, inputs: tuple[Any, ...], rewind: Callable[[], None]
-    ) -> tuple[Any, ...]:
-        """The user's step gets an (H, W) tensor. If it fails on that, it gets the image's form."""
+    def _call_with_mask(self, step: AnyTransform, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+        """See Note [Forms of a mask]."""
         if not self._maps or package_of(type(step)) in ("filmstrip", "torchvision"):
             return call_with(step, inputs)
-        if not any(step is each for each in self._want_image_masks):
-            try:
-                return _with_mask(call_with(step, copied(inputs)), _from_pil)
-            except Error:
+        rewind = self._generators.rewinder()
+        try:
+            return _with_mask(call_with(step, copied(inputs)), _from_pil)
+        except Exception as error:
+            if not _is_about_form(error):
                 raise
-            except Exception:
-                rewind()
-                outputs = _call_with_image_mask(step, inputs)
-                self._want_image_masks.append(step)
-                return outputs
-        return _call_with_image_mask(step, inputs)
+            first = error
+        rewind()
+        try:
+            return _call_with_image_mask(step, inputs)
+        except Exception as error:
+            if not _is_about_form(error):
+                raise
+            first.add_note(f"With the mask in its image's form, the step raised {error!r}")
+        raise first
 
-    def _check_stillness(self, step: AnyTransform, inputs: tuple[Any, ...]) -> None:
-        """Refuses a step that moves pixels where something could not follow them."""
-        if isinstance(step, Lambda) and len(inputs) > 1:
-            problem = (
-                f"{name_of(step.lambd)} moves pixels, but in a Lambda it leaves the mask and the "
-                "boxes where they were. Let it take (image, target) and return both"
+    def _check_lambda(self, function: AnyTransform, image: Any) -> None:
+        if not self._is_still(function, image):
+            raise ArgumentError(
+                f"{name_of(function)} moves pixels, but in a Lambda it leaves the mask and the "
+                "boxes where they were. Take it out of the Lambda, and let it take (image, target) "
+                "and return both"
             )
-        elif self._homography:
-            problem = (
+
+    def _check_homography(self, step: AnyTransform, image: Any, *target: Any) -> None:
+        def call(marked: Any) -> Any:
+            return self._call_with_mask(step, (marked, *copied(target)))[0]
+
+        if not self._is_still(call, image):
+            raise ArgumentError(
                 f"the column 'homography' cannot include {name_of(step)}, which moves pixels in "
                 "Python. Use transforms that can be planned for that, and put them first"
             )
-        else:
-            return
+
+    def _is_still(self, function: AnyTransform, image: Any) -> bool:
+        """Tries the function with the very draws that its next call will have."""
         rewind = self._generators.rewinder()
 
-        def call(image: Any) -> Any:
+        def call(marked: Any) -> Any:
+            result = function(marked)
             rewind()
-            return self._call_with_mask(step, (image, *copied(inputs[1:])), rewind)[0]
+            return result
 
-        require_still(call, inputs[0], self._count, problem)
-        rewind()
+        return is_still(call, image, self._count)
 
 
 class _Generators:
@@ -286,6 +303,17 @@ def _check_scale(column: Column, first: Any, further: Any) -> None:
 
 
 # Masks in the form of their image
+
+
+def _is_about_form(error: Exception) -> bool:
+    """Whether it is what code raises that takes an (H, W) tensor for a PIL image or for planes."""
+    if isinstance(error, Error):
+        return False
+    return isinstance(error, TypeError | AttributeError) or any(
+        frame.f_globals.get("__name__") == "torchvision.transforms.functional"
+        or frame.f_code is Tensor.resize.__code__
+        for frame, _ in walk_tb(error.__traceback__)
+    )
 
 
 def _with_mask(arguments: tuple[Any, ...], change: Callable[[Any], Any]) -> tuple[Any, ...]:

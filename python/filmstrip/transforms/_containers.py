@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeGuard, cast
 
@@ -215,6 +216,11 @@ class MultiView(Container):
         raise UnplannableError("only some samples would have several views")
 
 
+lambda_check: ContextVar[Callable[[AnyTransform, Any], None] | None]
+lambda_check = ContextVar("lambda_check", default=None)
+"""How a loader tests a Lambda's function on its image, however deep in a step the Lambda stands."""
+
+
 @dataclass(eq=False)
 class Lambda:
     """Calls the function `lambd` on the image alone.
@@ -225,4 +231,6 @@ class Lambda:
     lambd: Callable[[Any], Any]
 
     def __call__(self, image: Any, *target: Any) -> Any:
+        if target and (require_still := lambda_check.get()):
+            require_still(self.lambd, image)
         return (self.lambd(image), *target) if target else self.lambd(image)
