@@ -205,6 +205,7 @@ def segmentation(
     size: int = 480,
     base_size: int = 520,
     *,
+    mask_fill: check.MaskFillArgument = None,
     mean: Sequence[float] = IMAGENET_MEAN,
     std: Sequence[float] = IMAGENET_STD,
 ) -> T.Compose:
@@ -213,7 +214,7 @@ def segmentation(
         [
             T.RandomResize(base_size // 2, 2 * base_size),
             T.RandomHorizontalFlip(),
-            T.RandomCrop(size, pad_if_needed=True),
+            T.RandomCrop(size, pad_if_needed=True, mask_fill=mask_fill),
             *_normalise(mean, std),
         ]
     )

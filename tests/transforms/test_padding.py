@@ -83,6 +83,7 @@ def test_a_fill_that_cannot_be_honoured_is_refused(load, fill, message):
     [
         (range(151), 255),
         ([*range(21), 255], 255),
+        ([*range(182), 255], 255),
         ([0, 255], -1),
         ([0, 128, 255], -1),
         (range(256), -1),

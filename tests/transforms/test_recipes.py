@@ -163,6 +163,11 @@ def test_segmentation_on_street_scenes(real_data, tmp_path):
         assert np.array_equal(mask[0], source)
 
 
+def test_the_segmentation_recipe_takes_a_mask_fill(scenes):
+    _, masks = scenes.batch(recipes.segmentation(64, 16, mask_fill=77), columns=("mask",))
+    assert masks.flatten(1).max(dim=1).values.tolist() == [77] * 4
+
+
 def test_segmentation_is_evaluated_at_varying_sizes(scenes):
     loader = scenes.loader(v2.Compose([v2.Resize(40), *END]), [3, 4, 5], ("mask",), batch_size=1)
     sizes = [(images.shape[2:], masks.shape[1:]) for images, masks in loader]

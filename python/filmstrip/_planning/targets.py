@@ -106,14 +106,15 @@ class MapMove(NamedTuple):
 def ignore_index_for(ids: Sequence[int] | None) -> int:
     """What a mask with these ids is padded with by default: IGNORE, unless that is a value of it.
 
-    Beside a few low classes, as in VOC and Cityscapes, 255 means void already. It does not in a
-    mask of black and white, or in one whose ids run up to it.
+    Beside classes that stop short of it, as in VOC and ADE20K, 255 means void already. It does not
+    in a mask of black and white or of a few greys, or in one whose ids run up to it.
     """
     if ids is None:
         return IGNORE
     highest = max(set(ids) - {IGNORE}, default=0)
-    is_free = 0 < highest < 128 if IGNORE in ids else highest < IGNORE
-    return IGNORE if is_free else -1
+    if IGNORE not in ids:
+        return IGNORE if highest < IGNORE else -1
+    return IGNORE if 0 < highest < (250 if len(ids) > 16 else 128) else -1
 
 
 def _fill_value(fill: MaskFill, name: str, values: NDArray[Any], ignore_index: int) -> float:
