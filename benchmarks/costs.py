@@ -68,9 +68,8 @@ def nvdec_host_work(path):
     requests = []
     for seed in range(200):
         rows = rng.integers(len(archive), size=BATCH)
-        (plan,) = program.plan(archive.sizes[rows], Draws.at(seed, range(BATCH)), rows, None)[
-            0
-        ].plans
+        (planned,) = program.plan(archive.sizes[rows], Draws.at(seed, range(BATCH)), rows, None)
+        plan = planned.outputs()[0].plan
         requests.append(([archive.tiles] * BATCH, rows, [(plan, 224, 224, 0, False, 0)], None))
 
     def run():

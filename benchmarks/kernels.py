@@ -82,7 +82,8 @@ def decode(archive: Archive, tiles: Sequence[bytes], images: int, form: str) -> 
 def warp(archive: Archive, name: str, form: str) -> Turn:
     rows = np.arange(min(len(archive), WARPED_IMAGES))
     program = compile_transform(T.Compose([WARPS[name], T.ToTensor()]))
-    (plan,) = program.plan(archive.sizes[rows], Draws.at(0, range(len(rows))), rows, None)[0].plans
+    (planned,) = program.plan(archive.sizes[rows], Draws.at(0, range(len(rows))), rows, None)
+    plan = planned.outputs()[0].plan
     output = np.ones((len(rows), 3, SIDE, SIDE), np.float32)
     view = (plan, SIDE, SIDE, WARP_DTYPES.index(plan.dtype), False, output.ctypes.data)
     pipeline = open_pipeline([archive], _core.cpu_backend(0, form), batch_size=len(rows))

@@ -9,15 +9,15 @@ import torch
 from filmstrip import _core
 from filmstrip import transforms as T
 from filmstrip._plan import WARP_DTYPES, Filter
-from filmstrip._planning import launching, selfcheck
+from filmstrip._planning import selfcheck, tensors
 from filmstrip._planning.steps import Border, Grey, Operation
 
 REFERENCE, *_ = KERNELS = sorted(_core.cpu_kernels(), key=lambda name: name != "reference")
 
 
 def run(monkeypatch, kernel, *work):
-    monkeypatch.setattr(launching, "cpu_kernel", lambda: kernel)
-    return launching.run_steps(*work)
+    monkeypatch.setattr(tensors, "cpu_kernel", lambda: kernel)
+    return tensors.run_steps(*work)
 
 
 def noise(count, size, whole):
@@ -67,7 +67,7 @@ class TestVectorForms:
 @pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_nan_stays_nan_in_half_precision(monkeypatch, kernel, dtype):
-    monkeypatch.setattr(launching, "cpu_kernel", lambda: kernel)
+    monkeypatch.setattr(tensors, "cpu_kernel", lambda: kernel)
     image = torch.rand(3, 4, 3).to(dtype)
     image[:, 2, 1] = torch.nan
     assert T.Normalize([0.5] * 3, [2] * 3)(image).isnan().equal(image.isnan())
@@ -75,5 +75,5 @@ def test_nan_stays_nan_in_half_precision(monkeypatch, kernel, dtype):
 
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_noise_too_large_for_an_integer_gives_white(monkeypatch, kernel):
-    monkeypatch.setattr(launching, "cpu_kernel", lambda: kernel)
+    monkeypatch.setattr(tensors, "cpu_kernel", lambda: kernel)
     assert T.GaussianNoise(mean=1e8)(noise(1, (20, 4), True)).eq(255).all()

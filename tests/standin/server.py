@@ -24,7 +24,7 @@ import pytest
 import torch
 
 from filmstrip import FilmstripWarning
-from filmstrip._planning.tensors import _proven_gpu
+from filmstrip._planning.selfcheck import _proven_gpu
 from standin.build import HERE, built_libraries
 from standin.driver import Driver
 

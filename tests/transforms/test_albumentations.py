@@ -7,9 +7,6 @@ import pytest
 import torch
 
 from filmstrip import FilmstripWarning
-from filmstrip import transforms as T
-from filmstrip._adapters import advice, albumentations
-from filmstrip._program import compile_transform
 from support.libraries import assert_same_draws, assert_same_pixels
 
 A = pytest.importorskip("albumentations")
@@ -154,7 +151,7 @@ def test_bbox_params_are_honoured(scenes, first, form, limits):
     ("step", "cause"),
     [
         (Unknown(p=1), "Unknown cannot"),
-        (A.CLAHE(twice(2), p=1), "CLAHE cannot.*albumentations' RandomGamma"),
+        (A.CLAHE(twice(2), p=1), "CLAHE cannot.*as late as you can"),
         (A.OneOf([A.MedianBlur(twice(3))], p=1), "MedianBlur cannot"),
         (A.Resize(30, 30, interpolation=4), "its interpolation is 4"),
         (A.Rotate(twice(30), border_mode=4, p=1), "mirror boxes"),
@@ -186,15 +183,3 @@ def test_the_librarys_own_draws_follow_the_loaders_seed(scenes):
 def test_the_usual_wrapper_is_seen_through(scenes):
     transform = pipeline(A.CenterCrop(20, 30), A.Normalize())
     assert_same_pixels(scenes, lambda image: transform(image=np.array(image))["image"])
-
-
-def test_all_that_is_advised_among_arrays_is_planned():
-    advised = {
-        name for _, names in advice._BY_NAME.values() for name in names.split(" or ") if name
-    }
-    assert advised <= albumentations._CLASSES.keys()
-
-    def my_blur(array):
-        return array.copy()
-
-    assert "albumentations' Blur" in compile_transform(T.Compose([np.array, my_blur])).advice

@@ -86,7 +86,7 @@ def test_no_size_of_image_breaks_a_plan(size):
         T.RandAugment(),
     ):
         (group,) = plan(transform, [size] * 50)
-        (view,) = group.plans
+        view = group.views[0].geometry.plan
         assert np.isfinite(view.homography).all()
         assert (view.size > 0).all()
         assert (view.window[:, 2:] > view.window[:, :2]).all()

@@ -158,10 +158,8 @@ def my_blur(image):
     return ImageOps.mirror(image)
 
 
-def test_the_warning_names_the_one_step_and_what_to_use(scenes):
-    with pytest.warns(
-        FilmstripWarning, match="^my_blur cannot be planned.*GaussianBlur in its place"
-    ):
+def test_the_warning_names_the_one_step(scenes):
+    with pytest.warns(FilmstripWarning, match="^my_blur cannot be planned.*as late as you can"):
         scenes.batch(Preset(CROP, T.RandomApply([FLIP, my_blur]), TENSOR))
 
 

@@ -2,7 +2,7 @@
 
 torchvision, timm, lightly and albumentations each have a module, which reads their objects by
 their `attributes` and never imports the library. `wrappers` traces the user's own code, where its
-`bytecode` is plain. Whatever is left gets a node with `advice`.
+`bytecode` is plain. Whatever is left stays Python.
 """
 
 from __future__ import annotations
@@ -15,7 +15,6 @@ from typing import Any, cast
 from torch import nn
 
 from filmstrip._adapters import albumentations, lightly, timm, torchvision, wrappers
-from filmstrip._adapters.advice import because, python_code
 from filmstrip._adapters.attributes import as_base, require_shipped
 from filmstrip._adapters.bytecode import Effects, package_of
 from filmstrip._adapters.nodes import (
@@ -89,9 +88,9 @@ def _node(transform: AnyTransform, context: Context) -> Node:
         if ours is not None:
             context.require_fixed(transform)
     except ArgumentError as error:
-        return python_code(transform, transform, context, str(error))
+        return context.python_code(transform, transform, str(error))
     if ours is None:
-        return wrappers.translate(transform, context) or python_code(transform, transform, context)
+        return wrappers.translate(transform, context) or context.python_code(transform, transform)
     as_ours = _runs_as_ours(known, context.with_targets)
     if is_container(ours) and (is_container(known) or torchvision.is_container(known)):
         return _container_node(transform, ours, context, as_ours)
@@ -127,4 +126,4 @@ def _container_node(
     try:
         return Op(name, call, replace(container, transforms=list(map(as_transform, parts))))
     except ArgumentError as error:
-        return Python(name, call, name, because(str(error)))
+        return Python(name, call, name, str(error))

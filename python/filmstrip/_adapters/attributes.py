@@ -18,13 +18,13 @@ from torch import nn
 
 from filmstrip._adapters.bytecode import (
     Snapshot,
+    globals_named,
     is_from_library,
     is_long,
     members_of,
     names_in,
     package_of,
     reachable,
-    snapshot_of,
 )
 from filmstrip._planning.form import UnplannableError
 
@@ -182,22 +182,17 @@ class _LibraryCode:
         for cell in function.__closure__ or ():  # it may be a decorator's
             with suppress(ValueError):
                 self._visit(cell.cell_contents, name)
-        names = names_in(function.__code__)
-        self.names |= names
+        self.names |= names_in(function.__code__)
         # A change of filmstrip's own functions would reach the plan too.
         if package_of(function) != self._package or self._package in ("filmstrip", "torch"):
             return
-        spaces = [function.__globals__]
-        for space in spaces:
-            for each in names & space.keys():
+        for space, each in globals_named(function, lambda m: package_of(m) == self._package):
+            if each in space:
                 self._globals[id(space), each] = space, each
-                value, place = space[each], f"{space['__name__']}.{each}"
-                self._visit(value, place)
-                if _stands_in_for(value, each):
+                place = f"{space['__name__']}.{each}"
+                self._visit(space[each], place)
+                if _stands_in_for(space[each], each):
                     self.changed = place
-                in_library = isinstance(value, ModuleType) and package_of(value) == self._package
-                if in_library and not any(vars(value) is other for other in spaces):
-                    spaces.append(vars(value))
 
     def _note_members(self, kind: type) -> None:
         """It also finds a method that was replaced by that of another of the library's classes."""
@@ -241,8 +236,15 @@ def watch(transform: object) -> list[Snapshot] | None:
     objects = reachable(transform, _MOST_WATCHED)
     if len(objects) == _MOST_WATCHED or any(map(is_long, objects)):
         return None
-    starts: set[Any] = {base for each in objects for base in type(each).__mro__}
-    starts |= {each for each in objects if isinstance(each, type | FunctionType)}
-    hooks = [vars(nn.modules.module)[f"_global{name}"] for name in _HOOKS]
-    libraries = [_library_code[start].snapshot for start in starts & _library_code.keys()]
-    return [snapshot_of([*objects, *hooks]), *libraries]
+    kinds = (each if isinstance(each, type) else type(each) for each in objects)
+    classes = {base for kind in kinds for base in kind.__mro__}
+    functions = {each for each in objects if isinstance(each, FunctionType)}
+    holders = [each for each in objects if not isinstance(each, ModuleType | type)]
+    holders += [members_of(each) for each in classes if not is_from_library(each)]
+    holders += [vars(nn.modules.module)[f"_global{name}"] for name in _HOOKS]
+    own = (each for each in functions if not is_from_library(each))
+    names = [place for each in own for place in globals_named(each, lambda _: True)]
+    libraries = [
+        _library_code[each].snapshot for each in _library_code.keys() & {*classes, *functions}
+    ]
+    return [Snapshot(holders, names), *libraries]

@@ -8,7 +8,7 @@ import math
 import operator
 import sys
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import pairwise
@@ -143,7 +143,10 @@ def _within(value: Any) -> Iterable[Any]:
         return [each for base in own for name, each in vars(base).items() if name != "__init__"]
     if isinstance(value, FunctionType):
         held = [*(value.__closure__ or ()), value.__defaults__, value.__kwdefaults__]
-        return held if is_from_library(value) else [*held, *_named_by(value)]
+        if not is_from_library(value):
+            places = globals_named(value, lambda module: not is_from_library(module))
+            held += [space.get(name) for space, name in places]
+        return held
     return () if is_long(value) or package_of(type(value)) in _OPAQUE else gc.get_referents(value)
 
 
@@ -151,14 +154,20 @@ def is_long(value: Any) -> bool:
     return type(value) in (list, tuple, dict, set) and len(value) > _LONGEST_CONTAINER
 
 
-def _named_by(function: FunctionType) -> list[Any]:
-    """The globals that a function names, and what it names in the user's modules among them."""
-    names = names_in(function.__code__)
-    values = [function.__globals__.get(name) for name in names]
-    modules = [
-        each for each in values if isinstance(each, ModuleType) and not is_from_library(each)
-    ]
-    return values + [vars(module).get(name) for module in modules for name in names]
+def globals_named(
+    function: FunctionType, enters: Callable[[ModuleType], bool]
+) -> list[tuple[dict[str, Any], str]]:
+    """Each name in a function, with each namespace where it may be looked up.
+
+    Those are its globals, and any module named there that `enters` accepts, at any depth.
+    """
+    names, spaces = names_in(function.__code__), [function.__globals__]
+    for space in spaces:
+        for value in map(space.get, names):
+            is_module = isinstance(value, ModuleType) and enters(value)
+            if is_module and not any(vars(value) is each for each in spaces):
+                spaces.append(vars(value))
+    return [(space, name) for space in spaces for name in names]
 
 
 @dataclass
@@ -210,22 +219,3 @@ def members_of(kind: type) -> dict[str, Any]:
     """The very dict behind `vars` of a class."""
     members: dict[str, Any] = gc.get_referents(vars(kind))[0]
     return members
-
-
-def snapshot_of(objects: Sequence[Any]) -> Snapshot:
-    """Watches objects that `reachable` has found, with their classes and the globals they name."""
-    classes = {base for each in objects for base in type(each).__mro__}
-    classes |= {base for each in objects if isinstance(each, type) for base in each.__mro__}
-    holders = [each for each in objects if not isinstance(each, ModuleType | type)]
-    names = []
-    for function in objects:
-        if isinstance(function, FunctionType) and not is_from_library(function):
-            named, spaces = names_in(function.__code__), [function.__globals__]
-            for space in spaces:
-                values = (space.get(name) for name in named)
-                modules = [vars(each) for each in values if isinstance(each, ModuleType)]
-                spaces += [each for each in modules if all(each is not other for other in spaces)]
-                names += [(space, name) for name in named]
-    return Snapshot(
-        [*holders, *(members_of(each) for each in classes if not is_from_library(each))], names
-    )

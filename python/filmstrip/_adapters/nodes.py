@@ -18,9 +18,9 @@ from filmstrip._planning import adjustments
 from filmstrip._planning.form import Form, UnplannableError
 from filmstrip._planning.targets import Move
 from filmstrip._planning.trace import Trace, no_draws
-from filmstrip.transforms import Compose
+from filmstrip.transforms import Compose, Identity
 from filmstrip.transforms._base import Transform
-from filmstrip.transforms._containers import AnyTransform, parts_of
+from filmstrip.transforms._containers import AnyTransform, name_of, parts_of
 
 
 @dataclass(frozen=True)
@@ -46,10 +46,10 @@ class Op(Node):
 
 @dataclass(frozen=True)
 class Python(Node):
-    """Code that must be called. `python_step` names the part of it that `advice` is about."""
+    """Code that must be called, because of `python_step`, which is it or a part of it."""
 
     python_step: str
-    advice: str
+    reason: str = ""  # if filmstrip knows the transform, but cannot plan it as it is
 
 
 @dataclass(frozen=True)
@@ -68,23 +68,18 @@ class Fork(Node):
 
 @dataclass(frozen=True)
 class Outputs(Node):
-    """A wrapper that returns several images: `nest` holds a `OutputSteps` in the place of each."""
+    """A wrapper that returns several images: `nest` holds a `Chain` in the place of each."""
 
     nest: Any
 
 
 @dataclass(frozen=True)
-class ViewStart:
+class ViewStart(Node):
     """The point at which one of several views starts to have draws of its own."""
 
-    number: int
-
-
-@dataclass(frozen=True)
-class OutputSteps:
-    """The steps to one of a wrapper's outputs."""
-
-    steps: Sequence[Node | ViewStart]
+    name: str = ""
+    call: AnyTransform = field(default_factory=Identity)
+    number: int = field(kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -122,13 +117,18 @@ class Context:
             as_transform(node)._trace(trace, no_draws())
         return trace.form
 
+    def python_code(self, call: AnyTransform, step: object, reason: str = "") -> Python:
+        """The node of a call that runs in Python because of `step`."""
+        self.python.append(step)
+        return Python(name_of(call), call, name_of(step), reason)
+
     def require_fixed(self, transform: object) -> None:
         """Refuses a transform whose settings could change from one sample to the next."""
         if id(transform) in self.effects.objects:
             raise UnplannableError("other code of the transform can change it")
 
 
-def innermost(node: Node | ViewStart) -> Iterator[Op | Python]:
+def innermost(node: Node) -> Iterator[Op | Python]:
     """The nodes within a node that hold no others."""
     match node:
         case Op() | Python():
@@ -137,12 +137,11 @@ def innermost(node: Node | ViewStart) -> Iterator[Op | Python]:
             for part in parts:
                 yield from innermost(part)
         case Outputs(nest=nest):
-            for path in _nests.leaves(nest, OutputSteps):
-                for step in path.steps:
-                    yield from innermost(step)
+            for chain in _nests.leaves(nest, Chain):
+                yield from innermost(chain)
 
 
-def known_transforms(node: Node | ViewStart) -> Iterator[AnyTransform]:
+def known_transforms(node: Node) -> Iterator[AnyTransform]:
     """The innermost transforms of ours within a node."""
     for part in innermost(node):
         if isinstance(part, Op):
@@ -159,7 +158,7 @@ def as_transform(node: Node) -> Transform:
     raise UnplannableError("only some samples would have several views")
 
 
-def moves_pixels(node: Node | ViewStart) -> bool:
+def moves_pixels(node: Node) -> bool:
     """Whether any transform of ours within a node crops, resizes, flips or warps."""
     trace = Trace.dry(["boxes"])
     for transform in known_transforms(node):

@@ -24,7 +24,7 @@ from filmstrip._errors import check_choice, check_integer
 from filmstrip._plan import Filter
 from filmstrip._planning import adjustments
 from filmstrip._planning.form import Form, UnplannableError
-from filmstrip._planning.matrices import Flags, Floats, Integers, pairs
+from filmstrip._planning.matrices import Flags, Floats, Integers
 from filmstrip._planning.steps import PADDING_MODES, Operation, noise_source
 from filmstrip._planning.trace import Trace
 from filmstrip.transforms import _arguments as check
@@ -110,11 +110,9 @@ class CenterCropOrPad(Transform):
         return central_origins(slack)
 
     def _trace(self, trace: Trace, draws: Draws) -> None:
-        height, width = check.height_and_width("size", self.size)
-        size, fill = pairs(width, height, len(trace)), check.fill_of(self.fill, None, trace.form)
-        trace.pad(
-            self._origins(trace.sizes - size, draws), size, fill, self.padding_mode, always=True
-        )
+        size, fill = check.sizes(self.size, len(trace)), check.fill_of(self.fill, None, trace.form)
+        origin = self._origins(trace.sizes - size, draws)
+        trace.pad(origin, size, fill, self.padding_mode, always=True)
 
 
 class RandomCropOrPad(CenterCropOrPad):

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from types import FunctionType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -23,7 +23,6 @@ from filmstrip._adapters.attributes import (
 from filmstrip._adapters.bytecode import package_of
 from filmstrip._adapters.nodes import BoxFormat, RandomChannelPermutation
 from filmstrip._draws import Draws
-from filmstrip._errors import ArgumentError
 from filmstrip._planning.form import Form, UnplannableError
 from filmstrip._planning.matrices import Flags, Floats, Integers, frames
 from filmstrip._planning.trace import Trace
@@ -39,11 +38,7 @@ from filmstrip.transforms._auto_augment import (
 )
 from filmstrip.transforms._base import Sometimes, Transform
 from filmstrip.transforms._colour import ColorJitter
-from filmstrip.transforms._containers import (
-    Compose,
-    RandomApply,
-    RandomChoice,
-)
+from filmstrip.transforms._containers import Compose, RandomApply, RandomChoice
 
 _DEFAULT_LABELS_GETTER = "_find_labels_default_heuristic"
 _CONTAINERS = ("Compose", "RandomApply", "RandomChoice", "RandomOrder", "Sequential")
@@ -179,9 +174,14 @@ def _fill_of(transform: Any) -> Any:
     return getattr(transform, "_fill", transform.fill)
 
 
-def _arguments(transform: Any, ours: Any) -> dict[str, Any]:
-    name = ours.__name__
-    wanted = [field.name for field in fields(ours)]
+def _with_same_name(transform: Any, ours: Any) -> Transform:
+    """Converts a transform to the class that has its name in `filmstrip.transforms`."""
+    name, wanted = ours.__name__, {field.name for field in fields(ours)}
+    refuse_unknown(settings_of(transform).keys() - wanted - {"labels_getter"})
+    if has_labels_getter(transform):
+        raise UnplannableError("its labels_getter is Python code")
+    if name in ("RandAugment", "TrivialAugmentWide"):
+        _require_table(transform, TORCHVISION_OPERATIONS)
     arguments = {key: getattr(transform, key) for key in wanted if hasattr(transform, key)}
     if "fill" in wanted:
         arguments["fill"] = _fill_of(transform)
@@ -193,22 +193,7 @@ def _arguments(transform: Any, ours: Any) -> dict[str, Any]:
             arguments["padding"] = (left, top, right, bottom)
         if name == "RandomErasing" and transform.value is None:
             arguments["value"] = "random"
-        if has_labels_getter(transform):
-            raise ArgumentError("its labels_getter is Python code")
-    return arguments
-
-
-def _with_same_name(transform: Any) -> Any:
-    """Converts a transform that `filmstrip.transforms` has under the same name, or gives None."""
-    name = type(transform).__name__
-    if not version_of(transform) or name not in transforms.__all__ or name == "Lambda":
-        return None
-    ours = getattr(transforms, name)
-    known = {field.name for field in fields(ours)} | {"labels_getter"}
-    refuse_unknown(settings_of(transform).keys() - known)
-    if name in ("RandAugment", "TrivialAugmentWide"):
-        _require_table(transform, TORCHVISION_OPERATIONS)
-    return ours(**_arguments(transform, ours))
+    return cast(Transform, ours(**arguments))
 
 
 def is_container(transform: object) -> bool:
@@ -239,26 +224,17 @@ def function_equal(function: Any, *arguments: Any, **named: Any) -> Transform | 
     return make(*arguments, **named)
 
 
-def _preset(*geometry: Transform, mean: Any, std: Any) -> Compose:
-    to_floats = transforms.PILToTensor(), transforms.ConvertImageDtype()
-    return Compose([*geometry, *to_floats, transforms.Normalize(mean, std)])
-
-
-def _classification(
-    crop_size: Any, resize_size: Any, mean: Any, std: Any, interpolation: Any, antialias: Any
+def _preset(
+    resize_size: Any, mean: Any, std: Any, interpolation: Any, antialias: Any, crop_size: Any = None
 ) -> Compose:
-    resize = transforms.Resize(resize_size, interpolation, antialias=antialias)
-    return _preset(resize, transforms.CenterCrop(crop_size), mean=mean, std=std)
-
-
-def _segmentation(
-    resize_size: Any, mean: Any, std: Any, interpolation: Any, antialias: Any
-) -> Compose:
-    if resize_size is None:
-        return _preset(mean=mean, std=std)
-    return _preset(
-        transforms.Resize(resize_size, interpolation, antialias=antialias), mean=mean, std=std
-    )
+    """What `weights.transforms()` gives for classification, and with no crop for segmentation."""
+    steps: list[Transform] = []
+    if resize_size is not None:
+        steps.append(transforms.Resize(resize_size, interpolation, antialias=antialias))
+    if crop_size is not None:
+        steps.append(transforms.CenterCrop(crop_size))
+    steps += [transforms.PILToTensor(), transforms.ConvertImageDtype()]
+    return Compose([*steps, transforms.Normalize(mean, std)])
 
 
 def _box_format(format: Any) -> BoxFormat:
@@ -297,13 +273,13 @@ def _auto_augment(transform: Any) -> SubPolicies:
 _OTHERS: dict[str, Callable[..., Transform]] = {
     "ClampBoundingBoxes": _clamp_boxes,
     "ConvertBoundingBoxFormat": _box_format,
-    "ImageClassification": _classification,
+    "ImageClassification": _preset,
     "ObjectDetection": lambda: Compose([transforms.PILToTensor(), transforms.ConvertImageDtype()]),
     "RandomChannelPermutation": RandomChannelPermutation,
     "RandomIoUCrop": RandomIoUCrop,
     "RandomPhotometricDistort": _photometric_distort,
     "RandomZoomOut": RandomZoomOut,
-    "SemanticSegmentation": _segmentation,
+    "SemanticSegmentation": _preset,
 }
 
 
@@ -313,9 +289,8 @@ def convert(transform: Any) -> Transform | None:
         return None
     if name == "AutoAugment":
         return _auto_augment(transform)
-    ours: Transform | None = (
-        construct(_OTHERS[name], settings_of(transform))
-        if name in _OTHERS
-        else _with_same_name(transform)
-    )
-    return ours
+    if name in _OTHERS:
+        return construct(_OTHERS[name], settings_of(transform))
+    if name in transforms.__all__ and name != "Lambda":
+        return _with_same_name(transform, getattr(transforms, name))
+    return None

@@ -34,7 +34,6 @@ from torch import nn
 
 from filmstrip import _nests
 from filmstrip._adapters import albumentations, torchvision
-from filmstrip._adapters.advice import python_code
 from filmstrip._adapters.attributes import has_hooks, require_shipped
 from filmstrip._adapters.bytecode import CONSTANTS, package_of, plain_globals
 from filmstrip._adapters.nodes import (
@@ -43,7 +42,6 @@ from filmstrip._adapters.nodes import (
     Node,
     Op,
     Outputs,
-    OutputSteps,
     Python,
     ToArray,
     ViewStart,
@@ -174,7 +172,7 @@ def _lambda_node(wrapper: Any, function: Any, context: Context) -> Node:
     only_images = version != 2 or all(part.name == "convert" for part in parts)
     if context.with_targets and only_images and (whole := _as_one_op(inner, call)):
         return replace(whole, call=whole.transform) if moves_pixels(whole) else whole
-    return python_code(call, wrapper, context)
+    return context.python_code(call, wrapper)
 
 
 def _as_one_op(node: Node, call: Any) -> Op | None:
@@ -359,7 +357,7 @@ class _Tracer:
 
     def node(self, wrapper: Any) -> Node | None:
         """Runs the copy, and gives the node of what it did."""
-        nest = self._run(wrapper)
+        name, nest = name_of(wrapper), self._run(wrapper)
         paths = [call.path() for call in _nests.leaves(nest, _Call)]
         steps = [call.node for call in self.calls if call.node]
         parts = [part for step in steps for part in innermost(step)]
@@ -367,11 +365,13 @@ class _Tracer:
         if unused or not paths or (parts and all(isinstance(part, Python) for part in parts)):
             return None
         if isinstance(nest, _Call):
-            return Chain(name_of(wrapper), wrapper, steps)
+            return Chain(name, wrapper, steps)
         if self.in_place:
             return None
-        nest = _nests.map_leaves(nest, lambda last: self._path_to(last, paths), _Call)
-        return Outputs(name_of(wrapper), wrapper, nest)
+        nest = _nests.map_leaves(
+            nest, lambda last: Chain(name, wrapper, self._steps_to(last, paths)), _Call
+        )
+        return Outputs(name, wrapper, nest)
 
     def _run(self, wrapper: Any) -> Any:
         """What the wrapper returns, with a call in the place of each image."""
@@ -394,17 +394,17 @@ class _Tracer:
                 _refuse()
         return calls_in(result)
 
-    def _path_to(self, last: _Call, paths: list[list[_Call]]) -> OutputSteps:
-        steps: list[Node | ViewStart] = []
+    def _steps_to(self, last: _Call, paths: list[list[_Call]]) -> list[Node]:
+        steps: list[Node] = []
         for call in last.path()[1:]:
             siblings = [other for other in self.calls if other.before is call.before]
             if sum(call.before in each for each in paths) > sum(call in each for each in paths):
-                steps.append(ViewStart(siblings.index(call)))
+                steps.append(ViewStart(number=siblings.index(call)))
             steps.append(call.node or _refuse())
         if sum(last in each for each in paths) > 1:
             # Whatever runs per sample before this would have to be shared with another output.
-            steps.append(ViewStart(len(self.calls)))
-        return OutputSteps(steps)
+            steps.append(ViewStart(number=len(self.calls)))
+        return steps
 
     def _copy_of(self, wrapper: Any) -> Callable[..., Any]:
         """The function that a call of the wrapper runs, cut off from all that is real."""

@@ -15,7 +15,7 @@ from filmstrip import DataLoader, Dataset, recipes
 from filmstrip._archive import Archive
 from filmstrip._archive.kinds import STANDARD, TILES, Motion
 from filmstrip._errors import ArgumentError
-from filmstrip._planning.targets import IGNORE
+from filmstrip._planning.form import IGNORE
 
 _SIDE = 256  # the longest that a picture is shown
 _COLUMNS = 6

@@ -8,8 +8,8 @@ adjustments  changes of the pixels that many transforms share
 steps        what the core does after the warp, as data
 planned      the traces of a batch, as the loader renders them
 targets      moves masks, maps, boxes and keypoints along a trace
-form         the type that the image has at some point, and the way to and from it
-samples      how one sample is passed to Python code
-tensors      runs steps on tensors that exist already, by `launching`, after a GPU's `selfcheck`
+form         the type that a sample has at some point, and its way to and from Python code
+tensors      runs steps on tensors that exist already
+selfcheck    proves a GPU against the CPU
 matrices     homographies for whole batches
 """

@@ -14,10 +14,10 @@ from torch import Tensor
 from filmstrip import _core
 from filmstrip._archive.kinds import Motion
 from filmstrip._plan import WARP_DTYPES, Filter, Plan
-from filmstrip._planning.form import Form
+from filmstrip._planning.form import IGNORE, Form
 from filmstrip._planning.matrices import ALL, Flags, Floats, Integers, upright
 from filmstrip._planning.steps import Operation, Step
-from filmstrip._planning.targets import IGNORE, Geometry, Move, move_columns
+from filmstrip._planning.targets import Geometry, Move, move_columns
 from filmstrip._planning.trace import Trace
 
 
@@ -112,7 +112,6 @@ class Planned:
 
     Attributes:
         samples: their positions among the samples that were planned together.
-        plans: one for each view, and one for each further layer that is blended into a view.
         final: whether `finish` leaves the core's pixels as they are.
     """
 
@@ -127,7 +126,6 @@ class Planned:
     ) -> None:
         self.samples, self.views = samples, views
         self._motions, self._multi_view, self._ignore_index = motions, multi_view, ignore_index
-        self.plans = [layer.plan for view in views for layer in view.layers]
         self.final = all(map(_is_final, views))
 
     @classmethod
@@ -140,7 +138,7 @@ class Planned:
         return cls(np.arange(len(plan)), [view], {}, multi_view=False)
 
     def outputs(self, stored: Floats | None = None, scale: float = 1) -> list[Output]:
-        """An output for each plan. An ArgumentError has the `sample` that caused it.
+        """An output for each layer of each view. An ArgumentError has the `sample` at fault.
 
         For a further image, `stored` has its sides over the first image's, and its outputs are
         `scale` times as large.

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -18,10 +19,10 @@ from torch import Tensor
 
 from filmstrip import _core, _cuda
 from filmstrip._archive.kinds import Codec
-from filmstrip._errors import DeviceError
+from filmstrip._errors import DeviceError, warn
 from filmstrip._native import cpu_backend, cpu_kernel
 from filmstrip._plan import WARP_DTYPES, Filter, Plan
-from filmstrip._planning import launching
+from filmstrip._planning import tensors
 from filmstrip._planning.steps import Border, Operation, Step
 
 _passed: set[Hashable] = set()
@@ -97,6 +98,23 @@ def prove(device: _core.Device, index: int) -> None:
     once((index, "steps"), lambda: _prove_steps(device, index))
 
 
+@cache
+def _proven_gpu(index: int) -> _core.Device | None:
+    """The GPU, if it passes. It is kept for good: nothing here knows when its last launch ends."""
+    try:
+        device = _core.open_device(index)
+        prove(device, index)
+    except DeviceError as error:
+        warn(f"transforms of tensors on GPU {index} go by way of the CPU: {error}")
+        return None
+    return device
+
+
+def gpu_of(images: Tensor) -> _core.Device | None:
+    """The GPU that holds the images, if it can be trusted with their steps."""
+    return _proven_gpu(images.device.index) if images.is_cuda else None
+
+
 def _prove_steps(device: _core.Device, index: int) -> None:
     """A last bit of a resize's weight may differ, and tip a byte to the next."""
     levels = np.random.default_rng(0).integers(20, 230, (len(Operation), 3, *SIZE[::-1]), np.uint8)
@@ -104,12 +122,12 @@ def _prove_steps(device: _core.Device, index: int) -> None:
         images, whole = torch.from_numpy(pixels), pixels.dtype == np.uint8
         on_gpu = _cuda.empty(images.shape, images.dtype, index).copy_(images)
         work = every_operation(whole), SIZE, images.dtype
-        actual = launching.run_steps(on_gpu, *work, device).cpu()
-        expected = launching.run_steps(images, *work)
+        actual = tensors.run_steps(on_gpu, *work, device).cpu()
+        expected = tensors.run_steps(images, *work)
         for one in Operation:
             _compare_kernels(one.name.lower(), actual[one], expected[one], tolerance)
         for batch, gpu in ((on_gpu, device), (images.clone(), None)):
-            launching.mix(batch, (2, 3, 27, 20), 1 if whole else 0.3, gpu)
+            tensors.mix(batch, (2, 3, 27, 20), 1 if whole else 0.3, gpu)
         _compare_kernels("mixing", on_gpu.cpu(), batch, tolerance)
 
 

@@ -17,12 +17,9 @@ from filmstrip._archive.kinds import Motion
 from filmstrip._archive.maps import PackedMasks
 from filmstrip._errors import ArgumentError
 from filmstrip._plan import Plan
-from filmstrip._planning.form import MaskFill
+from filmstrip._planning.form import IGNORE, MaskFill
 from filmstrip._planning.matrices import Flags, Floats, Integers, Rows, bounds
 from filmstrip._planning.steps import Border
-
-IGNORE = 255
-"""The class id that segmentation losses are usually told to leave out."""
 
 _LOWEST = -(2**31)
 
@@ -240,38 +237,28 @@ def _touched(stage: Move | BoxFilter, owner: Integers, samples: int) -> tuple[Fl
     return touched, place[owner[touched]]
 
 
-MovingColumns = Mapping[str, tuple[Motion, Sequence[Any]]]
-"""By name: how each moves, and its stored value for each sample."""
-
-
-class _Following(NamedTuple):
-    """What a column needs to follow one view."""
-
-    geometry: Geometry
-    kept: list[Flags]  # which of each sample's boxes are still in sight
-    ignore_index: int  # see `ignore_index_for`
-
-
-def _grids(name: str, values: Sequence[Any], view: _Following) -> Tensor:
+def _grids(name: str, values: Sequence[Any], geometry: Geometry, ignore_index: int) -> Tensor:
     """Each sample's map is read once, and let go before the next."""
-    shape = len(values), *view.geometry.sizes[0, ::-1]
+    shape = len(values), *geometry.sizes[0, ::-1]
     moved: NDArray[Any] = np.empty(0, np.uint8)
-    for sample, moves in enumerate(_map_moves(view.geometry)):
+    for sample, moves in enumerate(_map_moves(geometry)):
         stored = values[sample]
         dtype = np.promote_types(stored.dtype, "f4") if stored.dtype.kind == "f" else np.int64
         if sample == 0:
             moved = np.empty(shape, dtype)
         moved = moved.astype(np.promote_types(moved.dtype, dtype), copy=False)
         fills = [
-            _fill_value(move.fill or MaskFill(0), name, stored, view.ignore_index) for move in moves
+            _fill_value(move.fill or MaskFill(0), name, stored, ignore_index) for move in moves
         ]
         _move_map(stored, moves, fills, moved[sample])
     return torch.from_numpy(moved)
 
 
-def _bit_planes(name: str, values: Sequence[PackedMasks], view: _Following) -> list[Tensor]:
-    samples, shape = [], view.geometry.sizes[0, ::-1].tolist()
-    for packed, moves, keep in zip(values, _map_moves(view.geometry), view.kept, strict=True):
+def _bit_planes(
+    values: Sequence[PackedMasks], geometry: Geometry, kept: list[Flags]
+) -> list[Tensor]:
+    samples, shape = [], geometry.sizes[0, ::-1].tolist()
+    for packed, moves, keep in zip(values, _map_moves(geometry), kept, strict=True):
         planes = np.empty((len(packed.planes), *shape), np.uint8)
         numbers = np.flatnonzero(keep).tolist()
         for plane in {number // 8 for number in numbers}:
@@ -287,29 +274,25 @@ def _kept(values: Sequence[Any], kept: list[Flags], dtype: Any = None) -> list[T
     ]
 
 
-def _corners(name: str, moved: Sequence[Any], view: _Following) -> list[Tensor]:
-    write, frame = BOX_FORMATS[view.geometry.box_format], np.tile(view.geometry.sizes[0], 2)
-    return _kept([write(each, frame) for each in moved], view.kept, np.float32)
-
-
-def _points(name: str, values: Sequence[Any], view: _Following) -> list[Tensor]:
-    return _kept(_move_points(list(values), view.geometry), view.kept, np.float32)
-
-
-_MOVERS: dict[Motion, Callable[[str, Sequence[Any], _Following], Any]] = {
-    Motion.GRID: _grids,
-    Motion.BIT_PLANES: _bit_planes,
-    Motion.CORNERS: _corners,
-    Motion.POINTS: _points,
-    Motion.NONE: lambda _, values, view: _kept(values, view.kept),
-}
-
-
-def move_columns(geometry: Geometry, columns: MovingColumns, ignore_index: int) -> dict[str, Any]:
+def move_columns(
+    geometry: Geometry, columns: Mapping[str, tuple[Motion, Sequence[Any]]], ignore_index: int
+) -> dict[str, Any]:
     """Makes each column follow one view. _archive/kinds.py says which kind moves how."""
-    kept: list[Flags] = []
+    moved: dict[str, Any] = {}
+    boxes, kept = list[Floats](), list[Flags]()
     if "boxes" in columns:
         boxes, kept = move_boxes(list(columns["boxes"][1]), geometry.path, geometry.start_sizes)
-        columns = {**columns, "boxes": (Motion.CORNERS, boxes)}
-    view = _Following(geometry, kept, ignore_index)
-    return {name: _MOVERS[motion](name, values, view) for name, (motion, values) in columns.items()}
+    for name, (motion, values) in columns.items():
+        match motion:
+            case Motion.GRID:
+                moved[name] = _grids(name, values, geometry, ignore_index)
+            case Motion.BIT_PLANES:
+                moved[name] = _bit_planes(values, geometry, kept)
+            case Motion.CORNERS:
+                write, frame = BOX_FORMATS[geometry.box_format], np.tile(geometry.sizes[0], 2)
+                moved[name] = _kept([write(each, frame) for each in boxes], kept, np.float32)
+            case Motion.POINTS:
+                moved[name] = _kept(_move_points(list(values), geometry), kept, np.float32)
+            case Motion.NONE:
+                moved[name] = _kept(values, kept)
+    return moved

@@ -1,5 +1,7 @@
 """Runs steps, and mixes batches, in tensors that exist already and on their own device.
 
+Given the tensors' `gpu`, the work is queued on its current stream, and nothing waits for it.
+
 Note [Gradients]: the values are always the core's. To each step's result is added a term whose
 value is zero, and whose gradient is the step's: a linear function of the input, less that
 function's present value.
@@ -9,7 +11,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache
 from typing import NoReturn
 
 import numpy as np
@@ -17,53 +18,80 @@ import torch
 from torch import Tensor
 from torch.nn.functional import grid_sample
 
-from filmstrip import _core
-from filmstrip._errors import ArgumentError, DeviceError, warn
-from filmstrip._plan import Filter
-from filmstrip._planning import launching, selfcheck
+from filmstrip import _core, _cuda
+from filmstrip._errors import ArgumentError
+from filmstrip._native import cpu_kernel
+from filmstrip._plan import WARP_DTYPES, Filter
 from filmstrip._planning.form import LUMA
-from filmstrip._planning.launching import Box
 from filmstrip._planning.steps import Operation, Step
 
-
-@cache
-def _proven_gpu(index: int) -> _core.Device | None:
-    """The GPU, if it passes. It is kept for good: nothing here knows when its last launch ends."""
-    try:
-        device = _core.open_device(index)
-        selfcheck.prove(device, index)
-    except DeviceError as error:
-        warn(f"transforms of tensors on GPU {index} go by way of the CPU: {error}")
-        return None
-    return device
+Box = tuple[int, int, int, int]
+_SLACK = 64  # values before and after an input, which kernels may read and ignore
 
 
-def _gpu_of(images: Tensor) -> _core.Device | None:
-    return _proven_gpu(images.device.index) if images.is_cuda else None
+def _canvas(images: Tensor) -> tuple[int, int, int, bool, int]:
+    return images.size(3), images.size(2), WARP_DTYPES.index(images.dtype), False, images.data_ptr()
+
+
+def _empty(shape: Sequence[int], dtype: torch.dtype, like: Tensor) -> Tensor:
+    if like.is_cpu:
+        return torch.empty(shape, dtype=dtype, device="cpu")
+    return _cuda.empty(shape, dtype, like.device.index)
 
 
 def run_steps(
-    images: Tensor, steps: Sequence[Step], size: Sequence[int], dtype: torch.dtype
+    images: Tensor,
+    steps: Sequence[Step],
+    size: Sequence[int],
+    dtype: torch.dtype,
+    gpu: _core.Device | None = None,
 ) -> Tensor:
-    """Makes a new batch, of this (width, height) and type. Every sample must have a step."""
+    """Makes a new batch, of this (width, height) and type. Every sample must have a step.
+
+    Floats of any type are worked on as float32.
+    """
     if images.is_meta:
         return images.new_empty((len(images), 3, *size[::-1]), dtype=dtype)
-    if gpu := _gpu_of(images):
-        return launching.run_steps(images, steps, size, dtype, gpu)
-    return launching.run_steps(images.cpu(), steps, size, dtype).to(images.device)
+    if gpu is None and not images.is_cpu:
+        return run_steps(images.cpu(), steps, size, dtype).to(images.device)
+    whole = not images.is_floating_point()
+    chains = _core.Chains(np.tile(images.shape[:1:-1], (len(images), 1)), whole, steps)
+    memory = _empty([images.numel() + 2 * _SLACK], torch.uint8 if whole else torch.float32, images)
+    source = memory[_SLACK:-_SLACK].view(images.shape).copy_(images)
+    written = dtype if dtype in WARP_DTYPES else torch.float32
+    output = _empty((len(images), 3, *size[::-1]), written, images)
+    if gpu is None:
+        chains.run(source.data_ptr(), _canvas(output), cpu_kernel())
+    else:
+        launch = _core.ChainLaunch(chains, source.data_ptr(), _canvas(output))
+        table = _empty([launch.table_bytes], torch.uint8, images)
+        scratch = _empty([launch.scratch_bytes], torch.uint8, images)
+        staged = _cuda.pinned_bytes(launch.table_bytes)
+        launch.write_table(staged.data_ptr(), table.data_ptr(), scratch.data_ptr())
+        table.copy_(staged, non_blocking=True)
+        launch.launch(gpu, _cuda.current_stream(images.device.index))
+    return output if written == dtype else output.to(dtype)
 
 
-def mix(images: Tensor, box: Box, share: float) -> None:
+def mix(images: Tensor, box: Box, share: float, gpu: _core.Device | None = None) -> None:
     """Within the box, blends each sample in place with that share of the one before it."""
     x0, y0, x1, y1 = box
-    if x0 == x1 or y0 == y1:
+    if x0 == x1 or y0 == y1 or not len(images):
         return
-    if launching.can_mix(images) and ((gpu := _gpu_of(images)) or images.is_cpu):
-        launching.mix(images, box, share, gpu)
+    is_usual = images.dtype in (torch.uint8, torch.float32) and images.size(1) == 3
+    is_usual = is_usual and images.is_contiguous() and not images.requires_grad
+    if is_usual and gpu:
+        stream = _cuda.current_stream(images.device.index)
+        _core.Mix(_canvas(images), len(images), box, share).launch(gpu, stream)
+    elif is_usual and images.is_cpu:
+        _core.Mix(_canvas(images), len(images), box, share).run()
     else:
         patch = images[:, :, y0:y1, x0:x1]
         before = patch.roll(1, 0)
         patch.copy_(before if share == 1 else patch.clone().lerp_(before, share))
+
+
+# Gradients
 
 
 def _channels(values: Sequence[float], like: Tensor) -> Tensor:
@@ -133,16 +161,17 @@ _LINEAR_PARTS: dict[Operation, Callable[[Step, Tensor, Tensor], Tensor]] = {
 }
 
 
-def run_with_gradients(images: Tensor, steps: Sequence[Step], dtype: torch.dtype) -> Tensor:
+def run_with_gradients(
+    images: Tensor, steps: Sequence[Step], dtype: torch.dtype, gpu: _core.Device | None
+) -> Tensor:
     """As `run_steps`, for samples that all have the same steps. See Note [Gradients]."""
     images = images.float()
     for step in steps:
         operation, size = Operation(step.operations[0]), list(images.shape[:1:-1])
         if step.sizes is not None:
             size = step.sizes[0].tolist()
-        result = run_steps(
-            images.detach(), [step], size, torch.uint8 if step.bytes else torch.float32
-        )
+        written = torch.uint8 if step.bytes else torch.float32
+        result = run_steps(images.detach(), [step], size, written, gpu)
         if images.requires_grad and not step.bytes:
             with torch.autocast("cuda" if images.is_cuda else "cpu", enabled=False):
                 linear = _LINEAR_PARTS.get(operation, _no_gradient)(step, images, result)

@@ -26,9 +26,9 @@ from filmstrip._adapters.nodes import Node, known_transforms
 from filmstrip._archive.kinds import Column, Motion
 from filmstrip._draws import Draws
 from filmstrip._errors import ArgumentError
+from filmstrip._planning.form import Sample
 from filmstrip._planning.matrices import Integers
 from filmstrip._planning.planned import Output, Planned, PlannedView
-from filmstrip._planning.samples import Sample
 from filmstrip._planning.targets import ignore_index_for
 from filmstrip._program.batch import BatchTransform
 from filmstrip._program.per_sample import PythonRest
@@ -39,6 +39,11 @@ __all__ = ["BatchTransform", "Output", "Planned", "Program", "compile_transform"
 
 Reader = Callable[[str], Sequence[Any]]
 """Reads a column that moves with the image, for all the samples that are being planned."""
+
+_ADVICE = (
+    "Put it as late as you can, do its work in batch_transform, or replace it with a transform "
+    "that the manual lists as planned"
+)
 
 
 class Program(Protocol):
@@ -159,7 +164,8 @@ class _TransformProgram:
             _check_fills(node, maps)
 
         stopped = next((view for view in self._views if view.rest), self._views[0])
-        self.unplanned, self.advice = stopped.python_step, stopped.advice
+        self.unplanned = stopped.python_step
+        self.advice = f"The cause: {stopped.reason}" if stopped.reason else _ADVICE
         self.normalises = any(view.normalises for view in self._views)
         self.whites = frozenset(filter(None, (view.final_white for view in self._views)))
 

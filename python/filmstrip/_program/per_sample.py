@@ -30,11 +30,10 @@ from torch import Tensor
 from filmstrip import _nests
 from filmstrip._adapters.albumentations.calling import Call
 from filmstrip._adapters.bytecode import package_of, reachable
-from filmstrip._adapters.nodes import Node, Op, Python, innermost, moves_pixels
+from filmstrip._adapters.nodes import Node, Op, Python, ViewStart, innermost, moves_pixels
 from filmstrip._archive.kinds import Column, Motion
 from filmstrip._errors import ArgumentError, Error
-from filmstrip._planning.form import tv_tensors
-from filmstrip._planning.samples import (
+from filmstrip._planning.form import (
     TARGET_COLUMNS,
     Sample,
     from_arguments,
@@ -42,6 +41,7 @@ from filmstrip._planning.samples import (
     hide_outside,
     mask_column,
     to_arguments,
+    tv_tensors,
 )
 from filmstrip._program.stillness import IMAGES, copied, is_still
 from filmstrip._program.views import View
@@ -78,7 +78,7 @@ class PythonRest:
     def __init__(
         self, view: View, columns: Sequence[Column], ignore_index: int, homography: bool
     ) -> None:
-        nodes = [step for step in view.rest if isinstance(step, Node)]
+        nodes = [step for step in view.rest if not isinstance(step, ViewStart)]
         self._calls = [node.call for node in nodes]
         self._form, self._ignore_index, self._homography = view.form, ignore_index, homography
         self._images = [each for each in columns if each.kind.motion is Motion.PIXELS]

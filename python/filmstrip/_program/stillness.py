@@ -18,7 +18,7 @@ from PIL import Image
 from torch import Tensor
 
 from filmstrip import _nests
-from filmstrip._planning.samples import height_and_width
+from filmstrip._planning.form import height_and_width
 
 IMAGES: Any = (Image.Image, Tensor, np.ndarray)
 

@@ -13,14 +13,12 @@ import torch
 from filmstrip import _nests
 from filmstrip import transforms as T
 from filmstrip._adapters import timm
-from filmstrip._adapters.advice import because
 from filmstrip._adapters.nodes import (
     Chain,
     Fork,
     Node,
     Op,
     Outputs,
-    OutputSteps,
     Python,
     ViewStart,
     innermost,
@@ -50,14 +48,14 @@ class View:
 
     Attributes:
         python_step: the name of what stopped the planning, if anything did.
-        advice: what to do about that.
+        reason: why, if filmstrip knows that transform.
         form, normalised, white, must_round: as a `Trace` has them after the planned steps.
     """
 
     steps: list[Op | ViewStart]
-    rest: list[Node | ViewStart] = field(default_factory=list)
+    rest: list[Node] = field(default_factory=list)
     python_step: str | None = None
-    advice: str = ""
+    reason: str = ""
     form: Form = field(default_factory=Form)
     normalised: bool = False
     white: int | None = None
@@ -80,9 +78,6 @@ class View:
         except DisagreementError as error:
             groups = [np.flatnonzero(error.group), np.flatnonzero(~error.group)]
         return PlannedView.gathered(list(map(plan_group, groups)), groups)
-
-    def dry_run(self, targets: Iterable[str]) -> Trace:
-        return self._follow(Trace.dry(targets, self.must_round), no_draws())
 
     def _follow(self, trace: Trace, draws: Draws) -> Trace:
         for step in self.steps:
@@ -127,7 +122,7 @@ class View:
         places = {
             "fused into the warp": fused,
             "per batch": per_batch,
-            "per sample, in Python": [step.name for step in self.rest if isinstance(step, Node)],
+            "per sample, in Python": [step.name for step in self.rest if step.name],
         }
         return [f"{place}: {', '.join(names) or 'nothing'}" for place, names in places.items()]
 
@@ -138,11 +133,11 @@ def _read_some(read: Callable[[], Sequence[Any]], samples: Integers) -> list[Any
 
 
 def compile_views(
-    pending: Sequence[Node | ViewStart], targets: Sequence[str], done: Sequence[Op | ViewStart] = ()
+    pending: Sequence[Node], targets: Sequence[str], done: Sequence[Op | ViewStart] = ()
 ) -> Views:
     """Plans what it can after those `done`. A result is a `View`, or a nest of them."""
     view = View(list(done))
-    trace = view.dry_run(targets)
+    trace = view._follow(Trace.dry(targets), no_draws())
     while True:
         view.form, view.normalised, view.white = trace.form, trace.normalised, trace.white
         view.must_round = trace.must_round
@@ -160,22 +155,19 @@ def compile_views(
                     pending = [*step.steps, *pending]
                 case Fork():
                     return Views.merged(
-                        compile_views([ViewStart(number), branch, *pending], targets, view.steps)
-                        for number, branch in enumerate(step.branches)
+                        compile_views([ViewStart(number=n), branch, *pending], targets, view.steps)
+                        for n, branch in enumerate(step.branches)
                     )
                 case Outputs():
-                    return Views([_compile_outputs(step, pending, targets, view.steps)])
+                    if pending:
+                        raise UnplannableError("it gives several images, so it must come last")
+                    return Views([_compile_outputs(step, targets, view.steps)])
                 case Python():
-                    view.rest, view.python_step, view.advice = (
-                        [step, *pending],
-                        step.python_step,
-                        step.advice,
-                    )
-                    return Views([view])
+                    view.python_step, view.reason = step.python_step, step.reason
         except UnplannableError as error:
-            assert isinstance(step, Node)
-            view.rest, view.python_step = [step, *pending], step.name
-            view.advice = because(str(error))
+            view.python_step, view.reason = step.name, str(error)
+        if view.python_step is not None:
+            view.rest = [step, *pending]
             return Views([view])
 
 
@@ -189,16 +181,11 @@ def _dry_run(step: Op, trace: Trace) -> None:
 
 
 def _compile_outputs(
-    wrapper: Outputs,
-    later: Sequence[Node | ViewStart],
-    targets: Sequence[str],
-    done: Sequence[Op | ViewStart],
-) -> object:
+    wrapper: Outputs, targets: Sequence[str], done: Sequence[Op | ViewStart]
+) -> Any:
     """The wrapper's nest, with views in the place of its images."""
-    if later:
-        raise UnplannableError("it gives several images, so it must come last")
     nest = _nests.map_leaves(
-        wrapper.nest, lambda path: compile_views(path.steps, targets, done).arranged(), OutputSteps
+        wrapper.nest, lambda chain: compile_views([chain], targets, done).arranged(), Chain
     )
     if not all(_has_own_image(view, len(done)) for view in _nests.leaves(nest, View)):
         raise UnplannableError("its Python code works on an image that its outputs share")

@@ -13,6 +13,7 @@ import numpy as np
 from filmstrip._errors import ArgumentError, check_choice, check_integer
 from filmstrip._plan import Filter
 from filmstrip._planning.form import MASK_TYPE, Fill, Form, MaskFill, type_name
+from filmstrip._planning.matrices import Integers, pairs
 
 Size = int | Sequence[int]
 Span = float | Sequence[float]
@@ -101,6 +102,11 @@ def span_about(
 def height_and_width(name: str, value: object) -> tuple[int, int]:
     sides = integers(name, value, (1, 2), 1)
     return sides[0], sides[-1]
+
+
+def sizes(size: object, count: int) -> Integers:
+    """A (width, height) for each sample, from torchvision's (height, width) or one side."""
+    return pairs(*height_and_width("size", size)[::-1], count)
 
 
 def filter_of(interpolation: object, *, warping: bool = False) -> Filter:

@@ -11,9 +11,9 @@ import torch
 
 from filmstrip._draws import Draws, global_draws
 from filmstrip._errors import ArgumentError
-from filmstrip._planning.form import unwrap
+from filmstrip._planning.form import as_columns, from_arguments, mask_column, to_arguments, unwrap
 from filmstrip._planning.planned import finish_pixels
-from filmstrip._planning.samples import as_columns, from_arguments, mask_column, to_arguments
+from filmstrip._planning.selfcheck import gpu_of
 from filmstrip._planning.targets import move_columns
 from filmstrip._planning.tensors import run_steps, run_with_gradients
 from filmstrip._planning.trace import Trace
@@ -24,8 +24,8 @@ def _run(trace: Trace, images: torch.Tensor) -> torch.Tensor:
     if not trace.steps:
         return images.clone(memory_format=torch.contiguous_format)
     if images.requires_grad and torch.is_grad_enabled():
-        return run_with_gradients(images, trace.steps, trace.form.dtype)
-    return run_steps(images, trace.steps, trace.sizes[0].tolist(), trace.form.dtype)
+        return run_with_gradients(images, trace.steps, trace.form.dtype, gpu_of(images))
+    return run_steps(images, trace.steps, trace.sizes[0].tolist(), trace.form.dtype, gpu_of(images))
 
 
 class Transform(ABC):

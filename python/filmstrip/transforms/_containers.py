@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -121,9 +120,9 @@ class Container(Transform):
         if not self.transforms and not isinstance(self, Compose):
             raise ArgumentError(f"{name} needs at least one transform")
 
-    @abstractmethod
     def _drawn(self, draws: Draws) -> Sequence[AnyTransform]:
         """The transforms that one sample goes through."""
+        return self.transforms
 
     def __call__(self, *inputs: Any) -> Any:
         """Transforms an image, and with it a mask or a dict that holds boxes."""
@@ -134,19 +133,13 @@ class Container(Transform):
         """A container is traced only if all its parts can be."""
         return [cast(Transform, transform)._trace for transform in self.transforms]
 
-    def _trace_all(self, trace: Trace, draws: Draws) -> None:
+    def _trace(self, trace: Trace, draws: Draws) -> None:
         for branch in self._branches():
             branch(trace, draws)
 
 
 class Compose(Container):
     """Applies a list of transforms or functions, one after the other."""
-
-    def _drawn(self, draws: Draws) -> Sequence[AnyTransform]:
-        return self.transforms
-
-    def _trace(self, trace: Trace, draws: Draws) -> None:
-        self._trace_all(trace, draws)
 
 
 @dataclass(eq=False)
@@ -163,7 +156,7 @@ class RandomApply(Container):
         return self.transforms if draws.chance(self.p)[0] else []
 
     def _trace(self, trace: Trace, draws: Draws) -> None:
-        trace.sometimes(self.p, self._trace_all, draws)
+        trace.sometimes(self.p, super()._trace, draws)
 
 
 @dataclass(eq=False)

@@ -96,8 +96,7 @@ class RandomResizedCrop(Transform):
             limit = np.rint(whole[:, ::-1] * (self.ratio[1], 1 / self.ratio[0]))
             extent[~found] = np.clip(limit, 1, whole)
             origin[~found] = (whole - extent[~found]) // 2
-        height, width = check.height_and_width("size", self.size)
-        size, kind = pairs(width, height, len(sizes)), check.filter_of(self.interpolation)
+        size, kind = check.sizes(self.size, len(sizes)), check.filter_of(self.interpolation)
         trace.resize(size, kind, bool(self.antialias), (origin, extent))
 
 
@@ -120,12 +119,11 @@ class CenterCrop(Transform):
         check.fill_of(0, self.mask_fill, Form())
 
     def _trace(self, trace: Trace, draws: Draws) -> None:
-        height, width = check.height_and_width("size", self.size)
-        size = pairs(width, height, len(trace))
-        origin = central_origins(trace.sizes - size)
-        trace.pad(
-            origin, size, check.fill_of(0, self.mask_fill, trace.form), "constant", always=False
+        size, fill = (
+            check.sizes(self.size, len(trace)),
+            check.fill_of(0, self.mask_fill, trace.form),
         )
+        trace.pad(central_origins(trace.sizes - size), size, fill, "constant", always=False)
 
 
 @dataclass(eq=False)
@@ -157,16 +155,15 @@ class RandomCrop(Transform):
         check_choice("padding_mode", self.padding_mode, PADDING_MODES)
 
     def _trace(self, trace: Trace, draws: Draws) -> None:
-        height, width = check.height_and_width("size", self.size)
-        size = pairs(width, height, len(trace))
+        size = check.sizes(self.size, len(trace))
         before, after = _borders(self.padding or 0)
         slack = trace.sizes + before + after - size
         if (slack < 0).any() and not self.pad_if_needed:
             short = (slack + size)[(slack < 0).any(axis=1)][0]
             raise ArgumentError(
-                f"RandomCrop's size is {height}x{width} (height x width), but an image is only "
-                f"{short[1]}x{short[0]} there. Resize it first, pass pad_if_needed=True, or build "
-                "the archive with a larger --size"
+                f"RandomCrop's size is {size[0, 1]}x{size[0, 0]} (height x width), but an image is "
+                f"only {short[1]}x{short[0]} there. Resize it first, pass pad_if_needed=True, or "
+                "build the archive with a larger --size"
             )
         # An image that is too small gets what it lacks on both sides.
         origin = random_origins(np.abs(slack), draws) + np.minimum(slack, 0) - before

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from filmstrip._draws import Draws, global_draws
 from filmstrip._errors import ArgumentError, check_integer
+from filmstrip._planning.selfcheck import gpu_of
 from filmstrip._planning.tensors import mix
 from filmstrip.transforms import _arguments as check
 
@@ -84,7 +85,7 @@ class MixUp(Mix):
     def _mix(self, images: Tensor, share: float, draws: Draws) -> float:
         if not images.is_floating_point():
             raise ArgumentError(f"MixUp needs floating-point images, not {images.dtype}")
-        mix(images, (0, 0, images.size(3), images.size(2)), 1 - share)
+        mix(images, (0, 0, images.size(3), images.size(2)), 1 - share, gpu_of(images))
         return share
 
 
@@ -104,5 +105,5 @@ class CutMix(Mix):
             centre, reach = int(draws.integers(length)[0]), int(math.sqrt(1 - share) / 2 * length)
             spans.append((max(centre - reach, 0), min(centre + reach, length)))
         (y0, y1), (x0, x1) = spans
-        mix(images, (x0, y0, x1, y1), 1)
+        mix(images, (x0, y0, x1, y1), 1, gpu_of(images))
         return 1 - (x1 - x0) * (y1 - y0) / images.shape[2:].numel()

@@ -13,7 +13,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from filmstrip._adapters.advice import python_code
 from filmstrip._adapters.albumentations import colour, geometry
 from filmstrip._adapters.albumentations.calling import (
     Call,
@@ -48,6 +47,7 @@ from filmstrip._planning.form import UnplannableError
 from filmstrip._planning.trace import Trace
 from filmstrip.transforms import (
     Compose,
+    Grayscale,
     Identity,
     RandomApply,
     RandomChoice,
@@ -89,7 +89,7 @@ _CLASSES: dict[str, Callable[..., Transform]] = {
     "Solarize": colour.Solarize,
     "SquareSymmetry": geometry.d4,
     "ToFloat": colour.ToFloat,
-    "ToGray": colour.to_gray,
+    "ToGray": lambda: Grayscale(3),
     "ToTensorV2": colour.ToTensorV2,
     "Transpose": geometry.transpose,
     "VerticalFlip": lambda: RandomVerticalFlip(1),
@@ -136,11 +136,22 @@ _NEUTRAL = {
         ("var_limit", "channel_order", "clip_range", "group_element", "group_elements")
     ),
     **dict.fromkeys(("sigma_z_range", "blur_z_range", "semantic_mask_label_mappings")),
-    "max_accept_ratio": None,
+    **dict.fromkeys(("max_accept_ratio", "area_for_downscale")),
+    "noise_scale_factor": 1,
     "volume_mode": "slice",
     "sampling_method": "standard",
     "bbox_type": "hbb",
     "clip_after_transform": True,
+}
+# Settings that are planned at only one value.
+_REQUIRED: dict[str, dict[str, Any]] = {
+    **{name: {"fit_output": False} for name in ("Affine", "Perspective", "ShiftScaleRotate")},
+    "BboxParams": {"check_each_transform": True},
+    "Normalize": {"normalization": "standard"},
+    "RGBShift": {"noise_type": "uniform", "spatial_mode": "constant"},
+    "RandomBrightnessContrast": {"brightness_by_max": True, "ensure_safe_range": False},
+    "Rotate": {"crop_border": False},
+    "ToGray": {"num_output_channels": 3, "method": "weighted_average"},
 }
 _RESIZES = ("LongestMaxSize", "RandomResizedCrop", "Resize", "SmallestMaxSize")
 
@@ -162,7 +173,10 @@ def _settings(known: Any, ignored: Collection[str] = ()) -> dict[str, Any]:
     settings = settings_of(known, (*_BOOKKEEPING, *_COPIED.get(name, ()), *ignored))
     for key in settings.keys() & _NEUTRAL.keys():
         require(key, settings.pop(key), _NEUTRAL[key])
-    return {_RENAMED.get(name, {}).get(key, key): value for key, value in settings.items()}
+    settings = {_RENAMED.get(name, {}).get(key, key): value for key, value in settings.items()}
+    for key, value in _REQUIRED.get(name, {}).items():
+        require(key, settings.pop(key, None), value)
+    return settings
 
 
 def _require_same_meaning(name: str, settings: dict[str, Any], context: Context) -> None:
@@ -205,10 +219,6 @@ class _BoxFilter(Transform):
     min_visibility: float
     min_width: float
     min_height: float
-    check_each_transform: bool
-
-    def __post_init__(self) -> None:
-        require("check_each_transform", self.check_each_transform, True)
 
     def _trace(self, trace: Trace, draws: Draws) -> None:
         trace.filter_boxes(
@@ -245,6 +255,7 @@ def _equal_of(step: Any, pipeline: Any, context: Context, *, forced: bool = Fals
             ours = RandomChoice(parts, step.transforms_ps)
         elif name in _CLASSES:
             settings = _settings(known)
+            require("mask_interpolation", settings.pop("mask_interpolation", 0), 0, 6)  # nearest
             _require_same_meaning(name, settings, context)
             require_shipped(known)
             ours = construct(_CLASSES[name], settings)
@@ -269,7 +280,7 @@ def _node(step: Any, pipeline: Any, context: Context) -> Node:
     except _PythonStepError as error:
         context.python.append(step)
         python_step, reason = error.args
-        return python_code(call, python_step, context, reason, on_arrays=True)
+        return context.python_code(call, python_step, reason)
 
 
 def _steps(pipeline: Any, context: Context) -> list[Any]:
@@ -304,7 +315,7 @@ def translate(pipeline: Any, context: Context) -> Node:
     for name, natural in natural_targets(context.columns).items():
         if (declared := pipeline._additional_targets.get(name, natural)) != natural:
             reason = f"its additional_targets take {name!r} for {declared!r}"
-            return python_code(whole, pipeline, context, reason)
+            return context.python_code(whole, pipeline, reason)
     nodes: list[Node] = [Op("as_array", as_array, ToArray(), takes_arrays=True)]
     nodes += [_node(step, pipeline, context) for step in _steps(pipeline, context)]
     if (name := format_of(pipeline)) != "XYXY":

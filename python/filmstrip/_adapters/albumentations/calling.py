@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from filmstrip._archive.kinds import IMAGE, Column, Motion
 from filmstrip._errors import ArgumentError
-from filmstrip._planning.samples import (
+from filmstrip._planning.form import (
     Sample,
     from_arguments,
     height_and_width,

@@ -20,7 +20,6 @@ from filmstrip._planning.steps import Operation, noise_source
 from filmstrip._planning.trace import Trace
 from filmstrip.transforms import _arguments as check
 from filmstrip.transforms._base import Transform
-from filmstrip.transforms._colour import Grayscale
 from filmstrip.transforms._geometry import random_origins
 
 Span = tuple[float, float]
@@ -55,12 +54,6 @@ def _scale_and_shift(trace: Trace, gain: Floats, shift: Floats) -> None:
 class RandomBrightnessContrast(_OnBytes):
     brightness_limit: Span
     contrast_limit: Span
-    brightness_by_max: bool
-    ensure_safe_range: bool
-
-    def __post_init__(self) -> None:
-        require("brightness_by_max", self.brightness_by_max, True)
-        require("ensure_safe_range", self.ensure_safe_range, False)
 
     def _apply(self, trace: Trace, draws: Draws) -> None:
         gain = 1 + draws.uniform(*self.contrast_limit)
@@ -69,13 +62,8 @@ class RandomBrightnessContrast(_OnBytes):
 
 @dataclass(eq=False)
 class RGBShift(_OnBytes):
-    noise_type: str
-    spatial_mode: str
     noise_params: Mapping[str, Any]
     approximation: float = 1
-
-    def __post_init__(self) -> None:
-        require("noise", (self.noise_type, self.spatial_mode), ("uniform", "constant"))
 
     def _apply(self, trace: Trace, draws: Draws) -> None:
         shifts = [draws.uniform(*span) for span in self.noise_params["ranges"]]
@@ -141,12 +129,6 @@ class Posterize(_OnBytes):
         adjustments.posterize(trace, _integers(self.num_bits, draws))
 
 
-def to_gray(num_output_channels: int, method: str) -> Grayscale:
-    require("num_output_channels", num_output_channels, 3)
-    require("method", method, "weighted_average")
-    return Grayscale(3)
-
-
 def _blur(trace: Trace, weights: Floats, radius: Integers) -> None:
     weights = weights * (np.arange(weights.shape[1]) <= radius[:, None])
     weights /= 2 * weights.sum(axis=1, keepdims=True) - weights[:, :1]
@@ -180,10 +162,6 @@ class GaussNoise(_OnBytes):
     std_range: Span
     mean_range: Span
     per_channel: bool
-    noise_scale_factor: float = 1
-
-    def __post_init__(self) -> None:
-        require("noise_scale_factor", self.noise_scale_factor, 1)
 
     def _apply(self, trace: Trace, draws: Draws) -> None:
         mean, sigma = draws.uniform(*self.mean_range), draws.uniform(*self.std_range)
@@ -223,10 +201,8 @@ class CoarseDropout(Transform):
 class Normalize(Transform):
     mean_np: Any
     denominator: Any
-    normalization: str
 
     def __post_init__(self) -> None:
-        require("normalization", self.normalization, "standard")
         self.mean_np = check.numbers("mean", self.mean_np, (1, 3))
         self.denominator = check.numbers("std", self.denominator, (1, 3))
 

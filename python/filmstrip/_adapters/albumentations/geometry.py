@@ -45,34 +45,17 @@ _GREATEST_PULL = 0.32  # of a side, by which Perspective moves a corner
 _INWARDS = np.array([(1, 1), (-1, 1), (-1, -1), (1, -1)])
 
 
-def _filter(interpolation: int, mask_interpolation: int, area_for_downscale: Any = None) -> str:
+def _filter(interpolation: int) -> str:
     require("interpolation", interpolation, *_FILTERS)
-    require("mask_interpolation", mask_interpolation, 0, 6)
-    require("area_for_downscale", area_for_downscale, None)
     return _FILTERS[interpolation]
 
 
-def random_resized_crop(
-    size: Any,
-    scale: Any,
-    ratio: Any,
-    interpolation: int,
-    mask_interpolation: int,
-    area_for_downscale: Any = None,
-) -> Transform:
-    kind = _filter(interpolation, mask_interpolation, area_for_downscale)
-    return RandomResizedCrop(size, scale, ratio, kind, antialias=False)
+def random_resized_crop(size: Any, scale: Any, ratio: Any, interpolation: int) -> Transform:
+    return RandomResizedCrop(size, scale, ratio, _filter(interpolation), antialias=False)
 
 
-def resize(
-    height: int,
-    width: int,
-    interpolation: int,
-    mask_interpolation: int,
-    area_for_downscale: Any = None,
-) -> Transform:
-    kind = _filter(interpolation, mask_interpolation, area_for_downscale)
-    return Resize((height, width), kind, antialias=False)
+def resize(height: int, width: int, interpolation: int) -> Transform:
+    return Resize((height, width), _filter(interpolation), antialias=False)
 
 
 @dataclass(eq=False)
@@ -80,11 +63,9 @@ class LongestMaxSize(Transform):
     max_size: Any
     max_size_hw: Any
     interpolation: int
-    mask_interpolation: int
-    area_for_downscale: Any = None
 
     def __post_init__(self) -> None:
-        _filter(self.interpolation, self.mask_interpolation, self.area_for_downscale)
+        _filter(self.interpolation)
 
     def _choose(self, scales: Floats) -> Floats:
         return np.asarray(np.nanmin(scales, axis=1))
@@ -186,14 +167,10 @@ class PadIfNeeded(_Bordered):
 @dataclass(eq=False)
 class _Warp(_Bordered):
     interpolation: int
-    mask_interpolation: int
-    fit_output: bool
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require("fit_output", self.fit_output, False)
         require("interpolation", self.interpolation, 0, 1, 2, 6)
-        require("mask_interpolation", self.mask_interpolation, 0, 6)
 
     def _warp(self, trace: Trace, matrix: Floats, size: Integers) -> None:
         kind = check.filter_of(_FILTERS[self.interpolation or 6])
@@ -272,24 +249,15 @@ class Affine(_Warp):
 
 
 def rotate(
-    limit: Any,
-    interpolation: int,
-    mask_interpolation: int,
-    border_mode: int,
-    fill: Any,
-    fill_mask: Any,
-    rotate_method: str,
-    crop_border: bool,
+    limit: Any, interpolation: int, border_mode: int, fill: Any, fill_mask: Any, rotate_method: str
 ) -> Affine:
-    require("crop_border", crop_border, False)
     return Affine(
-        *(border_mode, fill, fill_mask, interpolation, mask_interpolation),
+        *(border_mode, fill, fill_mask, interpolation),
         scale=dict.fromkeys("xy", (1, 1)),
         translate_percent=None,
         translate_px=None,
         rotate=limit,
         shear=dict.fromkeys("xy", (0, 0)),
-        fit_output=False,
         keep_ratio=False,
         rotate_method=rotate_method,
         balanced_scale=False,
