@@ -267,11 +267,10 @@ def _bit_planes(
     return samples
 
 
-def _kept(values: Sequence[Any], kept: list[Flags], dtype: Any = None) -> list[Tensor]:
-    return [
-        torch.from_numpy(np.asarray(each[keep], dtype))
-        for each, keep in zip(values, kept, strict=True)
-    ]
+def _kept(values: Sequence[Any], kept: list[Flags], dtype: Any = None) -> list[Any]:
+    """Numbers come as tensors, and other values, such as text, as arrays."""
+    arrays = (np.asarray(each[keep], dtype) for each, keep in zip(values, kept, strict=True))
+    return [torch.from_numpy(each) if each.dtype.kind in "biuf" else each for each in arrays]
 
 
 def move_columns(

@@ -84,10 +84,8 @@ class PythonRest:
         self._images = [each for each in columns if each.kind.motion is Motion.PIXELS]
         self._maps = [each.name for each in columns if each.kind.motion is Motion.GRID]
         self._maps.sort(key=lambda name: name != "mask")  # the first goes with the image
-        carried = ("mask", "boxes", "box_classes")
-        self._objects = [
-            c.name for c in columns if c.name in TARGET_COLUMNS and c.name not in carried
-        ]
+        carried = ("boxes", "box_classes")
+        self._objects = [c.name for c in columns if c.kind.per_box and c.name not in carried]
         self._generators = _Generators(self._calls)
         self._known = [op.call for node in nodes for op in innermost(node) if isinstance(op, Op)]
         self._count = 0
@@ -146,7 +144,8 @@ class PythonRest:
         for column in self._images:
             sample[column.name] = outputs[column.name]["image"]
             _check_scale(column, first["image"], sample[column.name])
-        sample |= {name: _returned(first, name) for name in replays.start.keys() - sample.keys()}
+        passed = replays.start.keys() & {"image", *TARGET_COLUMNS}
+        sample |= {name: _returned(first, name) for name in passed - sample.keys()}
         if self._objects:
             self._drop_objects(sample, replays.start, _returned(outputs[_ROWS], "box_classes"))
         return sample
@@ -154,6 +153,8 @@ class PythonRest:
     def _drop_objects(self, sample: Sample, start: Sample, rows: Tensor) -> None:
         """torchvision drops labels and masks with their boxes. This drops the other columns too."""
         for name in self._objects:
+            if name not in TARGET_COLUMNS:  # the steps have not seen it
+                sample[name] = start[name][rows.numpy()]
             count = len(sample[name])
             if count < len(rows) or count not in (len(rows), len(start[name])):
                 raise ArgumentError(

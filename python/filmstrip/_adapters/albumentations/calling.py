@@ -192,7 +192,7 @@ class Call:
             xy = torch.from_numpy(np.array(result["keypoints"], np.float32))
             points[..., :2] = xy.view(points[..., :2].shape)
             hide_outside(points, result["image"], before, image)
-        rows = torch.from_numpy(moved[:, 4]).long()
+        rows = moved[:, 4].astype(np.int64)
         write = BOX_FORMATS[format_of(self.pipeline) if self.whole else "XYXY"]
         boxes = write(moved[:, :4], np.tile(size[::-1], 2)).astype(np.float32)
         return {name: each[rows] for name, each in objects.items()} | {
