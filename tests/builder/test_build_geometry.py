@@ -16,6 +16,10 @@ MASKS = np.zeros((2, 30, 40), bool)
 MASKS[0, 4:24, 2:12] = MASKS[1, 0:10, 20:30] = True
 
 
+def sides(names, boxes):
+    return dict(zip(names.split(), np.transpose(boxes), strict=True)) | {"class": [3, 1]}
+
+
 @pytest.mark.parametrize(
     ("cells", "box_format"),
     [
@@ -29,11 +33,13 @@ MASKS[0, 4:24, 2:12] = MASKS[1, 0:10, 20:30] = True
         ({"objects": {"bbox": BOXES, "label": [3, 1]}}, "xyxy"),
         ({"BBoxes": json.dumps(XYWH), "Class": "3 1"}, "xywh"),
         ({"boxes": np.divide(BOXES, [40, 30, 40, 30]), "label": [3, 1]}, "relative-xyxy"),
-        (
-            {"xmin": [2, 20], "ymin": [4, 0], "xmax": [12, 30], "ymax": [24, 10], "class": [3, 1]},
-            None,
-        ),
+        (sides("xmin ymin xmax ymax", BOXES), None),
+        (sides("X1 Y1 X2 Y2", BOXES), None),
+        (sides("x0 y0 x1 y1", BOXES), None),
+        (sides("bbox_x bbox_y bbox_width bbox_height", XYWH), None),
+        (sides("x_center y_center w h", [[7, 14, 10, 20], [25, 5, 10, 10]]), None),
         ({"masks": MASKS, "labels": [3, 1]}, None),
+        ({"polygons": [[2, 4, 12, 4, 2, 24], [20, 0, 30, 0, 30, 10]], "labels": [3, 1]}, None),
     ],
 )
 def test_every_spelling_gives_the_same_boxes(build, cells, box_format):
@@ -74,10 +80,51 @@ def test_torchvisions_target_is_dropped_with_its_box(build):
     assert ([each.tolist() for each in lists], built["image_id"]) == ([[3], [7], [1]], [None, 9])
 
 
+def crop_in_python(image, target):
+    v2 = pytest.importorskip("torchvision.transforms.v2")
+    crop = v2.Compose([v2.CenterCrop((6, 40)), v2.SanitizeBoundingBoxes()])
+    return crop(image, target) if image.getpixel((0, 0)) else None
+
+
+def crop_in_albumentations():
+    A = pytest.importorskip("albumentations")
+    steps = [A.Lambda(image=lambda image, **_: image), A.CenterCrop(6, 40)]
+    return A.Compose(steps, A.BboxParams("pascal_voc"))
+
+
+@pytest.mark.filterwarnings("ignore:.*cannot be planned", "ignore:Using lambda")
+@pytest.mark.parametrize("way", ["planned", "python", "albumentations"])
+def test_what_is_said_of_an_object_is_dropped_with_its_box(build, way):
+    objects = {"bbox": [*XYWH, XYWH[0]], "iscrowd": [1, 0, 0], "id": [7, 8, 9], "text": list("abc")}
+    built = build([{"image": IMAGE, "objects": objects}, {"image": IMAGE, "objects": []}])
+    crop = filmstrip.transforms.CenterCrop((6, 40)) if way == "planned" else crop_in_python
+    crop = crop_in_albumentations() if way == "albumentations" else crop
+    data = filmstrip.Dataset(built.path, crop, columns=("objects.id", "objects.text"))
+    assert [each.tolist() for each in data[0][1:]] == [[9], ["c"]]
+    data = filmstrip.Dataset(built.path, crop, columns=("objects.id", "objects.text", "iscrowd"))
+    loader = filmstrip.DataLoader(data, batch_size=2, device="cpu")
+    _, ids, texts, _ = next(iter(loader))
+    assert [each.tolist() for each in (*ids, *texts)] == [[9, 7], [], ["c", "a"], []]
+
+
+def test_edit_keeps_an_objects_columns_in_step_with_the_boxes(build, tmp_path):
+    old, new = build([{"image": IMAGE, "boxes": BOXES, "difficult": [0, 1]}]).path, tmp_path / "new"
+    with pytest.raises(filmstrip.ArgumentError, match="new boxes need new difficult"):
+        filmstrip.edit(old, new, columns={"boxes": [BOXES[:1]]})
+    with pytest.raises(filmstrip.ArgumentError, match=r"1 entries in objects\.id"):
+        filmstrip.edit(old, new, columns={"objects.id": [[5]]})
+    filmstrip.edit(old, new, columns={"objects.id": [[5, 6]]})
+    crop = filmstrip.transforms.CenterCrop((6, 40))
+    _, *lists = filmstrip.Dataset(new, crop, columns=("objects.id", "difficult"))[0]
+    assert [each.tolist() for each in lists] == [[5], [0]]
+
+
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
         ({"bbox": XYWH}, "bbox could be xyxy or xywh.*--box-format"),
+        ({"objects": {"bbox": BOXES}}, "outside .* may be misread.*--box-format"),
+        ({"boxes": BOXES, "objects.id": [1]}, "2 objects and 1 entries in objects.id"),
         ({"boxes": [[0.1, 0.1, 0.5, 0.5]]}, "fractions.*relative-xyxy"),
         ({"keypoints": [[0.1, 0.9]]}, "fractions"),
         ({"boxes": [{"x": 1}]}, "not four numbers"),
@@ -112,7 +159,7 @@ def test_a_table_with_a_row_for_each_box(build, tmp_path):
     built = build(write_folder(tmp_path, pictures(["a.png", "b.png"]) | {"t.csv": text}) / "t.csv")
     assert (built["name"], built.labels) == (["a.png", "b.png"], [None, None])
     assert (built["boxes"], built["box_classes"]) == ([BOXES, []], [[1, 0], []])
-    assert (built["site"], built["score"]) == (["quay", "park"], [[0.5, 1], []])
+    assert (built["site"], built["objects.score"]) == (["quay", "park"], [[0.5, 1], []])
     assert built.archive.header.settings["box_classes"] == ["cat", "owl"]
 
 
@@ -144,6 +191,18 @@ def test_voc_files_beside_their_images_or_in_a_folder(build, pack, tmp_path):
         assert "1 parts of Pascal VOC objects" in str(built.summary)
     with pytest.warns(filmstrip.FilmstripWarning, match=r"a\.xml.*--voc"):
         build(write_folder(folder, images) / "*.jpg")
+
+
+def test_torchvisions_voc_detection_gives_the_boxes_of_its_files(build, tmp_path):
+    datasets = pytest.importorskip("torchvision.datasets")
+    files = pictures(["JPEGImages/a.jpg", "JPEGImages/b.jpg"]) | {
+        "ImageSets/Main/train.txt": "a\nb"
+    }
+    files |= {"Annotations/a.xml": VOC, "Annotations/b.xml": "<annotation><x>1</x></annotation>"}
+    write_folder(tmp_path / "VOCdevkit/VOC2012", files)
+    built = build(datasets.VOCDetection(tmp_path))
+    assert (built["boxes"], built["box_classes"]) == ([BOXES, []], [[1, 0], []])
+    assert built["difficult"] == [[True, False], []]
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,12 @@ def test_every_form_of_image_gives_the_same_tiles(build, tmp_path):
     assert built.shows([0] * len(forms))
 
 
+def test_pixels_come_before_the_path_that_they_were_read_from(build, tmp_path):
+    picture(1).save(path := str(tmp_path / "original.png"))
+    built = build([{"path": path, "image": picture(0)}])
+    assert (built.shows([0]), built["path"]) == (True, [path])
+
+
 def test_a_generator_may_reuse_its_buffer(build):
     def samples():
         buffer = np.empty((30, 40, 3), np.uint8)
@@ -73,6 +79,7 @@ BOXES = {"boxes": [[1, 2, 11, 22]], "box_classes": [4]}
 def test_every_form_of_mask_keeps_its_ids(build, tmp_path):
     image = Image.fromarray(IDS.astype(np.uint16))
     image.save(tmp_path / "mask.png")
+    np.save(tmp_path / "mask.npy", IDS)
     forms = [
         IDS,
         torch.tensor(IDS)[None],
@@ -80,9 +87,10 @@ def test_every_form_of_mask_keeps_its_ids(build, tmp_path):
         image,
         encoded(image),
         tmp_path / "mask.png",
+        tmp_path / "mask.npy",
     ]
     built = build(iter([{"image": picture(0), "mask": mask} for mask in (*forms, IDS > 9)]))
-    assert [mask.tolist() for mask in built.masks] == [IDS.tolist()] * 6 + [(IDS > 9).tolist()]
+    assert [mask.tolist() for mask in built.masks] == [IDS.tolist()] * 7 + [(IDS > 9).tolist()]
     assert built.archive.header.settings["size"] == 0
     assert build([{"image": picture(0), "mask": True}])["user_mask"] == [True]
 

@@ -199,6 +199,7 @@ OBJECT = st.fixed_dictionaries(
     {
         "bbox": st.lists(st.sampled_from([0, 0.25, 3]), min_size=4, max_size=4),
         "category": NAMES,
+        "id": st.integers(0, 9),
         "iscrowd": st.booleans(),
         "keypoints": st.lists(st.just([1, 2.5, 1]), min_size=2, max_size=2),
         "segmentation": st.sampled_from([[], [[0, 0, 5, 0, 5, 5]]]),
@@ -217,6 +218,8 @@ LABELS = st.sampled_from(
 EXTRAS = {
     "objects": st.lists(OBJECT, max_size=2),
     "mask": st.integers(0, 300).map(lambda top: np.eye(6, 8, dtype=int) * top),
+    "depth": st.just(np.eye(6, 8, dtype="f4")),
+    "large": st.just(np.ones((12, 16, 3), "u1")),
     "path": st.none() | st.dates(),
 }
 
@@ -230,6 +233,7 @@ def test_extracting_and_building_again_gives_the_same_labels_and_annotations(dat
     samples = [{"image": np.full((6, 8, 3), n, "u1"), **row} for n, row in enumerate(rows)]
     has_boxes = any(row.get("objects") for row in rows)
     options = {"path_column": "image", "box_format": "xywh" if has_boxes else None, **kind[1]}
+    options |= {"image_columns": [*extras & {"large"}], "mask_columns": [*extras & {"depth"}]}
     with tempfile.TemporaryDirectory() as scratch:
         first = Built.build(samples, Path(scratch, "first.arrow"), **options)
         filmstrip.extract(first.path, Path(scratch, "out"))

@@ -91,6 +91,9 @@ INSTANCE_MASKS = Kind(
     "instance_masks", _BLOB, Motion.BIT_PLANES, _WHOLE, maps.decode_masks, per_box=True
 )
 
+PER_BOX = Kind("per_box", pa.null(), Motion.NONE, per_box=True)
+"""How the loader treats the lists that `is_per_box` names. They are stored as plain columns."""
+
 KINDS = {
     kind.name: kind
     for kind in (IMAGE, MASK, MAP, BOXES, BOX_CLASSES, AREA, CROWDS, KEYPOINTS, INSTANCE_MASKS)
@@ -135,6 +138,11 @@ STANDARD = {
     for column in (Column(TILES, IMAGE), *(Column(k.name, k) for k in (MASK, BOXES, BOX_CLASSES)))
 }
 """These names have these kinds in every archive."""
+
+
+def is_per_box(name: str) -> bool:
+    """Whether a plain column of lists has an entry for each box, and then for each crowd region."""
+    return name == "difficult" or name.startswith("objects.")
 
 
 def blob_names(columns: Columns) -> list[str]:

@@ -110,6 +110,11 @@ def read_value(archive: Archive, name: str, row: int, with_crowds: bool = False)
     crowds = archive.cell("crowds", row) if with_crowds else []
     if name == IS_CROWD:
         return np.repeat([0, 1], [len(archive.cell("box_classes", row)), len(crowds)])
+    if name not in archive.columns:  # see `is_per_box`
+        count = len(archive.cell("box_classes", row)) + len(crowds)
+        entries = [*(archive.cell(name, row) or ()), *[None] * count][:count]
+        array = pa.array(entries, archive.schema.field(name).type.value_type)
+        return array.to_numpy(zero_copy_only=False, writable=True)
     kind = archive.columns[name].kind
     if kind.decode is not None:
         data = archive.blob(name, row)

@@ -84,6 +84,7 @@ def build(source: Any, archive: PathLike, **keywords: Any) -> Summary:
         claim.enter_context(staging.claimed())
         notes.update(images.notes)
         items = survey.items(rows, notes)
+        further += images.further_columns
         settings = _job_settings(options, images.title, survey, further, colors)
 
         collector = Collector(staging, settings, images.title, options.skips, notes)

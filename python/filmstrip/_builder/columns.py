@@ -14,7 +14,7 @@ from pyarrow import types
 
 from filmstrip._archive.classes import renumbered
 from filmstrip._archive.format import COMPUTED_COLUMNS, IMAGE_FIELDS
-from filmstrip._archive.kinds import IMAGE, KINDS, MAP, STANDARD, Column
+from filmstrip._archive.kinds import IMAGE, KINDS, MAP, STANDARD, Column, is_per_box
 from filmstrip._builder.notes import Note, Notes
 from filmstrip._builder.options import Options
 from filmstrip._errors import ArgumentError, BuildError
@@ -36,9 +36,8 @@ def note_columns(row: Mapping[str, Any], notes: Notes) -> None:
         if stored_name(name) != name:
             notes[Note.RENAMED_COLUMN, name, stored_name(name)] = 1
         is_file = isinstance(cell, str) and cell.lower().endswith((".png", ".json", ".xml", ".npy"))
-        if (
-            (is_file or isinstance(cell, list | dict | bytes)) and _ANNOTATIONS.search(name)
-        ) or name.lower() in ("x1", "bbox_x", "x_center"):
+        is_nested = isinstance(cell, list | dict | bytes)
+        if ((is_file or is_nested) and _ANNOTATIONS.search(name)) or name.lower() == "x1":
             notes[Note.UNMOVED, name] = 1
 
 
@@ -145,7 +144,7 @@ class ListLengths:
 
     def fixed(self, schema: pa.Schema, but_for: Collection[str] = ()) -> pa.Schema:
         for name, length in (self._lengths or {}).items():
-            if name not in but_for:
+            if name not in but_for and not is_per_box(name):
                 kind = pa.list_(schema.field(name).type.value_type, length)
                 schema = schema.set(schema.get_field_index(name), pa.field(name, kind))
         return schema

@@ -20,7 +20,7 @@ from PIL import Image
 from filmstrip._archive import Archive
 from filmstrip._archive.decode import decode_image
 from filmstrip._archive.format import IMAGE_FIELDS
-from filmstrip._archive.kinds import TILES, Motion
+from filmstrip._archive.kinds import MAP, TILES, Motion, further_images
 from filmstrip._archive.locate import locate
 from filmstrip._archive.maps import PackedMasks, encode_png
 from filmstrip._archive.names import Location, parse_urls
@@ -91,7 +91,7 @@ class _Writer:
         self.folder, self._format, self._alignment = folder, format, Alignment(sources)
         self._class_folders = _class_folders(self._alignment.classes)
         self._tables: list[pa.Table] = []
-        self._count = 0
+        self._count, self._columns = 0, sources[0].columns
 
     def write_images(self, archive: Archive, mask_folder: Path | None) -> Iterator[None]:
         """Yields after each image."""
@@ -147,6 +147,8 @@ class _Writer:
         details = {
             "multi_label": " " if are_several else None,
             "keypoint_order": alignment.keypoint_order,
+            "image_columns": further_images(self._columns),
+            "mask_columns": [name for name, each in self._columns.items() if each.kind is MAP],
         }
         metadata = {"huggingface": {"info": {"features": features}}, "filmstrip": details}
         table = table.replace_schema_metadata({k: json.dumps(v) for k, v in metadata.items()})

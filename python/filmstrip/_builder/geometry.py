@@ -116,7 +116,7 @@ class Geometry:
         if not objects.each:
             return
         ends = _corners(objects, size)[:, 2:]
-        self.notes[Note.BOX_OUTSIDE] += int((ends > np.multiply(size, _OVERHANG)).any(axis=1).sum())
+        self.notes[Note.BOX_OUTSIDE] += _count_outside(ends, size)
         if objects.masks is not None:
             stated = size
         fits_both = objects.relative or (ends <= np.add(self._size_in_file, 1)).all()
@@ -150,6 +150,11 @@ def object_column(name: str, objects: Objects, source: Size, stored: Size) -> li
         points = (np.reshape(one.keypoints, (-1, 3)) * factors for one in objects.each[:count])
         return [each.tolist() for each in points]
     corners = _corners(objects, source)
+    if objects.format_is_assumed and _count_outside(corners[:, 2:], source):
+        raise UnreadableError(
+            "a box ends well outside it, and may be misread: say how boxes are written with "
+            "--box-format (box_format=). If these are no boxes, give their columns other names"
+        )
     boxes = (corners * np.tile(np.divide(stored, source), 2)).tolist()
     whole = (corners[:, 2:] - corners[:, :2]).prod(axis=1).tolist()
     areas = [
@@ -194,6 +199,10 @@ def _corners(objects: Objects, size: Size) -> NDArray[np.float64]:
         (0, 0, *size) if o.corners is None else np.multiply(o.corners, unit) for o in objects.each
     ]
     return np.array(rows, float).reshape(-1, 4)
+
+
+def _count_outside(ends: NDArray[np.float64], size: Size) -> int:
+    return int((ends > np.multiply(size, _OVERHANG)).any(axis=1).sum())
 
 
 def _resized(values: NDArray[Any], size: Size) -> NDArray[Any]:

@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from filmstrip._archive.classes import NO_LABEL
+from filmstrip._archive.kinds import Column
 from filmstrip._archive.maps import PackedMasks
 from filmstrip._builder.notes import Notes
 from filmstrip._errors import BuildError
@@ -123,6 +124,8 @@ class Objects:
     masks: PackedMasks | None = None  # where the source gives arrays, and not outlines
     image_size: tuple[int, int] | None = None  # what the annotations take the image's size to be
     relative: bool = False  # corners and keypoints are fractions of the image's sides
+    format_is_assumed: bool = False  # only the names of their columns say how boxes are written
+    order: tuple[int, ...] = ()  # each one's place in its source
 
 
 @dataclass(frozen=True)
@@ -161,6 +164,7 @@ class Source:
     item_at: Callable[[int], Item] | None = None  # lets a part skip the others' items
     box_classes: tuple[str, ...] | None = None  # their names, by id
     keypoint_order: tuple[int, ...] | None = None  # after a horizontal flip
+    further_columns: tuple[Column, ...] = ()  # those that it names itself
     lacks_labels: bool = False  # a table without a column of them
     notes: Notes = field(default_factory=Notes)  # on the source as a whole
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from filmstrip._archive import Archive, maps
 from filmstrip._archive.classes import Classes, renumbered
-from filmstrip._archive.kinds import KINDS, Column, bookkeeping
+from filmstrip._archive.kinds import KINDS, Column, bookkeeping, is_per_box
 from filmstrip._archive.values import label_values
 from filmstrip._builder.columns import (
     ListLengths,
@@ -97,8 +97,9 @@ class NewColumns:
             raise ArgumentError(f"columns has no column {label!r}")
         for name, values in given.items():
             self._check_column(name, values)
-        of_objects = object_columns(tuple(given)) if self._may_be_objects(given) else {}
-        by_row = {label, *(name for names in of_objects.values() for name in names)}
+        by_row = {label}
+        if self._may_be_objects(given):
+            by_row.update(filter(is_per_box, given), *object_columns(tuple(given)).values())
         plain = {self._own(n): _array(n, values) for n, values in given.items() if n not in by_row}
         self.arrays |= _fixed(plain)
         cells = {name: _cells(values) for name, values in given.items() if name in by_row}
@@ -113,7 +114,7 @@ class NewColumns:
         return not pa.types.is_integer(self._old.schema.field("label").type)
 
     def _may_be_objects(self, names: Mapping[str, object]) -> bool:
-        has_parts = not {"box_classes", "area", "iscrowd"}.isdisjoint(names)
+        has_parts = any(n in ("box_classes", "area", "iscrowd") or is_per_box(n) for n in names)
         return has_geometry(names) or (has_parts and "boxes" in self._old.columns)
 
     def _check_column(self, name: object, values: Any) -> None:
@@ -143,7 +144,7 @@ class NewColumns:
         """New classes, areas or keypoints alone belong to the archive's boxes, if it has any."""
         names = dict.fromkeys(name for row in rows for name in row)
         parts = object_columns(tuple(names)).keys()
-        is_whole = not parts.isdisjoint(("boxes", "objects", "xmin"))
+        is_whole = not parts.isdisjoint(("boxes", "objects", "sides"))
         if is_whole or "boxes" not in self._old.columns or not self._may_be_objects(names):
             return set()
         if odd := parts & {"iscrowd", "instance_masks", "segmentation"}:
@@ -249,9 +250,9 @@ class NewColumns:
         """`stand_ins` are the columns that the objects fill, but for which the archive's stay."""
         old, filled = self._old, {name for each in given for name in each.columns} - stand_ins
         per_box = [name for name, kind in KINDS.items() if kind.per_box]
-        stale = [
-            name for name in per_box if name in old.columns and name not in {*filled, *self._drop}
-        ]
+        lists = (f.name for f in old.schema if is_per_box(f.name) and pa.types.is_list(f.type))
+        of_old_boxes = [*(name for name in per_box if name in old.columns), *lists]
+        stale = [name for name in of_old_boxes if name not in {*filled, *self.arrays, *self._drop}]
         if stale and not stand_ins:
             raise ArgumentError(f"new boxes need new {', '.join(stale)} too: give or drop them")
         distinct = {one.label for each in given for one in each.each} - {-1}

@@ -26,7 +26,7 @@ DEFAULT_QP = 20
 _BLOCK = 32  # the side of a coding tree block
 _SHRUNK_TILE_HEIGHT = 64
 _TILE_ASPECT = 8  # at full size
-_MIN_QP, _MAX_QP = 10, 51  # below 10, noise exceeds H.265's limit on the bits in a block
+_MIN_QP, _MAX_QP = 10, 51  # below 10, the forward transform would overflow 16 bits
 _MIN_TILE_WIDTH = 160  # NVDEC takes no narrower picture
 _MAX_TILE_SIDE = 512
 

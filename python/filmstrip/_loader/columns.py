@@ -18,7 +18,7 @@ from torch import Tensor
 from filmstrip import _core
 from filmstrip._archive import Archive
 from filmstrip._archive.format import COMPUTED_COLUMNS
-from filmstrip._archive.kinds import BOX_CLASSES, CROWDS, TILES, Column, Motion, bookkeeping
+from filmstrip._archive.kinds import CROWDS, PER_BOX, TILES, Column, Motion, bookkeeping, is_per_box
 from filmstrip._archive.remote.streaming import fetch_rows
 from filmstrip._archive.rows import read_cells
 from filmstrip._archive.values import IS_CROWD, Alignment
@@ -165,7 +165,11 @@ def _movable_columns(archive: Archive) -> dict[str, Column]:
         if name != TILES and each.kind is not CROWDS
     }
     if "crowds" in archive.columns and IS_CROWD not in archive.schema.names:
-        columns[IS_CROWD] = Column(IS_CROWD, BOX_CLASSES)
+        columns[IS_CROWD] = Column(IS_CROWD, PER_BOX)
+    if "boxes" in columns:
+        for name in filter(is_per_box, archive.schema.names):
+            if name not in columns and types.is_list(archive.schema.field(name).type):
+                columns[name] = Column(name, PER_BOX)
     return columns
 
 

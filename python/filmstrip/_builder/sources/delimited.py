@@ -16,6 +16,7 @@ from itertools import islice
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from filmstrip._archive.kinds import is_per_box
 from filmstrip._builder.items import Missing
 from filmstrip._builder.notes import Note, Notes
 from filmstrip._builder.options import Options
@@ -111,7 +112,8 @@ def read_cells(text: TextFile, dialect: Dialect) -> Table:
         for line, row in zip(lines, (r for b in batches for r in b.to_pylist()), strict=True):
             yield f"line {line} of {title}", faults.get(line, row)
 
-    return Table(title, examples, rows, {name: cells.type for name, cells in typed.items()})
+    types = {name: cells.type for name, cells in typed.items() if not is_per_box(name)}
+    return Table(title, examples, rows, types)
 
 
 def _columns(

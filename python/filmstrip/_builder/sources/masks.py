@@ -1,4 +1,4 @@
-"""Finds each image's mask in a folder, and reads the table that gives masks' colours their ids."""
+"""Finds each image's mask or Pascal VOC file in a folder, and reads the table of masks' colours."""
 
 from __future__ import annotations
 
@@ -14,8 +14,10 @@ from filmstrip._builder.items import (
     Colors,
     Item,
     Missing,
+    Objects,
     Source,
     Span,
+    UnreadableError,
     required_file,
     whole_file,
 )
@@ -24,7 +26,8 @@ from filmstrip._builder.options import Options, as_path
 from filmstrip._builder.sources.delimited import find_header, read_cells
 from filmstrip._builder.sources.names import image_stem
 from filmstrip._builder.sources.rows import Roles, find_column
-from filmstrip._builder.sources.text import TextFile
+from filmstrip._builder.sources.text import MAX_SAMPLE_TEXT_BYTES, TextFile
+from filmstrip._builder.sources.voc import with_voc
 from filmstrip._errors import ArgumentError, BuildError
 
 _SUFFIXES = (".png", ".tif", ".tiff", ".bmp", ".gif", ".npy", ".webp", ".jpg", ".jpeg")
@@ -59,7 +62,7 @@ class MaskFolder:
 
     def _with_mask(self, item: Item, owners: dict[str, str]) -> Item:
         stem = posixpath.splitext(item.name)[0].removesuffix(self.image_suffix) + self.mask_suffix
-        if (mask := paired_file(self.folder, item.name, _FORMATS, owners, stem)) is None:
+        if (mask := _paired_file(self.folder, item.name, _FORMATS, owners, stem)) is None:
             reason = (
                 f"it has no mask, such as {self.folder}/{stem.lstrip('/')}.png (if their names end "
                 "differently, see --image-suffix and --mask-suffix)"
@@ -80,7 +83,38 @@ class MaskFolder:
         )
 
 
-def paired_file(
+class VocFolder:
+    """A folder in which each image that has objects has an XML file of the same name."""
+
+    def __init__(self, options: Options) -> None:
+        self._folder, self._encoding = as_path("voc", options.voc), options.encoding
+        if not self._folder.is_dir():
+            raise BuildError(f"there is no folder of XML files at {self._folder}")
+
+    def annotate(self, source: Source) -> Source:
+        return replace(source, items=lambda notes: self._items(source, notes), item_at=None)
+
+    def _items(self, source: Source, notes: Notes) -> Iterator[Item]:
+        owners: dict[str, str] = {}
+        for item in source.items(notes):
+            if (file := _paired_file(self._folder, item.name, (".xml", ".XML"), owners)) is None:
+                notes[Note.NO_BOX_FILE] += 1
+                yield replace(item, objects=Objects())
+                continue
+            try:
+                text = TextFile.read(file.path, file, self._encoding, MAX_SAMPLE_TEXT_BYTES)
+                if (annotated := with_voc(item, text, notes)) is None:
+                    raise UnreadableError(
+                        f"{file.path} is not Pascal VOC's: it has no <annotation>"
+                    )
+            except (BuildError, UnreadableError) as error:
+                annotated = replace(item, content=Missing(str(error)))
+            yield annotated
+        if not owners:
+            raise BuildError(f"no image of {source.title} has an XML file in {self._folder}")
+
+
+def _paired_file(
     folder: Path, image: str, suffixes: Sequence[str], owners: dict[str, str], stem: str = ""
 ) -> Span | None:
     """An image's file in another folder: by its whole name, or less one folder after another.

@@ -11,12 +11,15 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from filmstrip._archive.classes import NO_LABEL
+from filmstrip._archive.kinds import is_per_box
 from filmstrip._archive.maps import PackedMasks
 from filmstrip._builder.geometry import outline_corners
 from filmstrip._builder.items import (
@@ -28,7 +31,7 @@ from filmstrip._builder.items import (
 )
 from filmstrip._builder.sources.names import plain_name
 
-CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_SIZES = ("w h", "width height")
 
 # The names that each part of an object goes by, as `plain_name` spells them. The first is ours.
 _NAMES = {
@@ -43,7 +46,16 @@ _NAMES = {
     "instance_masks": ("instancemasks", "masks"),
     "segmentation": ("segmentation", "polygons"),
     "objects": ("objects", "annotations"),
-    **{name: (name,) for name in CORNERS},
+}
+# A box in four columns, whose names may also start with "bbox" or "box", and its format.
+_SIDES = {
+    "xmin ymin xmax ymax": "xyxy",
+    "x1 y1 x2 y2": "xyxy",
+    "x0 y0 x1 y1": "xyxy",
+    "xtl ytl xbr ybr": "xyxy",
+    "left top right bottom": "xyxy",
+    **{f"{at} {size}": "xywh" for at in ("x y", "xmin ymin", "left top") for size in _SIZES},
+    **{f"{at} {size}": "cxcywh" for at in ("cx cy", "xcenter ycenter") for size in _SIZES},
 }
 _GEOMETRY = ("boxes", "keypoints", "instance_masks", "segmentation")
 _FLAGS = {"0": False, "0.0": False, "false": False, "": False, "1": True, "1.0": True, "true": True}
@@ -58,25 +70,34 @@ def object_columns(names: tuple[str, ...]) -> dict[str, list[str]]:
     """Those of a row's columns that may hold each part of its objects, the likeliest first."""
     plain = {plain_name(name): name for name in reversed(names)}
     found = {part: [plain[n] for n in usual if n in plain] for part, usual in _NAMES.items()}
+    found["sides"] = _four_sides(names)[0]
     return {part: columns for part, columns in found.items() if columns}
+
+
+@lru_cache(maxsize=64)
+def _four_sides(names: tuple[str, ...]) -> tuple[list[str], str | None]:
+    """The columns that make up a box, if there are such, and its format."""
+    plain = {plain_name(name): name for name in reversed(names)}
+    for prefix, (sides, box_format) in product(("bbox", "box", ""), _SIDES.items()):
+        wanted = [prefix + side for side in sides.split()]
+        is_outline = f"{prefix}x3" in plain and wanted[0][-1].isdigit()
+        if plain.keys() >= {*wanted} and not is_outline:
+            return [plain[side] for side in wanted], box_format
+    return [], None
 
 
 def has_geometry(names: Iterable[str]) -> bool:
     """Whether columns of these names may hold objects."""
-    parts = object_columns(tuple(names)).keys()
-    return not parts.isdisjoint((*_GEOMETRY, "objects")) or parts >= {*CORNERS}
+    return not object_columns(tuple(names)).keys().isdisjoint((*_GEOMETRY, "objects", "sides"))
 
 
 def columns_of_one_box(row: Mapping[str, Any]) -> list[str]:
     """The columns that hold a row's box, if it has just one where others have a list."""
     parts = object_columns(tuple(row))
-    if parts.keys() >= {*CORNERS}:
-        sides = [parts[name][0] for name in CORNERS]
-        return sides if _as_list(row[sides[0]]) is None else []
-    box = _as_list(row[parts["boxes"][0]]) if "boxes" in parts else None
-    return (
-        parts["boxes"][:1] if isinstance(box, list) and np.isscalar(next(iter(box), None)) else []
-    )
+    if "boxes" in parts and isinstance(box := _as_list(row[parts["boxes"][0]]), list):
+        return parts["boxes"][:1] if box and np.isscalar(box[0]) else []
+    sides = parts.get("sides", [])
+    return sides if sides and _as_list(row[sides[0]]) is None else []
 
 
 def take_objects(row: dict[str, Any], box_format: str | None) -> Objects | None:
@@ -99,16 +120,28 @@ def take_objects(row: dict[str, Any], box_format: str | None) -> Objects | None:
                 raise UnreadableError(f"it has objects both in {name!r} and beside it. {_RENAME}")
             if nested := _take(inner, box_format, "xywh"):
                 del row[name]
-                row.update({f"{name}.{key}": value for key, value in inner.items()})
+                row.update({f"objects.{key}": value for key, value in inner.items()})
                 objects = nested
+    for name in filter(is_per_box, row):
+        if objects and isinstance(values := _as_list(row[name]), list):
+            _check_count(name, values, len(objects.each))
+            row[name] = [values[place] for place in objects.order]
     return objects
+
+
+def _check_count(name: str, values: Sequence[Any], objects: int) -> None:
+    if len(values) != objects:
+        raise UnreadableError(
+            f"it has {objects} objects and {len(values)} entries in {name}, and each box needs "
+            f"one. {_RENAME}"
+        )
 
 
 def _take(row: dict[str, Any], box_format: str | None, bbox_format: str | None) -> Objects | None:
     """`bbox_format` is what a column `bbox` is known to mean here."""
     columns = object_columns(tuple(row))
     given: dict[str, tuple[str, Any]] = {}  # by part: its column, and its value as lists
-    for part in (part for part in columns if part not in ("objects", *CORNERS)):
+    for part in (part for part in columns if part not in ("objects", "sides")):
         read = _as_masks if part == "instance_masks" else _as_list
         found = [(name, value) for name in columns[part] if (value := read(row[name])) is not None]
         if len(found) > 1 and part in _GEOMETRY:
@@ -117,9 +150,9 @@ def _take(row: dict[str, Any], box_format: str | None, bbox_format: str | None) 
             given[part] = found[0]
     if "boxes" in given and hasattr(kind := getattr(row[given["boxes"][0]], "format", 0), "name"):
         box_format = kind.name.lower()  # torchvision's BoundingBoxes
-    if "boxes" not in given and columns.keys() >= {*CORNERS}:
-        sides = [row.pop(columns[name][0]) for name in CORNERS]
-        given["boxes"], bbox_format = ("xmin", _from_sides(sides)), "xyxy"
+    if "boxes" not in given and "sides" in columns:
+        sides, bbox_format = _four_sides(tuple(row))
+        given["boxes"] = ", ".join(sides), _from_sides([row.pop(side) for side in sides])
 
     has_objects = not given.keys().isdisjoint(_GEOMETRY)
     nulls = [name for names in columns.values() for name in names if row.get(name, 0) is None]
@@ -142,14 +175,15 @@ def _objects(
     given: dict[str, tuple[str, Any]], box_format: str | None, bbox_format: str | None
 ) -> Objects:
     values = {part: value for part, (_, value) in given.items()}
-    for part, (name, value) in given.items():
-        is_lone_outline = part == "segmentation" and given.keys().isdisjoint(
-            ("boxes", "box_classes")
-        )
-        if not isinstance(value, list | np.ndarray) or (is_lone_outline and value):
+    for name, value in given.values():
+        if not isinstance(value, list | np.ndarray):
             raise UnreadableError(
-                f"its {name} is {value!r:.60}, not a list with an entry for each object. A map of "
-                f"the image belongs in --mask-columns (mask_columns=). {_RENAME}"
+                f"its {name} is {value!r:.60}, not a list with an entry for each object. {_RENAME}"
+            )
+        if plain_name(name) == "segmentation" and value and not {"boxes", "box_classes"} & {*given}:
+            raise UnreadableError(
+                f"its {name} has no boxes or labels beside it. Outlines alone are called polygons, "
+                f"and a map of the image belongs in --mask-columns (mask_columns=). {_RENAME}"
             )
     if (boxes := values.get("boxes")) and _as_list(boxes[0]) is None and boxes[0] is not None:
         values["boxes"] = [boxes]
@@ -157,15 +191,12 @@ def _objects(
     if "keypoints" in values:
         values["keypoints"] = _by_object(values["keypoints"], counts[0] if counts else None)
     count = counts[0] if counts else len(values["keypoints"])
-    for part, (name, _) in given.items():
-        if len(values[part]) != count:
-            raise UnreadableError(
-                f"it has {count} objects and {len(values[part])} entries in {name}, and each box "
-                f"needs one. {_RENAME}"
-            )
+    for part, value in values.items():
+        _check_count(given[part][0], value, count)
 
     is_stated = box_format is not None
-    if box_format is None and boxes and plain_name(given["boxes"][0]) != "boxes":
+    is_assumed = bool(not is_stated and boxes and plain_name(given["boxes"][0]) != "boxes")
+    if is_assumed:
         box_format = bbox_format
         if box_format is None:
             raise UnreadableError(
@@ -188,7 +219,8 @@ def _objects(
             "its objects look like fractions of the image's sides: say so with --box-format "
             "(box_format=), such as relative-xyxy"
         )
-    return gathered(each, given, masks, relative=(box_format or "").startswith("relative"))
+    objects = gathered(each, given, masks, relative=(box_format or "").startswith("relative"))
+    return replace(objects, format_is_assumed=is_assumed)
 
 
 def gathered(
@@ -206,7 +238,8 @@ def gathered(
     if masks is not None and order:
         packed = PackedMasks.of((masks[n] for n in order), len(order), masks.shape[:0:-1])
     ordered = tuple(each[number] for number in order)
-    return Objects(ordered, ("boxes", "box_classes", *columns), packed, relative=relative)
+    names = ("boxes", "box_classes", *columns)
+    return Objects(ordered, names, packed, relative=relative, order=tuple(order))
 
 
 def to_object(parts: Mapping[str, Any], box_format: str) -> Object:

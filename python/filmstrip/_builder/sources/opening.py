@@ -22,7 +22,7 @@ from filmstrip._builder.sources.benzina import open_benzina
 from filmstrip._builder.sources.coco import Coco
 from filmstrip._builder.sources.containers import open_container
 from filmstrip._builder.sources.layouts import Wrappers, open_tree
-from filmstrip._builder.sources.masks import MaskFolder
+from filmstrip._builder.sources.masks import MaskFolder, VocFolder
 from filmstrip._builder.sources.names import (
     EXTRACTED_TABLE,
     KINDS,
@@ -36,7 +36,6 @@ from filmstrip._builder.sources.names import (
 from filmstrip._builder.sources.python import open_dataset
 from filmstrip._builder.sources.tables import open_manifest, open_parquet, open_saved_dataset
 from filmstrip._builder.sources.trees import DiskTree, Folder, PackedTree, Packing
-from filmstrip._builder.sources.voc import VocFolder
 from filmstrip._builder.sources.yolo import open_yolo
 from filmstrip._errors import ArgumentError, BuildError
 
@@ -231,9 +230,9 @@ def _in_turn(
         for name, file in bundles:
             with ExitStack() as stack:
                 source = _open_bundle(name, file, options, role, unpacks, stack)
-                if source.box_classes is not None:
+                if source.box_classes is not None or source.further_columns:
                     raise BuildError(
-                        f"{name} is a set with box classes of its own: make it the only source"
+                        f"{name} is a set that describes itself: make it the only source"
                     )
                 notes.update(source.notes)
                 folders.update(source.classes or ())

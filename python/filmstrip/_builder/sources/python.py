@@ -12,7 +12,7 @@ import numpy as np
 from filmstrip._builder.items import File, Item, Missing, Source, whole_file
 from filmstrip._builder.notes import Notes
 from filmstrip._builder.options import Options
-from filmstrip._builder.sources.rows import Roles, named_classes, to_item
+from filmstrip._builder.sources.rows import Roles, find_image_column, named_classes, to_item
 from filmstrip._builder.sources.tables import feature_classes
 from filmstrip._errors import ArgumentError
 
@@ -91,7 +91,10 @@ def _to_item(sample: object, name: str | None, index: int, options: Options) -> 
         row = dict.fromkeys(options.further if index else ()) | {
             str(k): v for k, v in sample.items()
         }
+        held = (k for k, v in row.items() if not isinstance(v, str | os.PathLike | int | None))
+        image = find_image_column(held, options)  # pixels come before the path that they were at
         roles = Roles.choose(row, options, where, takes_numbers=True)
+        roles = replace(roles, image=image or roles.image)
         if "name" in row and "name" not in (roles.image, roles.label):
             name = str(row.pop("name"))
     else:

@@ -17,6 +17,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from PIL import Image
 
+from filmstrip._archive.kinds import is_per_box
 from filmstrip._builder.items import (
     MAX_NAME_BYTES,
     Content,
@@ -43,6 +44,7 @@ from filmstrip._builder.sources.objects import (
     to_class,
 )
 from filmstrip._builder.sources.trees import Folder
+from filmstrip._builder.sources.voc import take_voc
 from filmstrip._errors import BuildError
 
 _IMAGE_COLUMNS = (
@@ -117,7 +119,8 @@ class Table:
 
     def by_image(self, roles: Roles) -> Table:
         """The table with a row for each image, if it has one for each box."""
-        sides = columns_of_one_box(self.examples)
+        further = roles.options.further
+        sides = columns_of_one_box({k: v for k, v in self.examples.items() if k not in further})
         if not (sides and isinstance(self.examples[roles.image], str | int | float)):
             return self
 
@@ -164,17 +167,27 @@ def _joined(rows: Iterable[Row], roles: Roles, sides: list[str]) -> Iterator[Row
             yield where, row
         else:
             groups.setdefault(str(row.get(roles.image)), []).append((where, row))
-    of_boxes = {*sides, *(roles.label, "area", "iscrowd")}
+    of_boxes = {*sides, roles.label, "area", "iscrowd", "difficult"}
     for (_, first), *others in groups.values():
         of_boxes |= {name for _, row in others for name in row if row[name] != first.get(name)}
     has_repeats = any(len(group) > 1 for group in groups.values())
     for group in groups.values():
         where, first = group[0]
         boxes = [row for _, row in group if any(row.get(side) is not None for side in sides)]
-        lists = {name: [row.get(name) for row in boxes] for name in first if name in of_boxes}
-        if roles.label in lists:  # it is the image's label too, where each image has one box
-            lists["box_classes"] = lists.pop(roles.label)
-        yield where, first | lists | ({roles.label: None} if roles.label and has_repeats else {})
+        joined = {name: value for name, value in first.items() if name not in of_boxes}
+        for name in filter(of_boxes.__contains__, first):
+            joined[_name_of_list(name, first, roles)] = [row.get(name) for row in boxes]
+        if roles.label and not has_repeats:  # a lone box's class is its image's label too
+            joined[roles.label] = first.get(roles.label)
+        yield where, joined
+
+
+def _name_of_list(column: str, row: Mapping[str, Any], roles: Roles) -> str:
+    """What a column is called, once it lists an image's boxes."""
+    if column == roles.label:
+        return "box_classes"
+    is_known = any(column in names for names in object_columns(tuple(row)).values())
+    return column if is_known or is_per_box(column) else f"objects.{column}"
 
 
 def to_item(
@@ -222,7 +235,7 @@ def take_targets(columns: dict[str, Any], roles: Roles, where: str) -> tuple[Lab
     label = columns.pop(key, None) if options.multi_label is not None else None
     if isinstance(cell := columns.get(key), list) and all(isinstance(one, Mapping) for one in cell):
         columns["objects"] = columns.pop(key)  # CocoDetection's
-    objects = take_objects(columns, options.box_format)
+    objects = take_voc(columns) or take_objects(columns, options.box_format)
     try:
         return _to_label(columns.pop(key, label), roles), objects
     except ValueError as error:
@@ -329,7 +342,8 @@ def _take_mask(columns: dict[str, Any], key: str | None, find: Find) -> Content 
     if (value := columns[key]) is None:
         del columns[key]
         return None
-    if isinstance(value, str | os.PathLike) and not is_image_name(os.fsdecode(value)):
+    path = os.fsdecode(value) if isinstance(value, str | os.PathLike) else None
+    if path is not None and not (is_image_name(path) or path.endswith(".npy")):
         return None
     is_one_number = math.prod(getattr(value, "shape", [0])) == 1
     if is_one_number or (found := _content(value, find, as_ids=True)) is None:

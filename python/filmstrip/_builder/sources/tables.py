@@ -13,7 +13,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from filmstrip._builder.columns import storable, unify
+from filmstrip._builder.columns import further_columns, storable, unify
 from filmstrip._builder.items import (
     File,
     Item,
@@ -109,14 +109,16 @@ def open_extracted(title: str, file: File, folder: Folder, options: Options) -> 
         data = pq.read_table(pa.py_buffer(content))
         details = json.loads(data.schema.metadata[b"filmstrip"])
         order = details["keypoint_order"] and tuple(details["keypoint_order"])
-        options = replace(
-            options, path_column="image", box_format="xyxy", multi_label=details["multi_label"]
-        )
+        recorded = {
+            name: details[name] for name in ("multi_label", "image_columns", "mask_columns")
+        }
+        options = replace(options, path_column="image", box_format="xyxy", **recorded)
     except (pa.ArrowException, KeyError, OSError, TypeError, ValueError) as error:
         raise BuildError(f"{title} is not as filmstrip extract writes it: {error!r}") from error
 
     table = replace(arrow_table(title, data, options), path_column=None)
-    return replace(table_source(table, table.roles(options), folder), keypoint_order=order)
+    source = table_source(table, table.roles(options), folder)
+    return replace(source, keypoint_order=order, further_columns=tuple(further_columns(options)))
 
 
 def arrow_table(title: str, data: pa.Table, options: Options) -> Table:
