@@ -148,8 +148,6 @@ def test_a_folder_that_may_be_a_class_is_mentioned(build, tmp_path):
     tar = write_folder(tmp_path, {"a.tar": tar_bytes(files)}) / "a.tar"
     assert "good, not taken for a class" in str(build(tar).summary)
     assert build(write_folder(tmp_path / "a", files)).labels == ["good"]
-    nested = write_folder(tmp_path / "b", pictures(["pets/cat/1.png"]))
-    assert "pets: if its folders are the classes" in str(build(nested).summary)
 
 
 FOLDERS = st.lists(

@@ -45,7 +45,7 @@ def test_huge_files_are_not_read_whole(build, folder, peak_megabytes):
     built = build(folder, on_error="skip")
     assert [name for name, _ in built.summary.skipped] == ["ant/a.jpg", "ant/b.webp", "bee/4.png"]
     assert built.shows([0, 1, 2, 4, 5])
-    with pytest.raises(filmstrip.BuildError, match=r"list\.csv has over 2,147,483,647 bytes"):
+    with pytest.raises(filmstrip.BuildError, match=r"list\.csv: it has over 2,147,483,647 bytes"):
         build(sparse(folder / "list.csv", b"", 3 << 30))
     assert peak_megabytes() < 100
 

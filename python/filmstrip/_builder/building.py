@@ -72,7 +72,7 @@ def build(source: Any, archive: PathLike, **keywords: Any) -> Summary:
         archive: The file to write.
     """
     started, options, notes = time.monotonic(), Options(**keywords), Notes()
-    share = None if options.part is None else PartNumber.parse(options.part)
+    part = None if options.part is None else PartNumber.parse(options.part)
     further = further_columns(options)
     staging = Staging(archive, options.force)
     colors = read_colors(options.mask_colors, options.encoding)
@@ -80,7 +80,7 @@ def build(source: Any, archive: PathLike, **keywords: Any) -> Summary:
     with ExitStack() as claim, ExitStack() as open_files:
         images = open_source(source, options, open_files)
         survey = Survey(images, options)
-        rows = None if share is None else share.rows(survey.count, images.title)
+        rows = None if part is None else part.rows(survey.count, images.title)
         claim.enter_context(staging.claimed())
         notes.update(images.notes)
         items = survey.items(rows, notes)
@@ -95,7 +95,7 @@ def build(source: Any, archive: PathLike, **keywords: Any) -> Summary:
         if images.lacks_labels and survey.column_types and not survey.columns:
             notes[Note.NO_LABEL_COLUMN] = 1
 
-        header, box_ids = _header(options, share, images.title, survey, collector)
+        header, box_ids = _header(options, part, images.title, survey, collector)
         labels = survey.labels
         with metered("Writing", None, options.progress):
             staging.finish(
@@ -138,13 +138,13 @@ def _encode(
 
 
 def _header(
-    options: Options, share: PartNumber | None, title: str, survey: Survey, collector: Collector
+    options: Options, part: PartNumber | None, title: str, survey: Survey, collector: Collector
 ) -> tuple[Header, NDArray[np.int64]]:
     """The archive's header, now that all its rows are known, and the ids of its boxes' classes."""
     notes = collector.notes
     recorded = {"exif": "apply"} | options.recorded()
-    if share is not None:
-        recorded |= share.settings(title, survey.digest, recorded)
+    if part is not None:
+        recorded |= part.settings(title, survey.digest, recorded)
     if collector.mask_ids:
         recorded["mask_ids"] = recorded_mask_ids(collector.mask_ids)
     of_objects, box_ids = survey.resolve(notes)
@@ -169,6 +169,8 @@ def _summarise(path: Path, options: Options, collector: Collector, started: floa
     counts = np.zeros(0, np.int64)
     if labels.dtype == np.int64 and labels.ndim == 1:
         collector.notes[Note.NO_LABEL] = int((labels == NO_LABEL).sum())
+    elif labels.dtype.kind == "f" and labels.ndim == 1:
+        collector.notes[Note.NO_LABEL] = int(np.isnan(labels).sum())
     if classes and labels.ndim == 2:
         counts = np.count_nonzero(labels, axis=0)
     elif classes:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from filmstrip._archive.names import Location, parse_urls
 from filmstrip._archive.rows import read_blobs
 from filmstrip._archive.verify import damaged_images
 from filmstrip._archive.writer import rows_that_fill
+from filmstrip._background import Background
 from filmstrip._builder.joining import listed_rows
 from filmstrip._builder.new_columns import NewColumns
 from filmstrip._builder.notes import Notes, warn_of
@@ -32,8 +33,10 @@ from filmstrip._errors import ArgumentError, BuildError
 Rows = NDArray[np.int64]
 
 _DESCRIBES = {
-    **{"box_classes": "boxes", "mask_ids": "mask"},
-    **{"keypoints": "keypoints", "keypoint_order": "keypoints"},
+    "box_classes": "boxes",
+    "mask_ids": "mask",
+    "keypoints": "keypoints",
+    "keypoint_order": "keypoints",
 }
 """The header's settings that go with a column."""
 
@@ -141,11 +144,9 @@ def _dropped(old: Archive, names: Sequence[str], new: Mapping[str, object]) -> s
 def _rows(old: Archive, keep: Any, encoding: str | None) -> Rows:
     if isinstance(keep, str | os.PathLike):
         keep = listed_rows(as_path("keep", keep), old.column("name"), encoding)
-    rows = (
-        np.arange(len(old))
-        if keep is None
-        else np.asarray(keep.cpu() if hasattr(keep, "cpu") else keep)
-    )
+    if keep is None:
+        return np.arange(len(old))
+    rows = np.asarray(keep.cpu() if hasattr(keep, "cpu") else keep)
     if rows.dtype == np.bool_ and rows.shape == (len(old),):
         rows = np.flatnonzero(rows)
     if not rows.size:
@@ -171,7 +172,7 @@ def _held_columns(old: Archive, dropped: set[str], new: dict[str, pa.Array]) -> 
 def _batches(
     old: Archive, held: pa.RecordBatch, rows: Rows, blobs: Sequence[str], meter: Meter
 ) -> Iterator[pa.RecordBatch]:
-    """They are cut as the writer cuts them, which spares it a copy. One is read ahead."""
+    """The new rows, cut as the writer cuts them, which spares it a copy. One is read ahead."""
     extents = {name: old.extents(name) for name in blobs}
     sizes = sum((lengths[rows] for _, lengths in extents.values()), np.zeros(len(rows), np.int64))
 
@@ -185,11 +186,10 @@ def _batches(
             raise damage
         return batch
 
-    with ThreadPoolExecutor(1) as reader:
-        coming, done = reader.submit(read, 0), 0
-        while done < len(rows):
-            batch = coming.result()
-            done += batch.num_rows
-            coming = reader.submit(read, done) if done < len(rows) else coming
-            meter.advance(batch.num_rows * bool(blobs))
-            yield batch
+    reader, coming, done = Background(1, "filmstrip-edit"), None, 0
+    while done < len(rows):
+        batch = coming.result() if coming else read(done)
+        done += batch.num_rows
+        coming = reader.submit(partial(read, done)) if done < len(rows) else None
+        meter.advance(batch.num_rows if blobs else 0)
+        yield batch

@@ -15,7 +15,8 @@ from numpy.lib.format import MAGIC_PREFIX
 from numpy.typing import NDArray
 from PIL import Image
 
-from filmstrip._archive.maps import PackedMasks, Size
+from filmstrip._archive.kinds import Column
+from filmstrip._archive.maps import PackedMasks, Size, encode_masks
 from filmstrip._builder.items import (
     MAX_ID,
     Colors,
@@ -35,7 +36,8 @@ from filmstrip._builder.options import MAX_SIDE
 from filmstrip._builder.pixels.files import copy_pixels, decode
 from filmstrip._builder.pixels.guards import decoding
 from filmstrip._builder.pixels.pictures import Picture
-from filmstrip._builder.pixels.rasters import upright
+from filmstrip._builder.pixels.rasters import SWAPPING_SIDES, upright
+from filmstrip._core import crc32c
 from filmstrip._errors import BuildError
 
 _OPTION = "--mask-colors (mask_colors=)"
@@ -43,9 +45,12 @@ _OPTION = "--mask-colors (mask_colors=)"
 _FARTHEST = 4
 _OVERHANG = 1.1  # a box that ends beyond this many image sides was probably misread
 
+Fields = dict[str, Any]
+"""What is stored of one sample in one column and its index, by their stored names."""
+
 
 @dataclass(frozen=True)
-class Geometry:
+class AnnotationFitter:
     """An item's annotations, and the picture that they must fit."""
 
     item: Item
@@ -85,15 +90,11 @@ class Geometry:
             values = _look_up(values, colors or {}, _OPTION) if coloured else _one_band(values)
         return _resized(values, self.picture.image.size)
 
-    def of_objects(self, name: str) -> list[Any]:
+    def of_objects(self, column: Column) -> Fields:
         objects, size = self.item.objects or Objects(), self.picture.source_size
-        if name == "boxes":
+        if column.name == "boxes":
             self._check_fit(objects)
-        return object_column(name, objects, size, self.picture.image.size)
-
-    def instance_masks(self) -> PackedMasks:
-        objects = self.item.objects or Objects()
-        return instance_masks(objects, self.picture.source_size, self.picture.image.size)
+        return object_fields(column, objects, size, self.picture.image.size)
 
     def _bands(self, name: str, content: Content, as_colours: bool) -> tuple[NDArray[Any], bool]:
         """Its values, turned as its own EXIF tag says, and whether its file is a lossy one."""
@@ -127,7 +128,7 @@ class Geometry:
     def _size_in_file(self) -> Size:
         """The image's size before its EXIF tag turned it."""
         width, height = self.picture.source_size
-        return (height, width) if self.picture.orientation in (5, 6, 7, 8) else (width, height)
+        return (height, width) if self.picture.orientation in SWAPPING_SIDES else (width, height)
 
     def _refuse_either_view(self, name: str) -> None:
         """It stops the build even where faulty images are skipped: the images are not at fault."""
@@ -140,7 +141,18 @@ class Geometry:
             )
 
 
-def object_column(name: str, objects: Objects, source: Size, stored: Size) -> list[Any]:
+def blob_fields(column: Column, data: bytes) -> Fields:
+    return {column.name: data, column.part("length"): len(data), column.part("crc"): crc32c(data)}
+
+
+def object_fields(column: Column, objects: Objects, source: Size, stored: Size) -> Fields:
+    """For an image of these sizes, in its source and in the archive."""
+    if column.kind.is_blob:
+        return blob_fields(column, encode_masks(_instance_masks(objects, source, stored)))
+    return {column.name: _object_list(column.name, objects, source, stored)}
+
+
+def _object_list(name: str, objects: Objects, source: Size, stored: Size) -> list[Any]:
     """One image's value in a column that lists objects. Crowd regions stand only in `crowds`."""
     count = sum(not one.is_crowd for one in objects.each)
     if name == "box_classes":
@@ -165,7 +177,7 @@ def object_column(name: str, objects: Objects, source: Size, stored: Size) -> li
     return list({"boxes": boxes, "area": areas}[name][:count])
 
 
-def instance_masks(objects: Objects, source: Size, stored: Size) -> PackedMasks:
+def _instance_masks(objects: Objects, source: Size, stored: Size) -> PackedMasks:
     packed, count = objects.masks, len(objects.each)
     if not count:
         return PackedMasks.of([], 0, stored)

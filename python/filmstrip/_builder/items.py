@@ -46,7 +46,7 @@ class Span:
         return Span(self.path, self.offset + offset, length, self.version)
 
     def open(self) -> BinaryIO:
-        return io.BufferedReader(_SpanFile(self))
+        return io.BufferedReader(_SpanFile(io.FileIO(self.path), self))
 
     def read(self) -> bytes:
         with open(self.path, "rb") as file:
@@ -153,13 +153,13 @@ class Item:
 
 @dataclass(frozen=True)
 class Source:
-    """A set of images. Listing it reads no pixels and may be done twice, unless `once` is set."""
+    """A set of images. Listing it reads no pixels and may be done twice, unless `single_pass`."""
 
     title: str
     items: Callable[[Notes], Iterator[Item]]
     classes: tuple[str, ...] | None = None  # if the source fixes them; else the labels do
     column_types: Mapping[str, pa.DataType] = field(default_factory=dict)  # others are inferred
-    once: bool = False  # listing is costly, or uses the source up
+    single_pass: bool = False  # listing is costly, or uses the source up
     length: int | None = None  # of a source that is listed once
     item_at: Callable[[int], Item] | None = None  # lets a part skip the others' items
     box_classes: tuple[str, ...] | None = None  # their names, by id
@@ -193,6 +193,15 @@ def fetched(content: Content | Fetch) -> Content:
         raise
     except Exception as error:  # each decompressor has its own kinds
         return Missing(str(error) or type(error).__name__)
+
+
+def read_whole(file: File) -> bytes:
+    """Raises UnreadableError."""
+    data = fetched(file.read if isinstance(file, Span) else file)
+    if isinstance(data, Missing):
+        raise UnreadableError(data.reason)
+    assert isinstance(data, bytes)
+    return data
 
 
 def byte_count(content: Content | Fetch | None) -> int:
@@ -235,16 +244,12 @@ def _version(status: os.stat_result) -> tuple[int, int]:
 class _SpanFile(io.RawIOBase):
     """A span as a file of its own."""
 
-    _file: io.FileIO | None = None
-
-    def __init__(self, span: Span) -> None:
-        self._span, self._position = span, 0
-        self._file = io.FileIO(span.path)
+    def __init__(self, file: io.FileIO, span: Span) -> None:
+        self._file, self._span, self._position = file, span, 0
 
     def close(self) -> None:
         super().close()
-        if self._file is not None:
-            self._file.close()
+        self._file.close()
 
     def readable(self) -> bool:
         return True
@@ -260,7 +265,6 @@ class _SpanFile(io.RawIOBase):
         return position
 
     def readinto(self, buffer: Any) -> int:
-        assert self._file is not None
         view = memoryview(buffer).cast("B")[: max(self._span.length - self._position, 0)]
         count = os.preadv(self._file.fileno(), [view], self._span.offset + self._position)
         self._position += count

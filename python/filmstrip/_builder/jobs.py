@@ -18,7 +18,7 @@ import pyarrow as pa
 
 from filmstrip._archive.kinds import Column
 from filmstrip._builder.items import BenzinaSample, Colors, Item, Span, byte_count, fetched
-from filmstrip._builder.notes import Note, Notes, entries
+from filmstrip._builder.notes import Note, Notes
 from filmstrip._builder.options import Options
 from filmstrip._core import crc32c
 from filmstrip._errors import BuildError
@@ -57,13 +57,7 @@ class Job:
         pickler.fast = True  # equal values then give equal bytes, whether or not they are shared
         try:
             pickler.dump(self)
-        except (
-            AttributeError,
-            pickle.PicklingError,
-            RecursionError,
-            TypeError,
-            ValueError,
-        ) as error:
+        except Exception as error:  # each way of not being picklable has its own kind
             raise BuildError(f"a column cannot be stored: {error}") from error
         return digest.hexdigest()[:32]
 
@@ -80,7 +74,7 @@ class Report:
     """What a worker has to say about a job, beside its rows."""
 
     source_bytes: int = 0
-    notes: Notes = field(default_factory=Notes)
+    notes: Notes = field(default_factory=Notes)  # none of them has details
     failures: list[tuple[int, str]] = field(default_factory=list)  # position in the job, and why
     labels: list[Any] = field(default_factory=list)  # of the rows, whose ids are not yet known
     mask_ids: list[int] = field(default_factory=list)
@@ -96,7 +90,7 @@ class Chunk:
     report: Report
 
     def pack(self) -> bytes:
-        notes = [(note.name, details, count) for note, details, count in entries(self.report.notes)]
+        notes = {Note(note).name: count for note, count in self.report.notes.items()}
         report = json.dumps(vars(self.report) | {"notes": notes})
         rows = self.rows.replace_schema_metadata({_REPORT_KEY: report})
         sink = pa.BufferOutputStream()
@@ -112,9 +106,8 @@ class Chunk:
         if not stream or crc32c(stream).to_bytes(_CRC_BYTES) != data[-_CRC_BYTES:]:
             return None
         rows = pa.ipc.open_stream(stream).read_next_batch()
-        report, notes = json.loads(rows.schema.metadata[_REPORT_KEY]), Notes()
-        for name, details, count in report["notes"]:
-            notes[(Note[name], *details) if details else Note[name]] = count
+        report = json.loads(rows.schema.metadata[_REPORT_KEY])
+        notes = Notes({Note[name]: count for name, count in report["notes"].items()})
         return cls(rows, Report(**report | {"notes": notes}))
 
 
@@ -125,10 +118,8 @@ def make_jobs(settings: JobSettings, items: Iterable[Item]) -> Iterator[Job]:
     for item in items:
         group.append(item.with_contents(fetched))
         size += sum(map(byte_count, group[-1].contents))
-        if (
-            len(group) >= min(_FIRST_JOB_ITEMS + number // 2, _MAX_JOB_ITEMS)
-            or size >= _MAX_JOB_BYTES
-        ):
+        most = min(_FIRST_JOB_ITEMS + number // 2, _MAX_JOB_ITEMS)
+        if len(group) >= most or size >= _MAX_JOB_BYTES:
             yield Job(settings, tuple(group))
             group, size, number = [], 0, number + 1
     if group:

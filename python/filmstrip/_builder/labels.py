@@ -212,7 +212,7 @@ class ClassIds:
 
 
 def _note_odd_names(classes: Classes, notes: Notes) -> None:
-    """Beside "rust" and "scab", "Rust" is probably a slip, and "rust scab" two labels."""
+    """Notes the names that may be slips: "Rust" or "rust scab", beside "rust" and "scab"."""
     spellings = Counter(unicodedata.normalize("NFKC", name).casefold() for name in classes.names)
     alike = [name for name, count in spellings.items() if count > 1]
     note_with_example(notes, Note.ALIKE_NAMES, alike)

@@ -21,7 +21,7 @@ from filmstrip._archive.verify import damaged_images
 from filmstrip._builder.columns import conform, label_array, recorded_mask_ids, unify, with_box_ids
 from filmstrip._builder.labels import read_classes
 from filmstrip._builder.options import Options
-from filmstrip._builder.parts import PART_SETTINGS, Part, PartNumber, check_parts
+from filmstrip._builder.parts import PART_SETTINGS, Part, check_parts
 from filmstrip._builder.pixels.tiles import Tiler
 from filmstrip._builder.progress import Meter, metered
 from filmstrip._builder.staging import Staging
@@ -80,16 +80,7 @@ def merge(
         header = first.header if other.header == first.header else other.header
         inputs.append(_Input(path, other.fingerprint, header))
         schema, total = unify([schema, other.schema]), total + len(other)
-    parts = [
-        Part(
-            each.path,
-            each.fingerprint,
-            PartNumber.parse(each.header.settings["part"]),
-            *of.split("-"),
-        )
-        for each in inputs
-        if (of := each.header.settings.get("part_of"))
-    ]
+    parts = [Part.of(e.path, e.header.settings) for e in inputs if "part_of" in e.header.settings]
     is_one_build = check_parts(parts) and len(parts) == len(paths)
 
     headers, label_type = [each.header for each in inputs], first.schema.field("label").type
@@ -238,15 +229,11 @@ def _rows(
             if damage := next(damaged_images(archive, batch, range(row, len(archive))), None):
                 raise damage
             meter.advance(batch.num_rows)
-        new = {
-            "label": label_array(
-                renumbered(label_values(batch["label"]), source.label_ids, classes)
-            )
-        }
+        labels = renumbered(label_values(batch["label"]), source.label_ids, classes)
+        new = {"label": label_array(labels)}
         if isinstance(shift, str):
-            new["image_id"] = pc.binary_join_element_wise(
-                batch["image_id"].cast("string"), shift, ""
-            )
+            ids = batch["image_id"].cast("string")
+            new["image_id"] = pc.binary_join_element_wise(ids, shift, "")
         elif shift is not None:
             new["image_id"] = pc.add(batch["image_id"], shift)
         for name, values in new.items():

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from filmstrip._archive import Archive, maps
+from filmstrip._archive import Archive
 from filmstrip._archive.classes import Classes, renumbered
 from filmstrip._archive.kinds import KINDS, Column, bookkeeping, is_per_box
 from filmstrip._archive.values import label_values
@@ -23,7 +23,7 @@ from filmstrip._builder.columns import (
     to_arrays,
     with_box_ids,
 )
-from filmstrip._builder.geometry import instance_masks, object_column
+from filmstrip._builder.geometry import object_fields
 from filmstrip._builder.items import Label, Objects, UnreadableError
 from filmstrip._builder.joining import is_table, joined_rows
 from filmstrip._builder.labels import ClassIds, Labels, read_classes
@@ -31,7 +31,6 @@ from filmstrip._builder.notes import Notes
 from filmstrip._builder.options import Options
 from filmstrip._builder.sources.objects import has_geometry, object_columns
 from filmstrip._builder.sources.rows import Roles, named_classes, take_targets
-from filmstrip._core import crc32c
 from filmstrip._errors import ArgumentError
 
 
@@ -266,9 +265,10 @@ class NewColumns:
         rows, sizes = [], old.sizes.tolist()
         for number, (objects, source, stored) in enumerate(zip(given, sources, sizes, strict=True)):
             try:
-                rows.append(_object_fields(columns, objects, source, tuple(stored)))
+                parts = [object_fields(each, objects, source, tuple(stored)) for each in columns]
             except UnreadableError as error:
                 raise self._faulty(number, error) from None
+            rows.append({name: value for part in parts for name, value in part.items()})
         fields = {each.name: each.type for column in columns for each in column.fields}
         batch = pa.record_batch(to_arrays(rows, fields))
         if "box_classes" in filled:
@@ -292,20 +292,6 @@ class NewColumns:
         self.header = replace(
             self.header, settings={k: v for k, v in merged.items() if v is not None}
         )
-
-
-def _object_fields(
-    columns: list[Column], objects: Objects, source: maps.Size, stored: maps.Size
-) -> dict[str, Any]:
-    row = {}
-    for column in columns:
-        if column.kind.is_blob:
-            data = maps.encode_masks(instance_masks(objects, source, stored))
-            values: list[Any] = [data, len(data), crc32c(data)]
-        else:
-            values = [object_column(column.name, objects, source, stored)]
-        row.update({each.name: value for each, value in zip(column.fields, values, strict=True)})
-    return row
 
 
 def _cells(values: Any) -> Sequence[Any]:

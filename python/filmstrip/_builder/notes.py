@@ -23,7 +23,6 @@ class Note(Enum):
     OUTSIDE_CLASSES = "images outside the class folders, passed over"
     REPLACED_FILE = "files replaced by a later one of the same name, as when unpacking"
     REPEATED_KEY = "samples with a repeated key, which got a number, as in 0007~2.jpg"
-    SHARED_FILES = "images that share a sample's files: see --path-column"
     UNUSED_FIELD = "further images of a WebDataset sample, passed over"
     NO_FIRST_IMAGE = "further images or maps without a first image, passed over"
     UNLISTED = "images that {} does not list, passed over"
@@ -31,7 +30,6 @@ class Note(Enum):
     # Labels
     NO_LABEL = "without a label"
     EMPTY_CLASS = "class folders without images, which keep their ids"
-    LONE_CLASS = "class, {}: if its folders are the classes, make it the source"
     WRAPPER = "folder around all the images, {}, not taken for a class"
     MISSING_CLASSES = "classes of {} missing here, so ids may differ: see --classes-from"
     UNREAD_MANIFEST = "{} not read, as it has no column of paths: see --path-column"
@@ -46,7 +44,6 @@ class Note(Enum):
 
     # Tables
     NO_LABEL_COLUMN = "table without a column of labels: see --label-column and --multi-label"
-    NO_HEADER = "manifest without a header, whose {} is taken for the label"
     LABELS_AS_NAMES = "column of labels read as names, not ids, since {!r:.40} is no integer"
     KEPT_AS_TEXT = "column {!r} kept as text, as written"
     RENAMED_COLUMN = "column {!r} stored as {!r}"
@@ -71,10 +68,8 @@ class Note(Enum):
     TURNED = "turned upright by their EXIF orientation, which ImageFolder ignores"
     GREY = "grey, which load with one channel: see Dataset's mode="
     DROPPED_ALPHA = "with transparency, which is dropped as by ImageFolder: see --background"
-    LAID_OVER = "with transparency, laid over the background"
     BLANK = "left blank, as only their transparency held a picture: see --background (background=)"
     DROPPED_PAGES = "further pages or frames of a file, left out"
-    SHALLOW = f"of 8 bits, which {VALUE_RANGE} leaves as they are"
     DEEP = "of more than 8 bits, scaled to 8"
     BLACK = f"nearly black, as they use a sixteenth of their range or less: see {VALUE_RANGE}"
     DIM = f"dim, as they use a quarter of their range or less: see {VALUE_RANGE}"
@@ -101,7 +96,7 @@ def note_with_example(notes: Notes, note: Note, cases: Sequence[str]) -> None:
         notes[note, cases[0]] = len(cases)
 
 
-def entries(notes: Notes) -> list[tuple[Note, tuple[Any, ...], int]]:
+def _entries(notes: Notes) -> list[tuple[Note, tuple[Any, ...], int]]:
     """Each remark that was made, its details and its count."""
     return [
         (key[0], key[1:], count) if isinstance(key, tuple) else (key, (), count)
@@ -112,11 +107,11 @@ def entries(notes: Notes) -> list[tuple[Note, tuple[Any, ...], int]]:
 
 def sentences(notes: Notes) -> dict[str, int]:
     """The text of each remark, in sorted order, and its count."""
-    return dict(sorted((n.value.format(*details), count) for n, details, count in entries(notes)))
+    return dict(sorted((n.value.format(*details), count) for n, details, count in _entries(notes)))
 
 
 def warn_of(notes: Notes, task: str) -> None:
     """Gives a warning for each remark that matters to a Python caller, who sees no summary."""
-    for note, details, count in entries(notes):
+    for note, details, count in _entries(notes):
         if note in _WARNINGS:
             warn(escaped(f"{task}: {count:,} {note.value.format(*details)}"))

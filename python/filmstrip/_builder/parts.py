@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -54,10 +54,13 @@ class Part:
     """An archive that says which share of which build it is."""
 
     path: Path
-    fingerprint: str
     share: PartNumber
     source: str  # the two hashes of `part_of`
     listing: str
+
+    @classmethod
+    def of(cls, path: Path, settings: Mapping[str, Any]) -> Part:
+        return cls(path, PartNumber.parse(settings["part"]), *settings["part_of"].split("-"))
 
     def __str__(self) -> str:
         return f"{self.path} (part {self.share})"
@@ -66,10 +69,14 @@ class Part:
 def check_parts(parts: Sequence[Part]) -> bool:
     """Refuses parts that may overlap, and warns of gaps. True if they are one whole build."""
     builds: dict[tuple[str, int], list[Part]] = defaultdict(list)
+    seen: dict[tuple[str, PartNumber], Part] = {}
     for part in parts:
+        if (one := seen.setdefault((part.listing, part.share), part)) is not part:
+            raise BuildError(
+                f"part {part.share} is given twice, as {one.path} and {part.path}: leave one out. "
+                "If they are of two sources, merge each source's parts first"
+            )
         builds[part.listing, part.share.count].append(part)
-    for build in builds.values():
-        _check_repeats(build)
     _check_stale(builds.values())
     for build in builds.values():
         _warn_of_gaps(build)
@@ -77,17 +84,7 @@ def check_parts(parts: Sequence[Part]) -> bool:
 
 
 def _missing(build: list[Part]) -> int:
-    return build[0].share.count - len({part.share for part in build})
-
-
-def _check_repeats(build: list[Part]) -> None:
-    """Several whole sets of different parts are several sources that could not be told apart."""
-    times = Counter(part.share for part in build)
-    are_distinct = len({part.fingerprint for part in build}) == len(build)
-    share, most = times.most_common(1)[0]
-    if most > 1 and not (are_distinct and len(build) == most * share.count):
-        one, another, *_ = (part.path for part in build if part.share == share)
-        raise BuildError(f"part {share} is given twice, as {one} and {another}: leave one out")
+    return build[0].share.count - len(build)
 
 
 def _check_stale(builds: Iterable[list[Part]]) -> None:
@@ -113,5 +110,5 @@ def _warn_of_gaps(build: list[Part]) -> None:
         first = sorted(set(range(1, min(count, len(numbers) + _MISSING_SHOWN) + 1)) - set(numbers))
         more = ", ..." if missing > len(first) else ""
         warn(f"merging without the parts {', '.join(f'{n}/{count}' for n in first)}{more}")
-    elif len(numbers) == count and numbers != sorted(numbers):
+    elif numbers != sorted(numbers):
         warn("the parts are out of order: a glob in quotes puts part-2 before part-10")

@@ -108,7 +108,7 @@ class Collector:
             self._lengths.see(chunk.rows)
         self._advise_on_size(chunk.rows, meter)
         self.images += len(stored)
-        self.resumed += len(stored) * resumed
+        self.resumed += len(stored) if resumed else 0
         self.source_bytes += chunk.report.source_bytes
         self.mask_ids.update(chunk.report.mask_ids)
         self.notes.update(chunk.report.notes)

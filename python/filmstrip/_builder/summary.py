@@ -62,7 +62,8 @@ class Summary:
         if self.class_counts:
             first = self.class_counts[:_CLASSES_SHOWN]
             shown = [f"{name[:_CLASS_NAME_SHOWN]} ({count:,})" for name, count in first]
-            lines.insert(1, f"  {', '.join(shown + ['...'] * (self.classes > len(first)))}")
+            more = ", ..." if self.classes > len(first) else ""
+            lines.insert(1, f"  {', '.join(shown)}{more}")
         lines.append(f"  {self.images - self.lossless:,} as H.265, {self.lossless:,} lossless")
         if self.psnr is not None and self.psnr < math.inf:
             lines.append(f"  PSNR {self.psnr:.1f} dB, on a sample of those in H.265")

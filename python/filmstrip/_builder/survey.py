@@ -57,15 +57,15 @@ class Survey:
         self.labels = Labels(ClassIds(own, fixed, options.labels_are))
         labels_are = None if own_for_boxes else options.labels_are
         self._box_classes = ClassIds(own_for_boxes, fixed_for_boxes, labels_are)
-        self._marks = array("I")
+        self._checksums = array("I")
         self._has_masks = False
         self._box_columns: dict[str, None] = {}
         self._points = 0  # the most that any object has
         self.column_types: dict[str, pa.DataType] = {}  # of the plain columns
-        if not source.once:
+        if not source.single_pass:
             self._list(options.skips, options.progress)
             self.resolve(Notes())
-        self.count = source.length if source.once else len(self._marks)
+        self.count = source.length if source.single_pass else len(self._checksums)
 
     def resolve(self, notes: Notes) -> tuple[dict[str, Any], NDArray[np.int64]]:
         """Settles all ids. Gives the header's settings on objects, and `with_box_ids`' table."""
@@ -84,12 +84,12 @@ class Survey:
 
     @property
     def digest(self) -> str:
-        """Of the number of images and, where they are known, their names and labels."""
-        return hashlib.sha256(f"{self.count}".encode() + self._marks.tobytes()).hexdigest()
+        """A hash of the number of images and, where they are known, their names and labels."""
+        return hashlib.sha256(f"{self.count}".encode() + self._checksums.tobytes()).hexdigest()
 
     @property
     def columns(self) -> list[Column]:
-        """Those of the items' own masks and objects."""
+        """The columns of the items' own masks and objects."""
         names = [name for name in _OBJECT_COLUMNS if name in self._box_columns]
         names += ["mask"] if self._has_masks else []
         return [Column(name, KINDS[name]) for name in names]
@@ -97,9 +97,9 @@ class Survey:
     def items(self, rows: range | None, notes: Notes) -> Iterator[Item]:
         """The items of these rows, or of all. `columns` holds once this has returned."""
         items = self._checked(self._select(rows, notes), notes)
-        if not self._source.once:
-            marks = self._marks if rows is None else self._marks[rows.start : rows.stop]
-            return map(self._completed, self._as_listed(items, marks))
+        if not self._source.single_pass:
+            listed = self._checksums if rows is None else self._checksums[rows.start : rows.stop]
+            return map(self._completed, self._as_listed(items, listed))
         first: list[Item] = []
         for item in items:
             first.append(item)
@@ -114,7 +114,7 @@ class Survey:
         maskless, rows = None, []
         with metered("Listing", None, progress) as meter:
             for item in self._checked(self._source.items(Notes()), Notes()):
-                self._marks.append(_mark(item))
+                self._checksums.append(_checksum(item))
                 rows.append(item.columns)
                 if len(rows) == _ROWS_AT_ONCE:
                     self._widen_types(rows)
@@ -169,9 +169,9 @@ class Survey:
         self._points = max([self._points, *(len(one.keypoints) // 3 for one in objects.each)])
         return self._box_classes.placed(image, objects)
 
-    def _as_listed(self, items: Iterator[Item], marks: Iterable[int]) -> Iterator[Item]:
-        for item, mark in zip_longest(items, marks):
-            if item is None or _mark(item) != mark:
+    def _as_listed(self, items: Iterator[Item], checksums: Iterable[int]) -> Iterator[Item]:
+        for item, checksum in zip_longest(items, checksums):
+            if item is None or _checksum(item) != checksum:
                 raise changed(self._source.title)
             yield item
 
@@ -191,5 +191,5 @@ class Survey:
         return item
 
 
-def _mark(item: Item) -> int:
+def _checksum(item: Item) -> int:
     return zlib.crc32(ascii((item.name, item.label)).encode())

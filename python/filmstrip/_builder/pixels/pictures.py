@@ -38,8 +38,6 @@ def load_picture(content: Content, options: Options, notes: Notes) -> Picture:
         decoded = decode(content, notes, min_side=(options.size or 0) * _DRAFT_MARGIN)
         if isinstance(image := decoded.pixels, Raster):
             image = to_eight_bits(image, options.value_range, notes)
-        elif options.value_range is not None:
-            notes[Note.SHALLOW] += 1
         is_grey = isinstance(content, Image.Image | Raster) and Image.getmodebase(image.mode) == "L"
         size = decoded.size or image.size
         image = _to_rgb(image, options.background, notes)
@@ -69,8 +67,8 @@ def _to_rgb(image: Image.Image, background: Any, notes: Notes) -> Image.Image:
         image = Image.new("RGB", image.size, background)
         image.paste(layer, mask=layer)
     alpha = np.asarray(layer.getchannel("A"))
-    if alpha.min() < 255:
-        notes[Note.DROPPED_ALPHA if background is None else Note.LAID_OVER] += 1
+    if alpha.min() < 255 and background is None:
+        notes[Note.DROPPED_ALPHA] += 1
     if alpha.min() < alpha.max() and image.getcolors(maxcolors=1):
         notes[Note.BLANK] += 1
     return image

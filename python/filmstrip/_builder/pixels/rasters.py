@@ -120,8 +120,6 @@ def to_eight_bits(raster: Raster, value_range: ValueRange | None, notes: Notes) 
     values = raster.values
     colours = np.s_[..., : 3 if values.shape[2] >= 3 else 1]
     if values.dtype == np.uint8:
-        if value_range is not None:
-            notes[Note.SHALLOW] += 1
         levels = values.copy()
     else:
         notes[Note.DEEP] += 1

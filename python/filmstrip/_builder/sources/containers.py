@@ -120,7 +120,7 @@ def _unmarked_name(title: str, name: bytes, encoding: str | None) -> str:
 def _tar_tree(
     title: str, tar: tarfile.TarFile, span: Span | None, compressed: bool, notes: Notes
 ) -> PackedTree:
-    """tarfile's own way with links searches the whole file for each."""
+    """A tar's members. Links are followed here, since tarfile searches the whole file for each."""
 
     @lru_cache(1)  # an image's links are read right after it
     def read(entry: tarfile.TarInfo) -> bytes:
@@ -162,7 +162,7 @@ def _tar_tree(
 
 
 def _is_read_out_of_order(entry: tarfile.TarInfo) -> bool:
-    """Going back in a compressed tar starts it over, so such files are kept as they pass."""
+    """Whether to keep a member as it passes, since going back in a compressed tar starts over."""
     is_table = kind_of(entry.name) in ("text", "json", "yolo")
     return (is_table or is_companion(entry.name)) and entry.size <= LARGE_FILE_BYTES
 
@@ -174,7 +174,7 @@ def _linked(link: Member, target: str, members: dict[str, Member], compressed: b
 
 
 def _check_end(tar: tarfile.TarFile) -> None:
-    """tarfile takes a damaged header, or a file cut between two members, for the end."""
+    """Refuses a damaged header or a cut between members, which tarfile takes for the end."""
     assert tar.fileobj is not None
     tar.fileobj.seek(tar.offset)
     if tar.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
@@ -182,7 +182,7 @@ def _check_end(tar: tarfile.TarFile) -> None:
 
 
 def _with_unique_keys(members: Iterable[Member], notes: Notes) -> Iterator[Member]:
-    """Shards that were joined may repeat a key. A sample's files lie together, so none is lost."""
+    """Numbers the samples whose key repeats, as it may in shards that were joined."""
     seen: set[str] = set()
     repeats = Counter[str]()
     for key, run in _runs(members):

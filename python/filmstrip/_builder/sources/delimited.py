@@ -78,12 +78,7 @@ def read_delimited(text: TextFile, folder: Folder | None, options: Options) -> T
     dialect, path = _without_header(text, folder, options)
     table, path = read_cells(text, dialect), options.path_column or path
     label = None if options.label_column else _unnamed_label(table, path)
-
-    def rows(roles: Roles, notes: Notes) -> Iterator[Row]:
-        notes[Note.NO_HEADER, label] = int(label is not None)
-        return table.rows(roles, notes)
-
-    return replace(table, rows=rows, path_column=path, label_column=label)
+    return replace(table, path_column=path, label_column=label)
 
 
 def read_cells(text: TextFile, dialect: Dialect) -> Table:
@@ -100,8 +95,8 @@ def read_cells(text: TextFile, dialect: Dialect) -> Table:
             if name in (roles.image, *roles.options.further):
                 columns[name] = cells
             elif name != roles.label:
-                in_doubt = is_text and not has_geometry([name]) and _are_mostly_figures(cells)
-                notes[Note.KEPT_AS_TEXT, name] = int(in_doubt)
+                if is_text and not has_geometry([name]) and _are_mostly_figures(cells):
+                    notes[Note.KEPT_AS_TEXT, name] = 1
             elif roles.options.multi_label or roles.options.labels_are == "names":
                 columns[name] = cells
             elif typed[name].type not in (pa.int64(), pa.float64()):
@@ -259,11 +254,14 @@ def _names_image(row: _Line) -> bool:
 
 def _read(text: TextFile, delimiter: str, has_header: bool, strict: bool) -> Iterator[_Line]:
     """The rows that are not blank."""
+    rows: Iterator[_Line]
     if delimiter == _SPACES:
         rows = ((at, _split(line.strip(), has_header)) for at, line in enumerate(text.lines(), 1))
-        yield from _cleaned(rows)
     else:
-        yield from _cleaned(_csv_rows(text, delimiter, strict))
+        rows = _csv_rows(text, delimiter, strict)
+    for line, row in rows:
+        if any(cells := [_clean(cell) for cell in row]):
+            yield line, cells
 
 
 def _csv_rows(text: TextFile, delimiter: str, strict: bool) -> Iterator[_Line]:
@@ -294,12 +292,6 @@ def _split(line: str, has_header: bool) -> list[str]:
     if has_header or all(numbers) or (len(words) > _BOX_NUMBERS and all(numbers[-_BOX_NUMBERS:])):
         return [path.strip('"'), *(cell for word in words for cell in word.split(","))]
     return [path.strip('"'), rest.strip('"')]
-
-
-def _cleaned(rows: Iterator[_Line]) -> Iterator[_Line]:
-    for line, row in rows:
-        if any(cells := [_clean(cell) for cell in row]):
-            yield line, cells
 
 
 def _clean(cell: str) -> str:

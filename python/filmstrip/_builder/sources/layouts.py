@@ -132,7 +132,7 @@ def _find_start(
 
 
 def _is_lone_split(tree: Tree, start: Start, folders: list[str], wrappers: Wrappers) -> bool:
-    """A lone train/ may also be a bundle's wrapper, or the one class that has images."""
+    """Whether a lone train/ is a split, and not a wrapper or the one class that has images."""
     inner = posixpath.join(start.folder, start.inside[0])
     is_nested = bool(tree.folders_of_images(inner))
     return wrappers is Wrappers.EVIDENT and not start.manifest and (len(folders) == 1 or is_nested)
@@ -287,11 +287,8 @@ def _remarks(tree: Tree, start: Start, options: Options, is_labelled: bool) -> N
         note_passed_over(notes, name)
     folders, files = tree.contents(start.folder)
     if is_labelled:
-        inner = posixpath.join(start.folder, *start.inside[:1])
-        if len(start.inside) == 1 and tree.folders_of_images(inner):
-            notes[Note.LONE_CLASS, start.inside[0]] = 1
-        for other in start.other_splits if start.inside else ():
-            if len(theirs := tree.folders_of_images(other)) > 1:
+        for other in start.other_splits:
+            if start.inside and len(theirs := tree.folders_of_images(other)) > 1:
                 notes[Note.MISSING_CLASSES, other] = len(set(theirs) - set(folders))
     elif start.folder:
         notes[Note.WRAPPER, start.folder] = 1

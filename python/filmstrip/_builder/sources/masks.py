@@ -38,80 +38,75 @@ _Entry = tuple[str, object, object]
 """Where it stands, a colour and its id."""
 
 
-class MaskFolder:
-    """A folder in which each image has a mask of the same name."""
+def with_mask_folder(source: Source, options: Options) -> Source:
+    """Gives each image the mask that has its name."""
+    folder = _existing(as_path("masks", options.masks), "masks")
+    image_suffix, mask_suffix = options.image_suffix or "", options.mask_suffix or ""
 
-    def __init__(self, options: Options) -> None:
-        self.folder = as_path("masks", options.masks)
-        self.image_suffix, self.mask_suffix = options.image_suffix or "", options.mask_suffix or ""
-        if not self.folder.is_dir():
-            raise BuildError(f"there is no folder of masks at {self.folder}")
-
-    def annotate(self, source: Source) -> Source:
-        return replace(source, items=lambda notes: self._items(source, notes), item_at=None)
-
-    def _items(self, source: Source, notes: Notes) -> Iterator[Item]:
+    def items(notes: Notes) -> Iterator[Item]:
         owners: dict[str, str] = {}
         for item in source.items(notes):
+            stem = posixpath.splitext(item.name)[0].removesuffix(image_suffix) + mask_suffix
             if isinstance(item.content, Missing):
                 yield item
-            elif self.mask_suffix and self._is_mask(item):
+            elif mask_suffix and _is_mask(item, folder, mask_suffix):
                 notes[Note.MASK_AMONG_IMAGES] += 1
             else:
-                yield self._with_mask(item, owners)
+                yield _with_mask(item, folder, stem, owners)
 
-    def _with_mask(self, item: Item, owners: dict[str, str]) -> Item:
-        stem = posixpath.splitext(item.name)[0].removesuffix(self.image_suffix) + self.mask_suffix
-        if (mask := _paired_file(self.folder, item.name, _FORMATS, owners, stem)) is None:
-            reason = (
-                f"it has no mask, such as {self.folder}/{stem.lstrip('/')}.png (if their names end "
-                "differently, see --image-suffix and --mask-suffix)"
-            )
-            return replace(item, content=Missing(reason))
-        if mask == item.content:
-            raise BuildError(
-                f"{mask.path} is both image and mask: name the images' own folder, or tell "
-                "masks apart with --mask-suffix (mask_suffix=)"
-            )
-        return replace(item, mask=mask)
+    return replace(source, items=items, item_at=None)
 
-    def _is_mask(self, item: Item) -> bool:
-        return (
-            image_stem(item.name).endswith(self.mask_suffix)
-            and isinstance(item.content, Span)
-            and Path(item.content.path).parent.resolve().is_relative_to(self.folder.resolve())
+
+def _is_mask(item: Item, folder: Path, suffix: str) -> bool:
+    return (
+        image_stem(item.name).endswith(suffix)
+        and isinstance(item.content, Span)
+        and Path(item.content.path).parent.resolve().is_relative_to(folder.resolve())
+    )
+
+
+def _with_mask(item: Item, folder: Path, stem: str, owners: dict[str, str]) -> Item:
+    if (mask := _paired_file(folder, item.name, _FORMATS, owners, stem)) is None:
+        reason = (
+            f"it has no mask, such as {folder}/{stem.lstrip('/')}.png (if their names end "
+            "differently, see --image-suffix and --mask-suffix)"
         )
+        return replace(item, content=Missing(reason))
+    if mask == item.content:
+        raise BuildError(
+            f"{mask.path} is both image and mask: name the images' own folder, or tell "
+            "masks apart with --mask-suffix (mask_suffix=)"
+        )
+    return replace(item, mask=mask)
 
 
-class VocFolder:
-    """A folder in which each image that has objects has an XML file of the same name."""
+def with_voc_folder(source: Source, options: Options) -> Source:
+    """Gives each image the objects of the XML file that has its name, if there is one."""
+    folder = _existing(as_path("voc", options.voc), "XML files")
 
-    def __init__(self, options: Options) -> None:
-        self._folder, self._encoding = as_path("voc", options.voc), options.encoding
-        if not self._folder.is_dir():
-            raise BuildError(f"there is no folder of XML files at {self._folder}")
-
-    def annotate(self, source: Source) -> Source:
-        return replace(source, items=lambda notes: self._items(source, notes), item_at=None)
-
-    def _items(self, source: Source, notes: Notes) -> Iterator[Item]:
+    def items(notes: Notes) -> Iterator[Item]:
         owners: dict[str, str] = {}
         for item in source.items(notes):
-            if (file := _paired_file(self._folder, item.name, (".xml", ".XML"), owners)) is None:
+            if (file := _paired_file(folder, item.name, (".xml", ".XML"), owners)) is None:
                 notes[Note.NO_BOX_FILE] += 1
                 yield replace(item, objects=Objects())
                 continue
+            other = Missing(f"{file.path} is not Pascal VOC's: it has no <annotation>")
             try:
-                text = TextFile.read(file.path, file, self._encoding, MAX_SAMPLE_TEXT_BYTES)
-                if (annotated := with_voc(item, text, notes)) is None:
-                    raise UnreadableError(
-                        f"{file.path} is not Pascal VOC's: it has no <annotation>"
-                    )
+                text = TextFile.read(file.path, file, options.encoding, MAX_SAMPLE_TEXT_BYTES)
+                yield with_voc(item, text, notes) or replace(item, content=other)
             except (BuildError, UnreadableError) as error:
-                annotated = replace(item, content=Missing(str(error)))
-            yield annotated
+                yield replace(item, content=Missing(str(error)))
         if not owners:
-            raise BuildError(f"no image of {source.title} has an XML file in {self._folder}")
+            raise BuildError(f"no image of {source.title} has an XML file in {folder}")
+
+    return replace(source, items=items, item_at=None)
+
+
+def _existing(folder: Path, content: str) -> Path:
+    if not folder.is_dir():
+        raise BuildError(f"there is no folder of {content} at {folder}")
+    return folder
 
 
 def _paired_file(

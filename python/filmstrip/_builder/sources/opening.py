@@ -22,7 +22,7 @@ from filmstrip._builder.sources.benzina import open_benzina
 from filmstrip._builder.sources.coco import Coco
 from filmstrip._builder.sources.containers import open_container
 from filmstrip._builder.sources.layouts import Wrappers, open_tree
-from filmstrip._builder.sources.masks import MaskFolder, VocFolder
+from filmstrip._builder.sources.masks import with_mask_folder, with_voc_folder
 from filmstrip._builder.sources.names import (
     EXTRACTED_TABLE,
     KINDS,
@@ -61,14 +61,12 @@ def open_source(source: object, options: Options, stack: ExitStack) -> Source:
 
     Files that must stay open go on the stack, whose closing checks that they did not change.
     """
-    masks = None if options.masks is None else MaskFolder(options)
-    voc = None if options.voc is None else VocFolder(options)
     images = _open_images(source, options, stack)
-    if voc is not None:
-        images = voc.annotate(images)
+    if options.voc is not None:
+        images = with_voc_folder(images, options)
     if options.coco:
         images = Coco(as_paths("coco", options.coco)).annotate(images)
-    return images if masks is None else masks.annotate(images)
+    return images if options.masks is None else with_mask_folder(images, options)
 
 
 def _open_images(source: object, options: Options, stack: ExitStack) -> Source:
@@ -159,7 +157,7 @@ def _open_paths(title: str, paths: list[Path], options: Options, stack: ExitStac
         case "folder":
             return open_tree(DiskTree(path), options, Wrappers.EVIDENT)
         case "images":
-            return replace(open_dataset(paths, options), title=title, once=False)
+            return replace(open_dataset(paths, options), title=title, single_pass=False)
         case "bundle":
             return _open_bundles(title, paths, options, stack)
         case "parquet":
@@ -168,12 +166,11 @@ def _open_paths(title: str, paths: list[Path], options: Options, stack: ExitStac
             return open_yolo(DiskTree(path.parent), path.name, options)
         case "benzina":
             return open_benzina(path, options.split)
-    folder = Folder(DiskTree(options.root or path.parent))
-    return open_manifest(str(path), required_file(path), folder, options)
+    return open_manifest(str(path), required_file(path), Folder.of(path, options), options)
 
 
 def _open_bundles(title: str, paths: Sequence[Path], options: Options, stack: ExitStack) -> Source:
-    """A single file is listed once, and stays open on the stack. Several take turns."""
+    """The images of some tar or zip files. A lone one stays open, and several take turns."""
     if len(paths) == 1:
         return _open_bundle(str(paths[0]), required_file(paths[0]), options, "whole", True, stack)
     bundles = [(str(path), required_file(path)) for path in paths]
@@ -202,13 +199,13 @@ def _open_bundle(
 
 
 def _check_unchanged(file: Span, error: type[BaseException] | None) -> None:
-    """A change is also the likelier cause of whatever else went wrong."""
+    """Raises if the file has changed, which is also the likelier cause of any other error."""
     if error is None or issubclass(error, BuildError):
         file.check_unchanged()
 
 
 def _inner_bundles(tree: PackedTree, notes: Notes) -> list[str]:
-    """Those of a bundle that has no images of its own."""
+    """The tar and zip files inside a bundle that has no images of its own."""
     if any(map(is_image_name, tree.names(""))):
         return []
     inner = [name for name in tree.names("") if kind_of(name) == "bundle"]

@@ -47,7 +47,7 @@ def open_dataset(dataset: Any, options: Options) -> Source:
     classes, box_classes = _class_names(dataset, options)
     at = item_at if indexed else None
     return Source(
-        title, items, classes, once=True, length=length, item_at=at, box_classes=box_classes
+        title, items, classes, single_pass=True, length=length, item_at=at, box_classes=box_classes
     )
 
 
@@ -88,9 +88,8 @@ def _to_item(sample: object, name: str | None, index: int, options: Options) -> 
 
     if isinstance(sample, Mapping):
         # Only the first sample's lack of a column is taken for a wrong name.
-        row = dict.fromkeys(options.further if index else ()) | {
-            str(k): v for k, v in sample.items()
-        }
+        row = dict.fromkeys(options.further if index else ())
+        row |= {str(key): value for key, value in sample.items()}
         held = (k for k, v in row.items() if not isinstance(v, str | os.PathLike | int | None))
         image = find_image_column(held, options)  # pixels come before the path that they were at
         roles = Roles.choose(row, options, where, takes_numbers=True)
@@ -103,10 +102,8 @@ def _to_item(sample: object, name: str | None, index: int, options: Options) -> 
             raise ArgumentError(
                 f"{where} has {len(values)} values: give (image, label), or a dict for more columns"
             )
-        row, roles = (
-            dict(zip(("image", "label"), values, strict=False)),
-            Roles("image", "label", options, takes_numbers=True),
-        )
+        row = dict(zip(("image", "label"), values, strict=False))
+        roles = Roles("image", "label", options, takes_numbers=True)
     item = to_item(row, roles, find, where, name, default_name=str(index))
     return replace(item, columns={key: _storable(value) for key, value in item.columns.items()})
 

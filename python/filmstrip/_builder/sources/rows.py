@@ -10,6 +10,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ from filmstrip._builder.items import (
     Source,
     Span,
     UnreadableError,
-    fetched,
+    read_whole,
 )
 from filmstrip._builder.notes import Notes
 from filmstrip._builder.options import Options
@@ -214,9 +215,7 @@ def to_item(
         mask = further.pop("mask", None) or further.pop("label", None)
         mask = mask or _take_mask(columns, "mask", find)
         mask = mask or _take_mask(columns, roles.label, find)
-        for column in (
-            column for parts in object_columns(tuple(columns)).values() for column in parts
-        ):
+        for column in chain(*object_columns(tuple(columns)).values()):
             columns[column] = _loaded(columns[column], find)
         label, objects = take_targets(columns, roles, where)
     except UnreadableError as error:
@@ -246,13 +245,11 @@ def _to_label(cell: Any, roles: Roles) -> Label:
     value = cell.tolist() if hasattr(cell, "tolist") else cell
     if roles.options.multi_label is not None:
         return _several(value, roles.options.multi_label)
-    if (
-        roles.takes_numbers
-        and (numbers := _numbers(value, getattr(cell, "dtype", "64"))) is not None
-    ):
-        return numbers
-    if roles.takes_numbers and isinstance(value, list | tuple) and len(value) == 1:
-        return _to_label(value[0], roles)
+    if roles.takes_numbers:
+        if (numbers := _numbers(value, getattr(cell, "dtype", "64"))) is not None:
+            return numbers
+        if isinstance(value, list | tuple) and len(value) == 1:
+            return _to_label(value[0], roles)
     is_text_of_several = isinstance(value, str) and roles.options.labels_are != "names"
     if isinstance(value, list | tuple) or (is_text_of_several and _SEVERAL.fullmatch(value)):
         raise ValueError(
@@ -298,12 +295,10 @@ def _loaded(cell: Any, find: Find) -> Any:
     if not isinstance(cell, str) or not cell.endswith((".json", ".npy")):
         return cell
     name, file = find(cell)
-    data = fetched(file.read if isinstance(file, Span) else file)
-    if not isinstance(data, bytes):
-        raise UnreadableError(f"its {name}: {getattr(data, 'reason', '')}")
     try:
+        data = read_whole(file)
         return json.loads(data) if cell.endswith(".json") else np.load(io.BytesIO(data))
-    except (EOFError, RecursionError, ValueError) as error:
+    except (EOFError, RecursionError, UnreadableError, ValueError) as error:
         raise UnreadableError(f"its {name} cannot be read: {error}") from error
 
 

@@ -94,7 +94,6 @@ def _group(
     mains = {key: _main_images(key, members[key], chosen_field) for key in companions}
     for name, key in owners.items():
         if key and name in mains[key]:
-            notes[Note.SHARED_FILES] += len(mains[key]) > 1
             yield SampleFiles(name, companions[key], {})
         elif key and (one_image_each or chosen_field):
             notes[Note.UNUSED_FIELD] += 1
@@ -170,7 +169,7 @@ class SampleReader:
         return item if label is None else replace(item, label=label)  # a folder's name, unchanged
 
     def _in_one_go(self, names: list[str]) -> list[File]:
-        """Going back in a compressed tar starts it over, so the first read takes all in turn."""
+        """A sample's images. In a compressed tar, the first read takes them all in their order."""
         tree = self._tree
         if len(names) == 1 or not (
             isinstance(tree, PackedTree) and tree.kind is Packing.COMPRESSED_TAR
@@ -206,20 +205,18 @@ def _parse(field: str, text: str) -> Any:
 
 
 def _take_objects(texts: dict[str, str], notes: Notes) -> dict[str, Any]:
-    """From files of their own, or from a .json file that has both boxes and their classes."""
+    """The cells of objects: from files of their own, or a .json file with boxes and classes."""
     own = {name.removesuffix(".json"): name for name in texts if name.endswith(".json")}
     if has_geometry(own):
         names = (name for each in object_columns(tuple(own)).values() for name in each)
         return {name: _parse(own[name], texts.pop(own[name])) for name in names}
-    if '"boxes"' in texts.get("json", "") and isinstance(
-        cells := _parse("json", texts["json"]), dict
-    ):
-        parts = object_columns(tuple(cells))
-        if parts.keys() >= {"boxes", "box_classes"} and isinstance(
-            cells[parts["box_classes"][0]], list
-        ):
-            lists = (names[0] for names in parts.values() if isinstance(cells[names[0]], list))
-            return {name: cells[name] for name in lists}
+    cells = _parse("json", texts["json"]) if '"boxes"' in texts.get("json", "") else None
+    if isinstance(cells, dict):
+        parts = {part: names[0] for part, names in object_columns(tuple(cells)).items()}
+        lists = {part: name for part, name in parts.items() if isinstance(cells[name], list)}
+        if "boxes" in parts and "box_classes" in lists:
+            return {name: cells[name] for name in lists.values()}
     for field, text in texts.items():
-        notes[Note.UNREAD_SIDECAR, field] += bool(_ANNOTATIONS.search(text, 0, _ENOUGH_TO_TELL))
+        if _ANNOTATIONS.search(text, 0, _ENOUGH_TO_TELL):
+            notes[Note.UNREAD_SIDECAR, field] += 1
     return {}

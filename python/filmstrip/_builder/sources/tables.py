@@ -21,7 +21,7 @@ from filmstrip._builder.items import (
     Source,
     Span,
     UnreadableError,
-    fetched,
+    read_whole,
     required_file,
 )
 from filmstrip._builder.notes import Notes
@@ -30,7 +30,7 @@ from filmstrip._builder.sources.delimited import read_delimited
 from filmstrip._builder.sources.names import kind_of
 from filmstrip._builder.sources.rows import Roles, Row, Table, find_image_column, table_source
 from filmstrip._builder.sources.text import TextFile
-from filmstrip._builder.sources.trees import DiskTree, Folder
+from filmstrip._builder.sources.trees import Folder
 from filmstrip._errors import BuildError
 
 _BINARY = (pa.binary(), pa.large_binary())
@@ -66,13 +66,9 @@ def open_parquet(title: str, paths: Sequence[Path], options: Options) -> Source:
     def items(notes: Notes) -> Iterator[Item]:
         for path in paths:
             one = replace(table, rows=partial(_parquet_rows, [path]))
-            yield from table_source(one, roles, _folder(path, options)).items(notes)
+            yield from table_source(one, roles, Folder.of(path, options)).items(notes)
 
-    return replace(table_source(table, roles, _folder(paths[0], options)), items=items)
-
-
-def _folder(path: Path, options: Options) -> Folder:
-    return Folder(DiskTree(options.root or path.parent))
+    return replace(table_source(table, roles, Folder.of(paths[0], options)), items=items)
 
 
 def open_saved_dataset(folder: Path, options: Options) -> Source:
@@ -99,21 +95,20 @@ def open_saved_dataset(folder: Path, options: Options) -> Source:
                     yield f"row {number} of {path}", row
 
     table = _typed_table(title, [schema], rows, options)
-    return table_source(table, table.roles(options), Folder(DiskTree(options.root or folder)))
+    return table_source(table, table.roles(options), Folder.of(state, options))
 
 
 def open_extracted(title: str, file: File, folder: Folder, options: Options) -> Source:
     """The table that `extract` wrote. Its metadata has the options that read it exactly."""
-    content = fetched(file.read if isinstance(file, Span) else file)
     try:
-        data = pq.read_table(pa.py_buffer(content))
+        data = pq.read_table(pa.py_buffer(read_whole(file)))
         details = json.loads(data.schema.metadata[b"filmstrip"])
         order = details["keypoint_order"] and tuple(details["keypoint_order"])
         recorded = {
             name: details[name] for name in ("multi_label", "image_columns", "mask_columns")
         }
         options = replace(options, path_column="image", box_format="xyxy", **recorded)
-    except (pa.ArrowException, KeyError, OSError, TypeError, ValueError) as error:
+    except (pa.ArrowException, KeyError, OSError, TypeError, UnreadableError, ValueError) as error:
         raise BuildError(f"{title} is not as filmstrip extract writes it: {error!r}") from error
 
     table = replace(arrow_table(title, data, options), path_column=None)

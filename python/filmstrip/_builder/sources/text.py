@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from filmstrip._builder.items import File, Missing, Span, byte_count, fetched
+from filmstrip._builder.items import File, Span, UnreadableError, byte_count, read_whole
 from filmstrip._errors import BuildError
 
 MAX_TEXT_BYTES = (2 << 30) - 1
@@ -36,19 +36,15 @@ class TextFile:
     def read(
         cls, title: str, file: File, encoding: str | None, limit: int = MAX_TEXT_BYTES
     ) -> TextFile:
-        if isinstance(content := fetched(file), Missing):
-            raise BuildError(f"cannot read {title}: {content.reason}")
-        assert isinstance(content, Span | bytes)
-        if byte_count(content) > limit:
-            raise BuildError(f"{title} has over {limit:,} bytes, which is the limit for its text")
-        data = fetched(content.read) if isinstance(content, Span) else content
-        if isinstance(content, Span):
-            content.check_unchanged()
-        if isinstance(data, Missing):
-            raise BuildError(f"cannot read {title}: {data.reason}")
-        assert isinstance(data, bytes)
         try:
+            data = b"" if byte_count(file) > limit else read_whole(file)
+            if max(byte_count(file), len(data)) > limit:
+                raise UnreadableError(
+                    f"it has over {limit:,} bytes, which is the limit for its text"
+                )
             text = decode_text(data.removesuffix(_DOS_END_OF_FILE), encoding)
+        except UnreadableError as error:
+            raise BuildError(f"cannot read {title}: {error}") from error
         except UnicodeError as error:
             line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
             raise BuildError(
@@ -56,6 +52,8 @@ class TextFile:
                 "the file as UTF-8, or name its encoding with --encoding (encoding=). Excel writes "
                 "cp1252 for Western languages, cp1251 for Russian and cp932 for Japanese"
             ) from error
+        if isinstance(file, Span):
+            file.check_unchanged()
         return cls(title, text.removeprefix("\ufeff"))
 
     def lines(self) -> Iterator[str]:

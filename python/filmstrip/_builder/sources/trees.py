@@ -17,6 +17,7 @@ from pathlib import Path
 
 from filmstrip._builder.items import File, Missing, Span, whole_file
 from filmstrip._builder.notes import Note, Notes
+from filmstrip._builder.options import Options
 from filmstrip._builder.sources.names import STAGING_SUFFIX, is_clutter, is_image_name
 from filmstrip._errors import BuildError
 
@@ -215,6 +216,10 @@ class Folder:
 
     tree: Tree
     name: str = ""
+
+    @classmethod
+    def of(cls, manifest: Path, options: Options) -> Folder:
+        return cls(DiskTree(options.root or manifest.parent))
 
     def has(self, written: str) -> bool:
         return not isinstance(self.find(written, "")[1], Missing)

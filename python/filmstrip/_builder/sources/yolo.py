@@ -61,16 +61,25 @@ def open_yolo(tree: Tree, name: str, options: Options) -> Source:
     entries = document[split] if isinstance(document[split], list) else [document[split]]
     places = [_locate(tree, starts, entry, title) for entry in entries]
     pose, order = _pose(document, title)
-    reader = _LabelReader(tree, options.encoding, len(classes), pose)
 
     def images() -> Iterator[tuple[str, File]]:
         return (image for place in places for image in _images(tree, place, home, options.encoding))
+
+    def objects(name: str, notes: Notes) -> Objects:
+        each = []
+        if tree.has_file(name):
+            path, file = tree.path(name), tree.file(name)
+            text = TextFile.read(path, file, options.encoding, MAX_SAMPLE_TEXT_BYTES)
+            each = [_object(*entry, len(classes), pose, notes) for entry in text.entries()]
+        else:
+            notes[Note.NO_BOX_FILE] += 1
+        return gathered(each, ["keypoints"] if pose[0] else [], relative=True)
 
     def items(notes: Notes) -> Iterator[Item]:
         for path, file in images():
             stored = posixpath.normpath(path).removeprefix(posixpath.join(home, ""))
             try:
-                yield Item(stored, file, objects=reader.read(path, notes))
+                yield Item(stored, file, objects=objects(_labels_of(path), notes))
             except (UnreadableError, BuildError) as error:
                 yield Item(stored, Missing(str(error)))
 
@@ -161,50 +170,32 @@ def _pose(document: dict[str, Any], title: str) -> tuple[tuple[int, int], tuple[
     return (points, values), order
 
 
-class _LabelReader:
-    """Reads an image's text file of objects."""
-
-    def __init__(
-        self, tree: Tree, encoding: str | None, classes: int, pose: tuple[int, int]
-    ) -> None:
-        self._tree, self._encoding, self._classes, self._pose = tree, encoding, classes, pose
-
-    def read(self, image: str, notes: Notes) -> Objects:
-        each = []
-        if self._tree.has_file(name := _labels_of(image)):
-            path, file = self._tree.path(name), self._tree.file(name)
-            text = TextFile.read(path, file, self._encoding, MAX_SAMPLE_TEXT_BYTES)
-            each = [self._object(where, line, notes) for where, line in text.entries()]
-        else:
-            notes[Note.NO_BOX_FILE] += 1
-        return gathered(each, ["keypoints"] if self._pose[0] else [], relative=True)
-
-    def _object(self, where: str, line: str, notes: Notes) -> Object:
-        """A box's centre and sides, perhaps with keypoints; or an outline, whose box is taken."""
-        try:
-            number, *values = map(float, line.split())
-        except ValueError:
-            number, values = math.nan, []
-        (count, width), points = self._pose, []
-        if count:
-            values, rest = values[:4], values[4:]
-            if len(rest) not in (0, count * width):
-                raise UnreadableError(
-                    f"{where} has {len(rest)} numbers for {count} keypoints of {width}"
-                )
-            points = [rest[at : at + width] for at in range(0, len(rest), width)]
-            # Without visibilities, a point that was not labelled is at the origin or below it.
-            points = [p if width == 3 or max(p) > 0 <= min(p) else [math.nan] * 2 for p in points]
-        is_box = len(values) == 4 and min(values[2:]) >= 0
-        is_outline = len(values) >= 6 and len(values) % 2 == 0
-        if not (is_box or is_outline) or not all(abs(value) <= _MAX_FRACTION for value in values):
+def _object(where: str, line: str, classes: int, pose: tuple[int, int], notes: Notes) -> Object:
+    """A box's centre and sides, perhaps with keypoints; or an outline, whose box is taken."""
+    try:
+        number, *values = map(float, line.split())
+    except ValueError:
+        number, values = math.nan, []
+    (count, width), points = pose, []
+    if count:
+        values, rest = values[:4], values[4:]
+        if len(rest) not in (0, count * width):
             raise UnreadableError(
-                f"{where} is {line[:60]!r}, not a class and x, y, width and height from 0 to 1"
+                f"{where} has {len(rest)} numbers for {count} keypoints of {width}"
             )
-        if not (number.is_integer() and 0 <= number < self._classes):
-            raise UnreadableError(f"{where} has the class {number:g}, of 0 to {self._classes - 1}")
-        if is_outline:
-            notes[Note.OUTLINE_AS_BOX] += 1
-            values = [min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2])]
-        parts = {"boxes": values, "box_classes": number, "keypoints": points}
-        return to_object(parts, "cxcywh" if is_box else "xyxy")
+        points = [rest[at : at + width] for at in range(0, len(rest), width)]
+        # Without visibilities, a point that was not labelled is at the origin or below it.
+        points = [p if width == 3 or max(p) > 0 <= min(p) else [math.nan] * 2 for p in points]
+    is_box = len(values) == 4 and min(values[2:]) >= 0
+    is_outline = len(values) >= 6 and len(values) % 2 == 0
+    if not (is_box or is_outline) or not all(abs(value) <= _MAX_FRACTION for value in values):
+        raise UnreadableError(
+            f"{where} is {line[:60]!r}, not a class and x, y, width and height from 0 to 1"
+        )
+    if not (number.is_integer() and 0 <= number < classes):
+        raise UnreadableError(f"{where} has the class {number:g}, of 0 to {classes - 1}")
+    if is_outline:
+        notes[Note.OUTLINE_AS_BOX] += 1
+        values = [min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2])]
+    parts = {"boxes": values, "box_classes": number, "keypoints": points}
+    return to_object(parts, "cxcywh" if is_box else "xyxy")
