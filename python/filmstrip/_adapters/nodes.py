@@ -7,14 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
-import numpy as np
-
 from filmstrip import _nests
 from filmstrip._adapters.bytecode import Effects
 from filmstrip._archive.kinds import Column
-from filmstrip._draws import Draws
 from filmstrip._errors import ArgumentError
-from filmstrip._planning import adjustments
 from filmstrip._planning.form import Form, UnplannableError
 from filmstrip._planning.targets import Move
 from filmstrip._planning.trace import Trace, no_draws
@@ -165,35 +161,3 @@ def moves_pixels(node: Node) -> bool:
         with suppress(ArgumentError):  # those that move pixels take any type of image
             cast(Transform, transform)._trace(trace, no_draws())
     return any(isinstance(each, Move) for each in trace.path)
-
-
-# Transforms that stand for steps of more than one library.
-
-
-@dataclass(eq=False)
-class ToArray(Transform):
-    """`numpy.array` of a PIL image."""
-
-    def _trace(self, trace: Trace, draws: Draws) -> None:
-        if trace.form.kind not in ("pil", "array") or trace.form.channels != 3:
-            raise UnplannableError("it needs an RGB image of PIL's")
-        trace.form = replace(trace.form, kind="array")
-
-
-@dataclass(eq=False)
-class BoxFormat(Transform):
-    """Chooses the format in which boxes are handed over. Until then they stay XYXY."""
-
-    name: str
-
-    def _trace(self, trace: Trace, draws: Draws) -> None:
-        trace.form = replace(trace.form, box_format=self.name)
-
-
-@dataclass(eq=False)
-class RandomChannelPermutation(Transform):
-    """Puts the three channels into a random order."""
-
-    def _trace(self, trace: Trace, draws: Draws) -> None:
-        if trace.form.channels == 3:
-            adjustments.multiply(trace, np.eye(3, 4)[draws.random(3).argsort(axis=1)], clips=False)

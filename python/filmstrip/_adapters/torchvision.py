@@ -21,7 +21,6 @@ from filmstrip._adapters.attributes import (
     settings_of,
 )
 from filmstrip._adapters.bytecode import package_of
-from filmstrip._adapters.nodes import BoxFormat, RandomChannelPermutation
 from filmstrip._draws import Draws
 from filmstrip._planning.form import Form, UnplannableError
 from filmstrip._planning.matrices import Flags, Floats, Integers, frames
@@ -37,8 +36,9 @@ from filmstrip.transforms._auto_augment import (
     random_signs,
 )
 from filmstrip.transforms._base import Sometimes, Transform
-from filmstrip.transforms._colour import ColorJitter
+from filmstrip.transforms._colour import ColorJitter, RandomChannelPermutation
 from filmstrip.transforms._containers import Compose, RandomApply, RandomChoice
+from filmstrip.transforms._conversions import BoxFormat
 
 _DEFAULT_LABELS_GETTER = "_find_labels_default_heuristic"
 _CONTAINERS = ("Compose", "RandomApply", "RandomChoice", "RandomOrder", "Sequential")

@@ -43,7 +43,6 @@ from filmstrip._adapters.nodes import (
     Op,
     Outputs,
     Python,
-    ToArray,
     ViewStart,
     as_transform,
     innermost,
@@ -57,6 +56,7 @@ from filmstrip._planning.trace import Trace
 from filmstrip.transforms import Lambda
 from filmstrip.transforms._base import Transform
 from filmstrip.transforms._containers import name_of
+from filmstrip.transforms._conversions import ToArray
 
 _BUILTINS = (dict, enumerate, len, list, map, range, reversed, tuple, zip)
 _NESTS = (list, tuple, dict)

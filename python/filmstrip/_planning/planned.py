@@ -52,14 +52,10 @@ class PlannedView:
     def of(cls, traces: Sequence[Trace]) -> PlannedView:
         """Takes a trace for each layer."""
         first = traces[0]
-        layers = [
-            Layer(
-                each.fused.plan,
-                each.steps,
-                np.full(len(each), each.fused.plan.dtype == torch.uint8),
-            )
-            for each in traces
-        ]
+        layers = []
+        for each in traces:
+            plan = each.fused.plan
+            layers.append(Layer(plan, each.steps, np.full(len(plan), plan.dtype == torch.uint8)))
         return cls(first.form, first.geometry(), layers, first.weights)
 
     @classmethod

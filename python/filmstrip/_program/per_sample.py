@@ -202,7 +202,8 @@ class PythonRest:
             first = error
         rewind()
         try:
-            return _call_with_image_mask(step, inputs)
+            outputs = call_with(step, _with_mask(inputs, partial(_like_image, inputs[0])))
+            return _with_mask(outputs, partial(_as_before, from_arguments(*inputs)["mask"].dtype))
         except Exception as error:
             if not _is_about_form(error):
                 raise
@@ -324,27 +325,23 @@ def _with_mask(arguments: tuple[Any, ...], change: Callable[[Any], Any]) -> tupl
     return image, target | {"mask": change(target["mask"])} if "mask" in target else target
 
 
-def _call_with_image_mask(step: AnyTransform, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
-    """Beside a PIL image the mask is one too, and beside a tensor it is (1, H, W)."""
-    dtype = from_arguments(*inputs)["mask"].dtype
-
-    def like_image(mask: Any) -> Any:
-        values = np.asarray(mask)
-        for narrow in (np.float32,) if dtype.is_floating_point else (np.uint8, np.int32):
-            fits = np.array_equal(values.astype(narrow), values, equal_nan=True)
-            if fits and isinstance(inputs[0], Image.Image):
+def _like_image(image: Any, mask: Any) -> Any:
+    """Beside a PIL image the mask is one too, if PIL can hold it. Otherwise it is (1, H, W)."""
+    values = np.asarray(mask)
+    if isinstance(image, Image.Image):
+        for narrow in (np.float32,) if values.dtype.kind == "f" else (np.uint8, np.int32):
+            if np.array_equal(values.astype(narrow), values, equal_nan=True):
                 return Image.fromarray(values.astype(narrow))
-        return _as_mask(torch.as_tensor(values)[None])
+    return _as_mask(torch.as_tensor(values)[None])
 
-    def as_before(mask: Any) -> Any:
-        values = from_arguments(None, mask)["mask"]
-        return _as_mask(values.squeeze(0).to(dtype) if values.ndim == 3 else values.to(dtype))
 
-    return _with_mask(call_with(step, _with_mask(inputs, like_image)), as_before)
+def _as_before(dtype: torch.dtype, mask: Any) -> Any:
+    values = from_arguments(None, mask)["mask"]
+    return _as_mask((values.squeeze(0) if values.ndim == 3 else values).to(dtype))
 
 
 def _from_pil(mask: Any) -> Any:
-    """Or later steps would take it for a second image."""
+    """Later steps would take a PIL mask for a second image."""
     return _as_mask(from_arguments(None, mask)["mask"]) if isinstance(mask, Image.Image) else mask
 
 

@@ -205,6 +205,15 @@ class RandomEqualize(Sometimes):
         trace.stretch(Operation.EQUALIZE)
 
 
+@dataclass(eq=False)
+class RandomChannelPermutation(Transform):
+    """Puts the three channels into a random order. It stands for other libraries' steps."""
+
+    def _trace(self, trace: Trace, draws: Draws) -> None:
+        if trace.form.channels == 3:
+            adjustments.multiply(trace, np.eye(3, 4)[draws.random(3).argsort(axis=1)], clips=False)
+
+
 _REACH = 4  # in sigmas; all the weight beyond is under a fiftieth of one level in 255
 
 

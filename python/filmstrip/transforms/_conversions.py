@@ -160,3 +160,26 @@ class SanitizeBoundingBoxes(Transform):
 
     def _trace(self, trace: Trace, draws: Draws) -> None:
         trace.filter_boxes(sides=(self.min_size, self.min_size), area=self.min_area)
+
+
+# These stand for steps of more than one other library.
+
+
+@dataclass(eq=False)
+class ToArray(Transform):
+    """`numpy.array` of a PIL image."""
+
+    def _trace(self, trace: Trace, draws: Draws) -> None:
+        if trace.form.kind not in ("pil", "array") or trace.form.channels != 3:
+            raise UnplannableError("it needs an RGB image of PIL's")
+        trace.form = replace(trace.form, kind="array")
+
+
+@dataclass(eq=False)
+class BoxFormat(Transform):
+    """Chooses the format in which boxes are handed over. Until then they stay XYXY."""
+
+    name: str
+
+    def _trace(self, trace: Trace, draws: Draws) -> None:
+        trace.form = replace(trace.form, box_format=self.name)

@@ -13,6 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from filmstrip import transforms as T
 from filmstrip._adapters.albumentations import colour, geometry
 from filmstrip._adapters.albumentations.calling import (
     Call,
@@ -32,30 +33,14 @@ from filmstrip._adapters.attributes import (
     settings_of,
 )
 from filmstrip._adapters.bytecode import package_of
-from filmstrip._adapters.nodes import (
-    BoxFormat,
-    Chain,
-    Context,
-    Node,
-    Op,
-    RandomChannelPermutation,
-    ToArray,
-)
+from filmstrip._adapters.nodes import Chain, Context, Node, Op
 from filmstrip._draws import Draws
 from filmstrip._errors import ArgumentError
 from filmstrip._planning.form import UnplannableError
 from filmstrip._planning.trace import Trace
-from filmstrip.transforms import (
-    Compose,
-    Grayscale,
-    Identity,
-    RandomApply,
-    RandomChoice,
-    RandomHorizontalFlip,
-    RandomInvert,
-    RandomVerticalFlip,
-)
 from filmstrip.transforms._base import Transform
+from filmstrip.transforms._colour import RandomChannelPermutation
+from filmstrip.transforms._conversions import BoxFormat, ToArray
 
 _CLASSES: dict[str, Callable[..., Transform]] = {
     "Affine": geometry.Affine,
@@ -67,11 +52,11 @@ _CLASSES: dict[str, Callable[..., Transform]] = {
     "D4": geometry.d4,
     "GaussNoise": colour.GaussNoise,
     "GaussianBlur": colour.GaussianBlur,
-    "HorizontalFlip": lambda: RandomHorizontalFlip(1),
+    "HorizontalFlip": lambda: T.RandomHorizontalFlip(1),
     "HueSaturationValue": colour.HueSaturationValue,
-    "InvertImg": lambda: RandomInvert(1),
+    "InvertImg": lambda: T.RandomInvert(1),
     "LongestMaxSize": geometry.LongestMaxSize,
-    "NoOp": Identity,
+    "NoOp": T.Identity,
     "Normalize": colour.Normalize,
     "PadIfNeeded": geometry.PadIfNeeded,
     "Perspective": geometry.Perspective,
@@ -89,10 +74,10 @@ _CLASSES: dict[str, Callable[..., Transform]] = {
     "Solarize": colour.Solarize,
     "SquareSymmetry": geometry.d4,
     "ToFloat": colour.ToFloat,
-    "ToGray": lambda: Grayscale(3),
+    "ToGray": lambda: T.Grayscale(3),
     "ToTensorV2": colour.ToTensorV2,
     "Transpose": geometry.transpose,
-    "VerticalFlip": lambda: RandomVerticalFlip(1),
+    "VerticalFlip": lambda: T.RandomVerticalFlip(1),
 }
 _BOOKKEEPING = (
     *("p", "params", "processors", "seed", "random_generator", "py_random", "invalid_args"),
@@ -153,6 +138,11 @@ _REQUIRED: dict[str, dict[str, Any]] = {
     "Rotate": {"crop_border": False},
     "ToGray": {"num_output_channels": 3, "method": "weighted_average"},
 }
+# On floats these have other arithmetic, and most of them clip what is normalised.
+_ON_BYTES = (
+    *("Blur", "GaussNoise", "GaussianBlur", "HueSaturationValue", "Posterize", "RGBShift"),
+    *("RandomBrightnessContrast", "RandomGamma", "Solarize", "ToFloat"),
+)
 _RESIZES = ("LongestMaxSize", "RandomResizedCrop", "Resize", "SmallestMaxSize")
 
 
@@ -206,9 +196,13 @@ def _parts(container: Any) -> list[Any]:
 
 @dataclass(eq=False)
 class _NeedsArray(Transform):
+    of_bytes: bool
+
     def _trace(self, trace: Trace, draws: Draws) -> None:
         if trace.form.kind != "array":
             raise UnplannableError("it needs a NumPy array")
+        if self.of_bytes and trace.form.dtype.is_floating_point:
+            raise UnplannableError("it comes after the image has become floats")
 
 
 @dataclass(eq=False)
@@ -247,12 +241,12 @@ def _equal_of(step: Any, pipeline: Any, context: Context, *, forced: bool = Fals
     try:
         context.require_fixed(step)
         if name in ("Compose", "Sequential"):
-            ours: Transform = Compose(
+            ours: Transform = T.Compose(
                 [_equal_of(part, pipeline, context) for part in _parts(known)]
             )
         elif name == "OneOf":
             parts = [_equal_of(part, pipeline, context, forced=True) for part in _parts(known)]
-            ours = RandomChoice(parts, step.transforms_ps)
+            ours = T.RandomChoice(parts, step.transforms_ps)
         elif name in _CLASSES:
             settings = _settings(known)
             require("mask_interpolation", settings.pop("mask_interpolation", 0), 0, 6)  # nearest
@@ -261,8 +255,8 @@ def _equal_of(step: Any, pipeline: Any, context: Context, *, forced: bool = Fals
             ours = construct(_CLASSES[name], settings)
         else:
             raise _PythonStepError(step, "")
-        ours = RandomApply([ours], 1 if forced else step.p)
-        return Compose([_NeedsArray(), ours, *_box_filters(pipeline)])
+        ours = T.RandomApply([ours], 1 if forced else step.p)
+        return T.Compose([_NeedsArray(name in _ON_BYTES), ours, *_box_filters(pipeline)])
     except ArgumentError as error:
         raise _PythonStepError(step, str(error)) from None
 

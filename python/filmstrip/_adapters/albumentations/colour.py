@@ -31,18 +31,6 @@ def _integers(span: Any, draws: Draws) -> Integers:
     return np.asarray(span[0] + draws.integers(span[1] - span[0] + 1))
 
 
-class _OnBytes(Transform):
-    """On floats the library has other arithmetic, and most of its steps clip what is normalised."""
-
-    def _apply(self, trace: Trace, draws: Draws) -> None:
-        raise NotImplementedError
-
-    def _trace(self, trace: Trace, draws: Draws) -> None:
-        if trace.form.dtype != torch.uint8:
-            raise UnplannableError("it comes after the image has become floats")
-        self._apply(trace, draws)
-
-
 def _scale_and_shift(trace: Trace, gain: Floats, shift: Floats) -> None:
     """The library truncates, which takes half a level off on average."""
     matrix = gain[:, None, None] * np.eye(3, 4)
@@ -51,21 +39,21 @@ def _scale_and_shift(trace: Trace, gain: Floats, shift: Floats) -> None:
 
 
 @dataclass(eq=False)
-class RandomBrightnessContrast(_OnBytes):
+class RandomBrightnessContrast(Transform):
     brightness_limit: Span
     contrast_limit: Span
 
-    def _apply(self, trace: Trace, draws: Draws) -> None:
+    def _trace(self, trace: Trace, draws: Draws) -> None:
         gain = 1 + draws.uniform(*self.contrast_limit)
         _scale_and_shift(trace, gain, draws.uniform(*self.brightness_limit)[:, None])
 
 
 @dataclass(eq=False)
-class RGBShift(_OnBytes):
+class RGBShift(Transform):
     noise_params: Mapping[str, Any]
     approximation: float = 1
 
-    def _apply(self, trace: Trace, draws: Draws) -> None:
+    def _trace(self, trace: Trace, draws: Draws) -> None:
         shifts = [draws.uniform(*span) for span in self.noise_params["ranges"]]
         _scale_and_shift(trace, np.ones(len(trace)), np.column_stack(shifts))
 
@@ -90,12 +78,12 @@ class ColorJitter(Transform):
 
 
 @dataclass(eq=False)
-class HueSaturationValue(_OnBytes):
+class HueSaturationValue(Transform):
     hue_shift_limit: Span
     sat_shift_limit: Span
     val_shift_limit: Span
 
-    def _apply(self, trace: Trace, draws: Draws) -> None:
+    def _trace(self, trace: Trace, draws: Draws) -> None:
         spans = self.hue_shift_limit, self.sat_shift_limit, self.val_shift_limit
         hue, saturation, value = (draws.uniform(*span) for span in spans)
         trace.queue(Operation.HUE, np.floor(hue) / _HUES)
@@ -103,29 +91,29 @@ class HueSaturationValue(_OnBytes):
 
 
 @dataclass(eq=False)
-class RandomGamma(_OnBytes):
+class RandomGamma(Transform):
     gamma_limit: Span
 
-    def _apply(self, trace: Trace, draws: Draws) -> None:
+    def _trace(self, trace: Trace, draws: Draws) -> None:
         trace.queue(Operation.GAMMA, *[draws.uniform(*self.gamma_limit) / 100] * 3, 1.0)
 
 
 @dataclass(eq=False)
-class Solarize(_OnBytes):
+class Solarize(Transform):
     threshold_range: Span
 
-    def _apply(self, trace: Trace, draws: Draws) -> None:
+    def _trace(self, trace: Trace, draws: Draws) -> None:
         trace.queue(Operation.SOLARIZE, 255 * draws.uniform(*self.threshold_range))
 
 
 @dataclass(eq=False)
-class Posterize(_OnBytes):
+class Posterize(Transform):
     num_bits: tuple[int, int]
 
     def __post_init__(self) -> None:
         check.integers("num_bits", self.num_bits, (2,), 0)
 
-    def _apply(self, trace: Trace, draws: Draws) -> None:
+    def _trace(self, trace: Trace, draws: Draws) -> None:
         adjustments.posterize(trace, _integers(self.num_bits, draws))
 
 
@@ -136,20 +124,20 @@ def _blur(trace: Trace, weights: Floats, radius: Integers) -> None:
 
 
 @dataclass(eq=False)
-class Blur(_OnBytes):
+class Blur(Transform):
     blur_limit: tuple[int, int]
 
-    def _apply(self, trace: Trace, draws: Draws) -> None:
+    def _trace(self, trace: Trace, draws: Draws) -> None:
         radii = [max(side // 2, 1) for side in self.blur_limit]
         _blur(trace, np.ones((len(trace), radii[1] + 1)), _integers(radii, draws))
 
 
 @dataclass(eq=False)
-class GaussianBlur(_OnBytes):
+class GaussianBlur(Transform):
     blur_limit: tuple[int, int]
     sigma_limit: Span
 
-    def _apply(self, trace: Trace, draws: Draws) -> None:
+    def _trace(self, trace: Trace, draws: Draws) -> None:
         sigma, side = draws.uniform(*self.sigma_limit), _integers(self.blur_limit, draws)
         by_sigma = 0 if self.blur_limit[0] else int(3.5 * self.sigma_limit[1])
         distances = np.arange(max(self.blur_limit[1] // 2, by_sigma) + 1)
@@ -158,12 +146,12 @@ class GaussianBlur(_OnBytes):
 
 
 @dataclass(eq=False)
-class GaussNoise(_OnBytes):
+class GaussNoise(Transform):
     std_range: Span
     mean_range: Span
     per_channel: bool
 
-    def _apply(self, trace: Trace, draws: Draws) -> None:
+    def _trace(self, trace: Trace, draws: Draws) -> None:
         mean, sigma = draws.uniform(*self.mean_range), draws.uniform(*self.std_range)
         source = noise_source(draws, 3 if self.per_channel else 1)
         trace.queue(Operation.NOISE, mean, sigma, True, source)
@@ -213,13 +201,13 @@ class Normalize(Transform):
 
 
 @dataclass(eq=False)
-class ToFloat(_OnBytes):
+class ToFloat(Transform):
     max_value: float | None
 
     def __post_init__(self) -> None:
         require("max_value", self.max_value, None, 255)
 
-    def _apply(self, trace: Trace, draws: Draws) -> None:
+    def _trace(self, trace: Trace, draws: Draws) -> None:
         trace.rescale(np.full(3, 1 / peak(torch.uint8)), np.zeros(3), torch.float32)
         trace.white = 1
 
