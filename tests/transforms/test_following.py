@@ -201,17 +201,22 @@ def test_a_step_that_takes_neither_form_raises_its_first_error(load):
         load(lambda image, mask: (image, mask.flop()), "mask")
 
 
-def test_the_form_of_a_mask_does_not_depend_on_earlier_samples(load):
+@pytest.mark.parametrize(
+    ("failures", "expected"),
+    [(1, "MI" + "M" * 15), (99, "MI" * 8 + "I" * 8)],
+    ids=["once", "always"],
+)
+def test_only_a_step_that_keeps_needing_a_pil_mask_gets_one_at_once(load, failures, expected):
     forms = []
 
     def step(image, mask):
-        forms.append(type(mask))
-        if len(forms) == 1:
+        forms.append(type(mask).__name__[0])
+        if len(forms) <= failures:
             mask.getpixel((0, 0))
         return image, mask
 
     load(step, "mask")
-    assert forms == [tv_tensors.Mask, Image.Image, *[tv_tensors.Mask] * 15]
+    assert "".join(forms) == expected
 
 
 @needs("torchvision", "0.24")

@@ -9,7 +9,7 @@ them, and is refused.
 Note [Forms of a mask]: a step gets its mask as an (H, W) tensor, as under torchvision's v2. Steps
 written for PIL or for v1's functions cannot take that, and nothing tells them apart but their
 error. After such an error, and no other, that one call is made again with the mask in its image's
-form. Nothing is remembered, so no sample's result depends on the samples before it.
+form. A step that has needed that _SETTLED times gets it at once, which spares the failing call.
 """
 
 from __future__ import annotations
@@ -64,6 +64,7 @@ class Replays(NamedTuple):
 _ROWS = "/rows"  # a replay whose labels number the objects, to tell which of them a step drops
 _CONTROL = "/control"  # a replay that repeats the first
 _CONTROLLED = 32  # it is made for this many samples, and then for one in as many
+_SETTLED = 8  # see Note [Forms of a mask]
 
 
 class PythonRest:
@@ -88,6 +89,7 @@ class PythonRest:
         self._objects = [c.name for c in columns if c.kind.per_box and c.name not in carried]
         self._generators = _Generators(self._calls)
         self._known = [op.call for node in nodes for op in innermost(node) if isinstance(op, Op)]
+        self._retried: list[AnyTransform] = []  # a step, each time that it needed the image's form
         self._count = 0
         for node in nodes:
             if homography and moves_pixels(node):
@@ -193,6 +195,8 @@ class PythonRest:
         """See Note [Forms of a mask]."""
         if not self._maps or package_of(type(step)) in ("filmstrip", "torchvision"):
             return call_with(step, inputs)
+        if sum(step is each for each in self._retried) >= _SETTLED:
+            return _call_with_image_mask(step, inputs)
         rewind = self._generators.rewinder()
         try:
             return _with_mask(call_with(step, copied(inputs)), _from_pil)
@@ -202,13 +206,14 @@ class PythonRest:
             first = error
         rewind()
         try:
-            outputs = call_with(step, _with_mask(inputs, partial(_like_image, inputs[0])))
-            return _with_mask(outputs, partial(_as_before, from_arguments(*inputs)["mask"].dtype))
+            outputs = _call_with_image_mask(step, inputs)
         except Exception as error:
             if not _is_about_form(error):
                 raise
             first.add_note(f"With the mask in its image's form, the step raised {error!r}")
-        raise first
+            raise first from first.__cause__
+        self._retried.append(step)
+        return outputs
 
     def _check_lambda(self, function: AnyTransform, image: Any) -> None:
         if not self._is_still(function, image):
@@ -323,6 +328,11 @@ def _with_mask(arguments: tuple[Any, ...], change: Callable[[Any], Any]) -> tupl
     if not isinstance(target, dict):
         return image, change(target)
     return image, target | {"mask": change(target["mask"])} if "mask" in target else target
+
+
+def _call_with_image_mask(step: AnyTransform, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+    outputs = call_with(step, _with_mask(inputs, partial(_like_image, inputs[0])))
+    return _with_mask(outputs, partial(_as_before, from_arguments(*inputs)["mask"].dtype))
 
 
 def _like_image(image: Any, mask: Any) -> Any:
