@@ -63,5 +63,15 @@ FILMSTRIP_INLINE void store(void* to, Vector vector) {
   std::memcpy(to, &vector, sizeof vector);
 }
 
+// The lanes at these places of `a` followed by `b`. GCC 11 has only its own builtin for it.
+template <int... kPlace, typename Vector>
+FILMSTRIP_INLINE Vector from_places(Vector a, Vector b) {
+#ifdef __clang__
+  return __builtin_shufflevector(a, b, kPlace...);
+#else
+  return __builtin_shuffle(a, b, decltype(a == b){kPlace...});
+#endif
+}
+
 }  // namespace filmstrip::simd::FILMSTRIP_TARGET
 FILMSTRIP_END_TARGET

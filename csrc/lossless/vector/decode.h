@@ -18,7 +18,7 @@ constexpr std::make_index_sequence<kHalves> kEachHalf;
 // Each half moves up by `kBy` places, and zeros come in.
 template <size_t kBy, size_t... kPlace>
 FILMSTRIP_INLINE Halves move_up(Halves halves, std::index_sequence<kPlace...>) {
-  return __builtin_shufflevector(Halves{}, halves, (kHalves + kPlace - kBy)...);
+  return simd::FILMSTRIP_TARGET::from_places<(kHalves + kPlace - kBy)...>(Halves{}, halves);
 }
 
 // Each byte plus all before it, plus the low byte of `carry`, to which their total is added.

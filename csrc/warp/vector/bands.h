@@ -19,9 +19,8 @@ FILMSTRIP_INLINE void transpose(Floats (&square)[kLanes],
   for (int i = 0; i < kLanes; ++i) {
     if (i & kSide) continue;
     const Floats a = square[i], b = square[i + kSide];
-    square[i] = __builtin_shufflevector(a, b, (kLane & kSide ? kLanes + kLane - kSide : kLane)...);
-    square[i + kSide] =
-        __builtin_shufflevector(a, b, (kLane & kSide ? kLanes + kLane : kLane + kSide)...);
+    square[i] = from_places<(kLane & kSide ? kLanes + kLane - kSide : kLane)...>(a, b);
+    square[i + kSide] = from_places<(kLane & kSide ? kLanes + kLane : kLane + kSide)...>(a, b);
   }
   if constexpr (kSide > 1) transpose<kSide / 2>(square, lanes);
 }
