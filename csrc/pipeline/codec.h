@@ -15,13 +15,14 @@ struct CodecTraits {
   bool rgb;         // its pictures are RGB, and not YCbCr 4:2:0
   bool transposes;  // its images may be stored transposed
   // A reduced level is read only if the warp still shrinks it this much. Against PIL's resize of
-  // the full size, photos then keep 44 dB at 1.2, which is about what H.265 keeps, and 50 dB at 2.
+  // the full size, photos keep 44 dB at 1.2, which is about what H.265 keeps. At 4, even noise and
+  // small print differ by little more than rounding.
   float least_shrink;
 };
 
 constexpr CodecTraits kCodecTraits[kCodecs] = {
     {false, true, 1.2f},
-    {true, false, 2},
+    {true, false, 4},
 };
 
 }  // namespace filmstrip

@@ -7,8 +7,8 @@ namespace filmstrip {
 namespace {
 
 // The cache keeps a level whole if it has at most this many pixels for each that a sample's warps
-// write. That takes in the levels that random resized crops mostly read.
-constexpr size_t kMaxCachedPixels = 32;
+// need of it. That takes in the levels that random resized crops mostly read.
+constexpr size_t kMaxCachedPixels = 22;
 // It also keeps a full size of up to this many, since such images are cut into patches.
 constexpr size_t kMaxCachedFullSize = 2048 * 2048;
 
@@ -72,12 +72,14 @@ void find_parts(const Request::Image& image, const Needs& needs, size_t sample, 
   const TileSource& source = *image.source;
   size_t written = 0;
   for (const auto& view : needs.views) written += view[sample].warp.output.area();
+  const StoredImage stored = source.image(image.row);
+  const double needed = written * stored.least_shrink * stored.least_shrink;
   parts.clear();
   for (size_t i = needs.first_parts[sample]; i < needs.first_parts[sample + 1]; ++i) {
     Picture picture = needs.parts[i];
     const Picture level = source.picture(image.row, picture.level);
-    const bool whole = picture.level + 1 == source.image(image.row).levels ||
-                       level.plane_bytes() <= kMaxCachedPixels * written ||
+    const bool whole = picture.level + 1 == stored.levels ||
+                       level.plane_bytes() <= kMaxCachedPixels * needed ||
                        (level.level == 0 && level.plane_bytes() <= kMaxCachedFullSize);
     const Cache::Key key{source.number(), static_cast<uint32_t>(image.row), picture.level,
                          whole ? 0 : static_cast<uint32_t>(parts.size() + 1)};

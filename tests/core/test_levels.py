@@ -78,17 +78,17 @@ def test_the_level_follows_from_the_warp(archive, pipeline):
     def shrunk(across, down, kind=Filter.BILINEAR):
         return resized_crop((5, 5, 5 + 20 * across, 5 + 20 * down), 20, kind)
 
-    assert [level(shrunk(n, n)) for n in (1, 3, 4, 7, 8, 16, 64)] == [0, 0, 1, 1, 2, 3, 3]
-    assert level(shrunk(64, 4)) == level(shrunk(4, 64)) == 1
-    assert [level(shrunk(16, 16, kind)) for kind in Filter] == [0, 3, 3, 3, 0, 2]
+    assert [level(shrunk(n, n)) for n in (1, 7, 8, 15, 16, 32, 64)] == [0, 0, 1, 1, 2, 3, 3]
+    assert level(shrunk(64, 8)) == level(shrunk(8, 64)) == 1
+    assert [level(shrunk(32, 32, kind)) for kind in Filter] == [0, 3, 3, 3, 0, 2]
     plan = shrunk(16, 16)
     plan.antialias[:] = False
     assert level(plan) == 0
     plan = shrunk(16, 16)
-    plan.homography[0, :2, :2] = [[6, -6], [6, 6]]
+    plan.homography[0, :2, :2] = [[12, -12], [12, 12]]
     assert level(plan) == 2
-    plan = shrunk(16, 16)
-    plan.homography[0, 2, 0] = 0.04  # its far side is shrunk only 5 times
+    plan = shrunk(32, 32)
+    plan.homography[0, 2, 0] = 0.04  # its far side is shrunk only 10 times
     assert level(plan) == 1
     plan = shrunk(16, 16)
     plan.window[:] = 11, 11, 15, 15  # it holds no whole pixel of a smaller level
@@ -105,6 +105,20 @@ def test_crops_of_levels_are_pils_crops_of_the_full_size(photo, source, pipeline
         assert np.abs(error).max() <= 4  # also at the edges, which cut through the levels' pixels
 
 
+@pytest.mark.parametrize("side", [370, 187, 93])
+def test_levels_of_lossless_fine_detail_are_within_the_table_of_differences(
+    archive, pipeline, side
+):
+    page = Image.fromarray(np.random.default_rng(0).integers(0, 256, (*SIZE[::-1], 3), np.uint8))
+    page.paste("white", (0, 0, SIZE[0], 750))
+    for top in range(0, 750, 16):
+        ImageDraw.Draw(page).text((2, top), "The quick brown fox " * 20, "black", font_size=14)
+    source = lossless_source(archive, [pyramid(page, 4)])
+    (ours,) = warp(pipeline, source, [0], resized_crop((0, 0, 1500, 1500), side))
+    theirs = page.crop((0, 0, 1500, 1500)).resize((side, side), Image.Resampling.BILINEAR)
+    assert np.abs(ours[0].permute(1, 2, 0).numpy() - np.asarray(theirs, float)).mean() < 0.5
+
+
 def test_what_lies_outside_a_crop_does_not_show(archive, pipeline):
     for start in range(400, 408):
         image = np.full((*SIZE[::-1], 3), 255, np.uint8)
@@ -113,14 +127,14 @@ def test_what_lies_outside_a_crop_does_not_show(archive, pipeline):
         plan = resized_crop((start, start, start + 803, start + 803), 48)
         (pixels,) = warp(pipeline, source, [0], plan)
         assert pixels[..., 1:-1, 1:-1].max() <= 2
-        # A pixel that is cut in half brings in a quarter of white, at two sevenths of the weight.
+        # A pixel that is cut in half brings in a quarter of white, at a seventh of the weight.
         # A corner has two such sides.
-        assert pixels.max() <= 2 * 255 / 4 * 2 / 7
+        assert pixels.max() <= 2 * 255 / 4 / 7
 
 
 def test_views_cost_no_more_together_than_alone(source, pipeline):
     boxes = [(0, 0, 64, 64), (1900, 1400, 1964, 1464), (0, 0, *SIZE), (900, 700, 1200, 1000)]
-    plans = [resized_crop(box, 64) for box in boxes]
+    plans = [resized_crop(box, 32) for box in boxes]
     alone = [warp(pipeline, source, [0], plan)[0] for plan in plans]
     read = pipeline.stats()["bytes_read"]
     assert read < source.extent(0)[1] / 10
@@ -140,7 +154,7 @@ def test_the_cache_keeps_what_crops_read_and_not_a_large_full_size(archive, phot
     cached = make_pipeline(archive, _core.cpu_backend(0, _core.cpu_kernels()[0]), 2**30)
 
     def hits(box):
-        before, plan = cached.stats()["cache_hits"], resized_crop(box, 64)
+        before, plan = cached.stats()["cache_hits"], resized_crop(box, 32)
         assert torch.equal(warp(cached, source, [0], plan)[0], warp(pipeline, source, [0], plan)[0])
         return cached.stats()["cache_hits"] - before
 
