@@ -117,6 +117,7 @@ class PlanReader {
     borrow(plan, "filter", result.filter);
     borrow(plan, "antialias", result.antialias);
     borrow(plan, "colour", result.colour);
+    borrow(plan, "tint", result.tint);
     borrow(plan, "bias", result.bias);
     borrow(plan, "scale", result.scale);
     borrow(plan, "fill", result.fill);

@@ -10,6 +10,7 @@ namespace filmstrip {
 namespace {
 
 constexpr double kMaxCoefficient = 1e9;
+constexpr double kNoTint[12] = {1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0};
 
 [[noreturn]] void refuse(const double (&h)[9], const char* fault) {
   std::ostringstream text;
@@ -169,13 +170,16 @@ Warp make_warp(const Plan& plan, size_t sample, const StoredImage& image, const 
   if (plan.antialias[sample]) move_to_level(warp, choose_level(warp, image));
   set_shrink(warp, plan.antialias[sample]);
 
-  const auto& colour = plan.colour[sample];
+  const auto &colour = plan.colour[sample], &tint = plan.tint[sample];
   const auto &bias = plan.bias[sample], &scale = plan.scale[sample], &fill = plan.fill[sample];
-  if (!fit_floats(colour) || !fit_floats(bias) || !fit_floats(scale) || !fit_floats(fill)) {
+  if (!fit_floats(colour) || !fit_floats(tint) || !fit_floats(bias) || !fit_floats(scale) ||
+      !fit_floats(fill)) {
     throw ArgumentError("the colour matrix, bias, scale and fill must be finite");
   }
+  warp.tinted = !std::equal(tint, tint + 12, kNoTint);
   for (int channel = 0; channel < 3; ++channel) {
     set_colour(warp, channel, colour + 4 * channel);
+    std::copy_n(tint + 4 * channel, 4, warp.tint[channel]);
     warp.gain[channel] = static_cast<float>(scale[channel]);
     warp.offset[channel] = static_cast<float>(-bias[channel] * scale[channel]);
     warp.fill[channel] = static_cast<float>(fill[channel]);

@@ -13,6 +13,7 @@ struct Plan {
   const uint8_t* filter;
   const bool* antialias;
   const double (*colour)[12];
+  const double (*tint)[12];
   const double (*bias)[3];
   const double (*scale)[3];
   const double (*fill)[3];

@@ -31,6 +31,9 @@ constexpr float kMaxObliqueShrink = 32;
 // Whole-number ratios put centres exactly on pixel edges; rounding must not pick the side.
 constexpr float kNearestNudge = 1.0f / 1024;
 
+// From three channels and 1 to RGB, which is then clamped to 0..255.
+using ColourMatrix = float[3][4];
+
 // One view of one sample.
 struct Warp {
   Picture picture;
@@ -38,9 +41,8 @@ struct Warp {
   float shrink[2];      // image pixels to an output pixel, in x and y: see `filter_shrink`
   Box<int> window;      // the filter reads nothing outside it, as if the image had been cropped
   Box<float> visible;   // an output pixel whose centre lands outside it gets `fill`
-  float colour[3]
-              [4];  // the picture's three channels and 1, to RGB, which is then clamped to 0..255
-  float gain[3];    // the output is RGB * gain + offset
+  ColourMatrix colour;  // from the picture's channels
+  float gain[3];        // the output is RGB * gain + offset
   float offset[3];
   float fill[3];  // written as it is
   Filter filter;
@@ -49,6 +51,9 @@ struct Warp {
   // A crop's edges may cut through a reduced level's pixels. This much of the window's outermost
   // ones lies outside the crop, and has no weight. It is zero unless the warp is axis-aligned.
   Box<float> cut = {};
+  // The transforms' changes of colour. They follow `colour`'s clamp, as they would a decoder's.
+  bool tinted = false;
+  ColourMatrix tint = {};
 };
 
 template <typename T>
@@ -218,22 +223,32 @@ FILMSTRIP_SHARED Pixel resample(const Picture& picture, const Taps& across, cons
   return {{sums[0] / total, sums[1] / total, sums[2] / total}};
 }
 
-FILMSTRIP_SHARED float shade(const Warp& warp, int channel, const Pixel& pixel) {
-  const float *m = warp.colour[channel], *in = pixel.channels;
-  const float value = m[0] * in[0] + m[1] * in[1] + m[2] * in[2] + m[3];
-  return clamped(value, 0.0f, 255.0f) * warp.gain[channel] + warp.offset[channel];
+FILMSTRIP_SHARED Pixel recolour(const ColourMatrix& matrix, const Pixel& pixel) {
+  Pixel rgb;
+  for (int c = 0; c < 3; ++c) {
+    const float *m = matrix[c], *in = pixel.channels;
+    rgb.channels[c] = clamped(m[0] * in[0] + m[1] * in[1] + m[2] * in[2] + m[3], 0.0f, 255.0f);
+  }
+  return rgb;
+}
+
+FILMSTRIP_SHARED Pixel shade(const Warp& warp, const Pixel& pixel) {
+  Pixel rgb = recolour(warp.colour, pixel);
+  if (warp.tinted) rgb = recolour(warp.tint, rgb);
+  for (int c = 0; c < 3; ++c) rgb.channels[c] = rgb.channels[c] * warp.gain[c] + warp.offset[c];
+  return rgb;
 }
 
 FILMSTRIP_SHARED void warp_pixel(const Warp& warp, int x, int y) {
   const auto [u, v, depth, inside] = land(warp, x, y);
-  Pixel pixel{};
+  Pixel pixel{warp.fill[0], warp.fill[1], warp.fill[2]};
   if (inside) {
-    pixel = resample(warp.picture, taps_across(warp, u, shrink_at(warp, 0, u, depth)),
-                     taps_down(warp, v, shrink_at(warp, 1, v, depth)));
+    pixel = shade(warp, resample(warp.picture, taps_across(warp, u, shrink_at(warp, 0, u, depth)),
+                                 taps_down(warp, v, shrink_at(warp, 1, v, depth))));
   }
   for (int channel = 0; channel < 3; ++channel) {
     store_element(warp.output.element, warp.output.pixels, warp.output.index(channel, x, y),
-                  inside ? shade(warp, channel, pixel) : warp.fill[channel]);
+                  pixel.channels[channel]);
   }
 }
 

@@ -49,7 +49,8 @@ class Warps:
     """One view of N samples.
 
     An output pixel's centre goes through `homography`. If it lands outside `visible`, the pixel is
-    `fill`. If not, it is `(clamp(colour @ (Y, Cb, Cr, 1), 0, 255) - bias) * scale`.
+    `fill`. If not, `colour` takes its (Y, Cb, Cr, 1) to RGB, and `tint` that (R, G, B, 1) to
+    another. Each result is clamped to 0..255, and the pixel is `(RGB - bias) * scale`.
     """
 
     size: NDArray[np.int64]  # (N, 2), of the output
@@ -59,6 +60,7 @@ class Warps:
     filter: NDArray[np.uint8]  # (N,), of Filter
     antialias: NDArray[np.bool_]  # (N,): widen the filter where the warp shrinks
     colour: NDArray[np.float64]  # (N, 3, 4)
+    tint: NDArray[np.float64]  # (N, 3, 4)
     bias: NDArray[np.float64]  # (N, 3)
     scale: NDArray[np.float64]  # (N, 3)
     fill: NDArray[np.float64]  # (N, 3), written without bias or scale
@@ -77,6 +79,7 @@ class Warps:
             filter=np.full(count, Filter.BILINEAR, np.uint8),
             antialias=np.ones(count, np.bool_),
             colour=ARCHIVE_COLOUR[None].repeat(count, axis=0),
+            tint=np.eye(3, 4)[None].repeat(count, axis=0),
             bias=np.zeros((count, 3)),
             scale=np.ones((count, 3)),
             fill=np.zeros((count, 3)),

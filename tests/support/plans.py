@@ -30,6 +30,7 @@ def random_plan(archive, rng, kind):
     plan.filter[:] = rng.integers(3, size=count)
     plan.antialias[:] = rng.random(count) < 0.8
     plan.colour += rng.uniform(-0.05, 0.05, plan.colour.shape)
+    plan.tint[::2] += np.linspace(-0.1, 0.1, 12).reshape(3, 4)
     plan.bias[:], plan.scale[:] = rng.uniform(0, 20, (count, 3)), rng.uniform(0.5, 1, (count, 3))
     plan.fill[:] = rng.uniform(0, 255, (count, 3))
     return plan

@@ -12,6 +12,7 @@ from filmstrip import recipes
 from filmstrip import transforms as T
 from filmstrip._loader.threads import one_thread
 from filmstrip._program import compile_transform
+from support.archives import build
 from support.scenes import ALIKE, levels_apart, plan
 
 v2 = pytest.importorskip("torchvision.transforms.v2")
@@ -73,7 +74,7 @@ def test_chain(scenes, name):
 @pytest.mark.parametrize(
     ("steps", "tolerance"),
     [
-        ([v2.ColorJitter(brightness=(0.5, 0.5))], 0.7),
+        ([v2.ColorJitter(brightness=(0.5, 0.5))], 0.6),
         ([v2.ColorJitter(saturation=(1.8, 1.8))], 0.7),
         ([v2.CenterCrop(64), FLOATS], 0.3),
         ([v2.Resize(176), TURN], 2.5),
@@ -81,11 +82,24 @@ def test_chain(scenes, name):
     ],
 )
 def test_folding_on_photos(photos_archive, steps, tolerance):
-    """Fine detail shows that one resampling is not two, and one clamp not two."""
+    """Fine detail shows that one resampling is not two."""
     transform, plain = v2.Compose(steps), filmstrip.Dataset(photos_archive)
     data = plain.with_transform(transform)
     errors = [levels_apart(data[i][0], transform(plain[i][0])).mean() for i in range(0, 160, 8)]
     assert np.mean(errors) < tolerance
+
+
+@pytest.mark.parametrize(
+    "step", [v2.ColorJitter((0.5, 0.5)), v2.ColorJitter(saturation=(0.2, 0.2)), v2.Grayscale(3)]
+)
+def test_fused_colour_starts_from_clamped_colours(tmp_path, step, device):
+    """H.265's chroma spills over a saturated edge, which takes pixels far beyond RGB's range."""
+    colours = np.random.default_rng(0).integers(0, 2, (16, 16, 3), np.uint8) * 255
+    image = colours.repeat(3, axis=0).repeat(3, axis=1)
+    plain = filmstrip.Dataset(build([image], tmp_path / "edges.arrow"), v2.PILToTensor())
+    data = plain.with_transform(v2.Compose([v2.PILToTensor(), step]))
+    ((ours, _),) = filmstrip.DataLoader(data, device=device)
+    assert (ours[0].cpu() - 255 * step(plain[0][0] / 255)).abs().max() <= 1.1  # two roundings
 
 
 EVERYTHING = [

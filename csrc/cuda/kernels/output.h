@@ -6,8 +6,7 @@
 namespace filmstrip::kernels {
 
 __device__ inline Pixel shade_or_fill(const Warp& warp, bool visible, const Pixel& pixel) {
-  Pixel rgb;
-  for (int i = 0; i < 3; ++i) rgb.channels[i] = shade(warp, i, pixel);
+  Pixel rgb = shade(warp, pixel);
   if (!visible) rgb = {warp.fill[0], warp.fill[1], warp.fill[2]};
   return rgb;
 }

@@ -154,9 +154,9 @@ inline void warp_vector(const Warp& warp, int x, int y, OutputRow& output) {
                       picture.height, picture.region.y0, picture.rgb);
   Floats pixels[3] = {};
   resample(picture, across, down, pixels);
+  shade(warp, pixels);
   for (int c = 0; c < 3; ++c) {
-    const Floats value = Shading(warp)(c, pixels);
-    store(output.channel(c) + x, inside ? value : floats(warp.fill[c]));
+    store(output.channel(c) + x, inside ? pixels[c] : floats(warp.fill[c]));
   }
 }
 

@@ -30,25 +30,22 @@ class FloatBuffer {
   std::vector<Line> lines_;
 };
 
-// The vector form of `filmstrip::shade`.
-class Shading {
- public:
-  FILMSTRIP_INLINE explicit Shading(const Warp& warp) {
-    for (int c = 0; c < 3; ++c) {
-      for (int i = 0; i < 4; ++i) terms_[c][i] = warp.colour[c][i];
-      terms_[c][4] = warp.gain[c], terms_[c][5] = warp.offset[c];
-    }
+// The vector forms of `filmstrip::recolour` and `filmstrip::shade`, in place.
+FILMSTRIP_INLINE void recolour(const ColourMatrix& matrix, Floats (&pixels)[3]) {
+  const Floats in[] = {pixels[0], pixels[1], pixels[2]};
+#pragma GCC unroll 3
+  for (int c = 0; c < 3; ++c) {
+    const float* m = matrix[c];
+    pixels[c] = clamp(m[2] * in[2] + (m[1] * in[1] + (m[0] * in[0] + m[3])), 0, 255);
   }
+}
 
-  FILMSTRIP_INLINE Floats operator()(int channel, const Floats (&pixels)[3]) const {
-    const float* m = terms_[channel];
-    const Floats value = m[2] * pixels[2] + (m[1] * pixels[1] + (m[0] * pixels[0] + m[3]));
-    return clamp(value, 0, 255) * m[4] + m[5];
-  }
-
- private:
-  float terms_[3][6];
-};
+FILMSTRIP_INLINE void shade(const Warp& warp, Floats (&pixels)[3]) {
+  recolour(warp.colour, pixels);
+  if (warp.tinted) recolour(warp.tint, pixels);
+#pragma GCC unroll 3
+  for (int c = 0; c < 3; ++c) pixels[c] = pixels[c] * warp.gain[c] + warp.offset[c];
+}
 
 #ifdef FILMSTRIP_FEATURES
 

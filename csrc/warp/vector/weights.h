@@ -104,12 +104,13 @@ class AlignedOutput {
   // Colours a row. `pixels(x, values)` gives the picture's channels for a vector of it.
   template <typename Pixels>
   FILMSTRIP_INLINE void shade_row(const Pixels& pixels) {
-    const Shading shading(warp_);  // a copy, which can stay in registers across the stores
+    const Warp warp = warp_;  // a copy, whose colours can stay in registers across the stores
     float* const to[] = {channel(0), channel(1), channel(2)};
     for (int x = 0, count = across.count(); x < count; x += kLanes) {
       Floats values[3] = {};
       pixels(x, values);
-      for (int c = 0; c < 3; ++c) store(to[c] + x, shading(c, values));
+      shade(warp, values);
+      for (int c = 0; c < 3; ++c) store(to[c] + x, values[c]);
     }
   }
 

@@ -25,7 +25,7 @@ CONSTANT_FORMS: dict[str, type[operations._Constant]] = {
     "norm_transform": operations.ConstantNormTransform,
     "oob_transform": operations.ConstantOOBTransform,
 }
-_TO_GREY = np.tile([0.299, 0.587, 0.114], (3, 1))  # as PIL converts
+_LUMA = 0.299, 0.587, 0.114  # as PIL converts
 
 
 class BenzinaProgram:
@@ -63,7 +63,7 @@ class BenzinaProgram:
         with np.errstate(all="ignore"):  # the core refuses what is not finite, and names the image
             plan.homography = TO_EDGES @ warp @ TO_CENTRES
         if self._grey:  # the bias, norm and fill of the one channel are those of red
-            plan.colour = _TO_GREY @ plan.colour
+            plan.tint[:, :, :3] = _LUMA
         return [Planned.of(plan, channels=1 if self._grey else 3)]
 
     def finish_sample(self, values: Values) -> Values:

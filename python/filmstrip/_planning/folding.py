@@ -39,7 +39,7 @@ class History(NamedTuple):
     resized: bool = False
     blocky: bool = False  # resized by one of _BLOCKY
     oblique: bool = False  # the frame is no longer an upright box of the stored image
-    clipped: bool = False  # a colour matrix relies on the warp's one clamp
+    clipped: bool = False  # a colour matrix relies on the clamp after the warp's tint
     rescaled: bool = False  # white is no longer the peak of the type
     fills: frozenset[Fill | None] = frozenset()  # None stands for one that differs by sample
     unrounded: frozenset[int] = frozenset()  # see Note [Histograms] in trace.py
@@ -105,9 +105,9 @@ class FusedWarp:
     def recolour(self, rows: Rows, matrix: Floats, *, clips: bool) -> None:
         """Applies (N, 3, 4) matrices that take (R, G, B, white) to RGB."""
         plan, white = self.plan, peak(self.plan.dtype)
-        colour = matrix[:, :, :3] @ plan.colour[rows]
-        colour[:, :, 3] += 255 * matrix[:, :, 3]
-        plan.colour[rows] = colour
+        tint = matrix[:, :, :3] @ plan.tint[rows]
+        tint[:, :, 3] += 255 * matrix[:, :, 3]
+        plan.tint[rows] = tint
         fills = self.history.fills
         if fills:
             fill = np.einsum("nij,nj->ni", matrix[:, :, :3], plan.fill[rows])

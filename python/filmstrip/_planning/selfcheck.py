@@ -279,6 +279,7 @@ def _every_kind_of_warp(sizes: NDArray[np.int32]) -> list[_View]:
         plan.size[:], plan.filter[:], plan.fill[:], plan.dtype = _WARP_SIZE, kind, (1, 2, 3), dtype
         plan.homography[:, :2] = np.array([[1, lean, 0], [-lean, 1, 0]])
         plan.homography[:, :2] *= (sizes / min(_WARP_SIZE))[:, :, None]
+        plan.tint[::2] = plan.tint[::2, ::-1]  # swaps red and blue
         plan.homography[:, 2, 0] = lean / _WARP_SIZE[0]
         return _View(f"a {kind.name.lower()} warp to {dtype}", plan, lean > 0, tolerance)
 
