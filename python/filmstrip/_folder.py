@@ -93,10 +93,7 @@ class ImageFolder(Dataset):
                 f"{folder} has no image in the classes {escaped(', '.join(empty))}: remove those "
                 f"folders, or pass allow_empty=True. Images end in {', '.join(_EXTENSIONS)}"
             )
-        every_class = dict.fromkeys(_folders_in(folder), 0)
-        is_plain = is_valid_file is None and class_to_idx.keys() == every_class.keys()
-        whole = listing if is_plain else _Listing(folder, every_class)
-        archive = _archive_of(listing, whole.stamp, {"exif": "ignore"} | build_options)
+        archive = _archive_of(listing, {"exif": "ignore"} | build_options)
         super().__init__(archive, transform, target_transform, columns, mode=mode)
         self.root, self.classes, self.class_to_idx = given, classes, class_to_idx
         self._undecodable = listing.undecodable_names()
@@ -156,7 +153,7 @@ class _Listing:
         class_to_idx: Mapping[str, int],
         is_valid_file: Callable[[str], bool] | None = None,
     ) -> None:
-        self.root, self.class_to_idx = root, class_to_idx
+        self.root, self.class_to_idx, self._is_filtered = root, class_to_idx, bool(is_valid_file)
         self._folders: list[tuple[str, str, list[str]]] = []  # class, path from the root, files
         stamp, start = hashlib.sha256(), len(os.path.join(root, ""))
         for name in sorted(class_to_idx):
@@ -177,6 +174,16 @@ class _Listing:
     @property
     def empty_classes(self) -> list[str]:
         return sorted(self.class_to_idx.keys() - {name for name, _, _ in self._folders})
+
+    def folder_stamp(self) -> tuple[str, str]:
+        """The narrowest kind of files that takes these in, and the stamp of all such files."""
+        every_class = dict.fromkeys(_folders_in(self.root), 0)
+        files = (file for _, _, files in self._folders for file in files)
+        if self._is_filtered and not all(file.lower().endswith(_EXTENSIONS) for file in files):
+            return "files", _Listing(self.root, every_class, lambda path: True).stamp
+        if self._is_filtered or self.class_to_idx.keys() != every_class.keys():
+            return "images", _Listing(self.root, every_class).stamp
+        return "images", self.stamp
 
     def undecodable_names(self) -> dict[str, str]:
         """The names that are not UTF-8, by how an archive spells them."""
@@ -219,10 +226,11 @@ def _stamp(folder: str, files: Sequence[str]) -> bytes:
         os.close(descriptor)
 
 
-def _archive_of(listing: _Listing, folder_stamp: str, keywords: Mapping[str, Any]) -> Path:
+def _archive_of(listing: _Listing, keywords: Mapping[str, Any]) -> Path:
     """Finds the archive of these files, or else builds it, unless another process does so first."""
     options, root = Options(**keywords), Path(listing.root).resolve()
-    home = cache_folder() / "folders" / digest(str(root))
+    kind, folder_stamp = listing.folder_stamp()
+    home = cache_folder() / "folders" / digest((str(root), kind))
     if home.resolve().is_relative_to(root):
         raise ArgumentError(f"the cache, {home}, lies in {root}: set FILMSTRIP_CACHE to elsewhere")
     recipe = digest((options.recorded(), options.on_error, dict(listing.class_to_idx)))

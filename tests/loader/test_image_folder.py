@@ -131,6 +131,15 @@ def test_choices_of_files_and_classes_are_honoured_side_by_side(root, cache):
         assert len(archives_in(cache)) == 2
 
 
+def test_archives_of_files_with_other_suffixes_are_superseded_too(root, cache):
+    for number in range(2):
+        picture(number).save(root / "ant" / f"{number}.gif")
+        options = {"is_valid_file": lambda path: path.endswith(".gif"), "allow_empty": True}
+        data = filmstrip.ImageFolder(root, progress=False, **options)
+        assert_as_torchvision(data, datasets.ImageFolder(root, **options))
+        assert archives_in(cache) == [Path(data.filename)]
+
+
 def test_exif_is_ignored_as_by_torchvision_unless_it_is_asked_for(root):
     exif = Image.Exif()
     exif[274] = 6
