@@ -4,6 +4,7 @@ import contextlib
 import multiprocessing
 import os
 import random
+import shutil
 import signal
 import threading
 
@@ -76,9 +77,9 @@ def test_benzinas_way_takes_its_targets_from_workers_too(archive):
     assert run(loader_of(data, num_workers=2, start_iteration=2, **options)) == expected[2:]
 
 
-@pytest.mark.slow
-def test_spawned_workers_give_the_same_results(archive):
-    coded = indexed(archive, 4, NOISY, target_transform=draw_thrice)
+def test_spawned_workers_give_the_same_results_even_once_the_archive_is_deleted(archive, tmp_path):
+    coded = indexed(copy := shutil.copy(archive, tmp_path), 4, NOISY, target_transform=draw_thrice)
+    os.unlink(copy)
     data = torch.utils.data.ConcatDataset([coded, coded.with_transform(crops())])
     options = {"num_workers": 1, "multiprocessing_context": "spawn", "persistent_workers": True}
     assert run(loader_of(data, shuffle=True, **options), 2) == run(loader_of(data, shuffle=True), 2)

@@ -7,6 +7,8 @@ import os
 import resource
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from multiprocessing.context import get_spawning_popen
+from multiprocessing.reduction import DupFd
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 from weakref import WeakSet
@@ -55,22 +57,27 @@ class LocalFile:
 
     _held: ClassVar[WeakSet[LocalFile]] = WeakSet()
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, handle: Any = None) -> None:
         self.path: Any = path
         self.memory: dict[Any, Any] = {}
         try:
-            descriptor = os.open(path, os.O_RDONLY)
+            descriptor = handle.detach() if handle else os.open(path, os.O_RDONLY)
         except FileNotFoundError:
             raise ArchiveNotFoundError(f"there is no archive at {path}") from None
         except OSError as error:
             raise ArchiveError(f"cannot open {path}: {error}") from None
         self.source: Any = _core.FileSource(descriptor)
-        self._identity = _identity(descriptor)
+        self._descriptor, self._identity = descriptor, _identity(descriptor)
         self.size = self._identity[0]
         if len(self._held) < resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4:
             self._held.add(self)
         else:
             self.source = _core.PathSource(os.fsencode(path), self._identity)
+
+    def handle_for_child(self) -> Any:
+        """The open file, if a process is being spawned that would not find it at its path."""
+        needed = get_spawning_popen() and self in self._held and not self._is_at_path()
+        return DupFd(self._descriptor) if needed else None
 
     def read(self, span: range) -> pa.Buffer:
         buffer = pa.allocate_buffer(len(span))
@@ -93,13 +100,15 @@ class LocalFile:
         return make()
 
     def check_unchanged(self) -> None:
-        if self in self._held or (self.path.exists() and _identity(self.path) == self._identity):
-            return
-        raise ArchiveError(f"{self.path} was changed or deleted after it was opened")
+        if self not in self._held and not self._is_at_path():
+            raise ArchiveError(f"{self.path} was changed or deleted after it was opened")
 
     def report_damage(self) -> None:
         with suppress(OSError):
             checked_marker(self.path).unlink()
+
+    def _is_at_path(self) -> bool:
+        return bool(self.path.exists()) and _identity(self.path) == self._identity
 
 
 def checked_marker(copy: Path) -> Path:

@@ -70,6 +70,7 @@ class Contents:
     images: int
     tiles: int
     checksums: Mapping[str, str]  # by column, in file order, blobs left out
+    gaps: tuple[str, ...] | None  # the columns that have nulls. Formats 1 and 2 do not say
     version: int = FORMAT_VERSION
 
 
@@ -86,6 +87,7 @@ def encode_metadata(header: Header, contents: Contents) -> dict[bytes, bytes]:
         "classes": list(header.classes),
         "settings": dict(sorted(header.settings.items())),
         "checksums": dict(contents.checksums),
+        "gaps": contents.gaps,
         "columns": list(map(_entry, header.columns)),
         "mode": header.mode,
     }
@@ -157,7 +159,8 @@ def decode_metadata(metadata: Mapping[bytes, bytes]) -> tuple[Header, Contents, 
         classes, settings = _shared(tuple(document["classes"])), dict(document["settings"])
         header = Header(tile_format, classes, settings, columns, document["mode"])
         counts = int(document["images"]), int(document["tiles"])
-        contents = Contents(*counts, dict(document["checksums"]), int(document["version"]))
+        gaps = tuple(document["gaps"]) if "gaps" in document else None
+        contents = Contents(*counts, dict(document["checksums"]), gaps, int(document["version"]))
     except (ArithmeticError, KeyError, TypeError, ValueError) as error:
         raise ValueError(f"has a malformed header: {error!r}") from error
     if version != b"%d" % contents.version:

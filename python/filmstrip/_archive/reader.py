@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache, wraps
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
@@ -54,10 +54,12 @@ class Archive:
 
     file: File
 
-    def __init__(self, path: str | os.PathLike[str], fingerprint: str | None = None) -> None:
+    def __init__(
+        self, path: str | os.PathLike[str], fingerprint: str | None = None, handle: Any = None
+    ) -> None:
         if Path(path).is_dir():
             raise ArchiveError(f"{Path(path).absolute()} is a folder. {_build_command(path)}")
-        self._open(LocalFile(Path(path).absolute()), fingerprint)
+        self._open(LocalFile(Path(path).absolute(), handle), fingerprint)
         self.layouts()
 
     def _open(self, file: File, fingerprint: str | None) -> None:
@@ -92,7 +94,8 @@ class Archive:
         return self.contents.images
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Archive, (self.path, self.fingerprint)
+        handle = cast(LocalFile, self.file).handle_for_child()
+        return Archive, (self.path, self.fingerprint, handle)
 
     def damaged(self, cause: str) -> ArchiveError:
         self.file.report_damage()
@@ -186,6 +189,8 @@ class Archive:
 
     @_kept
     def has_nulls(self, name: str) -> bool:
+        if self.contents.gaps is not None:
+            return name in self.contents.gaps
         return any(layout.nodes[self._places[name].nodes.start, 1] for layout in self.layouts())
 
     @_kept

@@ -60,16 +60,18 @@ def write_archive(
 
 def _survey(fields: Sequence[pa.Field], rows: Rows) -> Contents:
     checksums = {field.name: ColumnChecksum(field.type) for field in fields}
-    images = tiles = 0
+    images, tiles, gaps = 0, 0, set[str]()
     for batch in rows(list(checksums)):
         images += batch.num_rows
         tiles += len(batch["tile_lengths"].flatten())
+        gaps.update(name for name in checksums if batch[name].null_count)
         for field in fields:
             try:
                 checksums[field.name].update(batch[field.name].cast(field.type))
             except TypeError as error:
                 raise BuildError(f"column {field.name!r}: {error}") from error
-    return Contents(images, tiles, {name: total.hexdigest() for name, total in checksums.items()})
+    digests = {name: total.hexdigest() for name, total in checksums.items()}
+    return Contents(images, tiles, digests, tuple(sorted(gaps)))
 
 
 def rows_that_fill(sizes: NDArray[Any], size: int = 0, count: int = 0) -> int:
