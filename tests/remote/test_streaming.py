@@ -22,9 +22,10 @@ from filmstrip import Dataset, Sampler
 from filmstrip import transforms as T
 from filmstrip._archive import Archive, writer
 from filmstrip._archive.remote.cache import cache_folder, locked
+from filmstrip._cli.reading import info
 from filmstrip._loader.streaming.read_ahead import ReadAhead
 from released.runs import one_pass
-from support.archives import build
+from support.archives import build, scene
 from support.libraries import needs
 from support.rich import FURTHER, OBJECTS, rich_sample, write_coco
 from support.routes import assert_equal, every_route, loader_on, slow_routes_may_warn
@@ -175,6 +176,22 @@ def test_large_images_with_levels_stream_beside_lossless_ones(website):
     )
     assert_equal(streamed, local)
     assert website.sent < 1.15 * path.stat().st_size
+
+
+def test_a_column_with_a_gap_in_one_archive_is_a_list_in_every_batch(website):
+    for number, last in enumerate((2.5, None)):
+        samples = [{"image": scene(8, 8), "weight": weight} for weight in (0.5, last)]
+        build(samples, website.folder / f"w{number}.arrow")
+    data = Dataset(f"{website.url}/w{{0,1}}.arrow", columns=["weight"], stream="1MB")
+    batches = filmstrip.DataLoader(data, batch_size=2, device="cpu")
+    assert [weights for _, weights in batches] == [[0.5, 2.5], [0.5, None]]
+
+
+def test_info_fetches_no_image(s3, shards, capsys):
+    info([f"{s3.url}/0.arrow", str(shards.paths[0])], as_json=True)
+    remote, local = map(json.loads, capsys.readouterr().out.splitlines())
+    assert remote == local | {"path": f"{s3.url}/0.arrow"}
+    assert s3.sent < local["bytes"] / 5
 
 
 def test_a_dataset_does_all_that_a_local_one_does(s3, shards):

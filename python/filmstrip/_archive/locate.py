@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from filmstrip._archive.names import (
     natural_order,
     parse_urls,
 )
+from filmstrip._archive.reader import Archive
 from filmstrip._errors import ArchiveNotFoundError
 
 __all__ = ["Location", "Locations", "Url", "expand", "locate", "natural_order", "parse_urls"]
@@ -34,3 +36,17 @@ def locate(locations: Locations, storage_options: Mapping[str, Any] | None = Non
             raise ArchiveNotFoundError(f"no archive matches {location}")
         paths += found
     return paths
+
+
+def open_for_columns(
+    locations: Locations, storage_options: Mapping[str, Any] | None = None
+) -> Iterator[Archive]:
+    """The archives, for a look at a few columns. Remote ones are copied only if they must be."""
+    for location in listed(locations, storage_options):
+        if isinstance(location, Url):
+            from filmstrip._archive.remote import retries, streaming
+
+            with suppress(retries.NoRangesError, retries.UnreachableError):
+                yield from streaming.open_streamed(location, streaming.MIN_BUDGET)
+                continue
+        yield from map(Archive, locate(location))

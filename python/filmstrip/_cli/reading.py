@@ -3,12 +3,15 @@
 import json
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from rich.filesize import decimal
 from typer import Argument, Exit, Option
 
 from filmstrip._errors import ArchiveError, ArgumentError, counted, escaped
+
+if TYPE_CHECKING:
+    from filmstrip._archive import Archive
 
 
 def _parse_options(text: str) -> Any:
@@ -35,20 +38,18 @@ def info(
     storage_options: StorageOptions = None,
 ) -> None:
     """Show what an archive holds."""
-    from filmstrip._archive.locate import locate
+    from filmstrip._archive.locate import open_for_columns
 
-    for path in locate(archives, storage_options):
-        facts = _facts(path)
+    for archive in open_for_columns(archives, storage_options):
+        facts = _facts(archive)
         print(json.dumps(facts) if as_json else _text(facts))
 
 
-def _facts(path: Path) -> dict[str, Any]:
+def _facts(archive: "Archive") -> dict[str, Any]:
     import numpy as np
 
-    from filmstrip._archive import Archive
     from filmstrip._archive.kinds import TILES, Codec, bookkeeping
 
-    archive = Archive(path)
     header, has_ids = archive.header, archive.schema.field("label").type == "int64"
     labels = archive.array("label") if has_ids else np.zeros(0, int)
     named = labels[(labels >= 0) & (labels < len(header.classes))]

@@ -238,15 +238,14 @@ class Images:
         return self._gather(read)
 
     def is_numeric(self, name: str) -> bool:
-        """Whether a column fits one tensor, with no nulls. Streamed archives count as they come."""
+        """Whether a column fits one tensor, with no nulls in any of the archives."""
         if name not in self.numeric:
             shapes = {_shape_of_numbers(each, name) for each in self.archives}
-            local = (each for each in self.archives if each.file.source)
-            alike = len(shapes) == 1 and None not in shapes
-            self.numeric[name] = alike and not any(each.has_nulls(name) for each in local)
-        if name == "label":  # which is never null, and is asked for in nearly every batch
-            return self.numeric[name]
-        return self.numeric[name] and not any(each.has_nulls(name) for each, _ in self._groups)
+            fits = len(shapes) == 1 and None not in shapes
+            if fits and name != "label":  # which is never null. Older formats are slow to tell
+                fits = not any(in_parallel(lambda each: each.has_nulls(name), self.archives))
+            self.numeric[name] = fits
+        return self.numeric[name]
 
     def column(self, name: str, convert: Convert | None = None) -> Tensor | list[Any]:
         """A column that the warp does not touch: one tensor if it is numeric, else a list."""

@@ -36,6 +36,8 @@ from filmstrip._errors import ArchiveError
 
 _Result = TypeVar("_Result")
 
+MIN_BUDGET = 100_000
+
 _ENTRY_VERSION = 2  # of what the cache's entries hold
 _MAX_BLOCK_BYTES = 16 << 20  # on average
 _FILES_IN_MEMORY, _MEMORY_SECONDS = 4096, 120

@@ -22,7 +22,7 @@ import torch.distributed as dist
 from filmstrip._archive import Archive
 from filmstrip._archive.names import Locations
 from filmstrip._archive.remote.cache import cache_folder, digest, make_private
-from filmstrip._archive.remote.streaming import StreamedArchive, open_streamed
+from filmstrip._archive.remote.streaming import MIN_BUDGET, StreamedArchive, open_streamed
 from filmstrip._draws import Draws, hash_integers, permuted
 from filmstrip._errors import ArgumentError, check_bytes, warn
 from filmstrip._loader.columns import Images, Integers
@@ -30,7 +30,6 @@ from filmstrip._loader.columns import Images, Integers
 Placement = list[int] | Images
 """Where a dataset's samples are stored: the lengths of its whole archives, or else each image."""
 
-_MIN_BUDGET = 100_000
 _USUAL_WINDOW, _WINDOW_PER_RANK = 2**17, 2**14
 _WINDOWS_IN_BUDGET = 4  # the one in use, the next, and room for ranks that are not in step
 _MAX_BLOCK_ROWS = 512
@@ -63,7 +62,7 @@ def open_for_streaming(
     path: Locations, stream: int | str, storage_options: Mapping[str, Any] | None = None
 ) -> list[Archive]:
     """Opens archives under a budget, with the blocks that their default window would have."""
-    if (budget := check_bytes("stream", stream)) < _MIN_BUDGET:
+    if (budget := check_bytes("stream", stream)) < MIN_BUDGET:
         raise ArgumentError(f"stream is a budget on the disk of at least 100kB, not {stream!r}")
     archives = open_streamed(path, budget, storage_options)
     window = min(fitting_window(archives) or 1, sum(map(len, archives)))
