@@ -41,6 +41,7 @@ def test_the_columns_are_the_files(coco, with_crowds):
     truth = COCO(coco[1])
     ids, *columns = batch(coco[0], ("image_id", *OBJECTS, "area", *["iscrowd"] * with_crowds))
     assert ids.tolist() == list(range(100, 106))
+    assert Dataset(coco[0]).box_classes == ["", "c1", "", "", "", "c5"]
     for number, boxes, classes, masks, points, areas, *crowd in zip(
         ids.tolist(), *columns, strict=True
     ):
@@ -103,6 +104,12 @@ def test_our_own_transforms_and_albumentations_move_them_per_sample_too(coco):
         A.Compose([A.CLAHE(), A.HorizontalFlip(p=1), A.CenterCrop(40, 40)]),
     ):
         torch.testing.assert_close(batch(coco[0], OBJECTS, transform), expected, atol=1e-3, rtol=0)
+
+
+def test_targets_of_boxes_that_cannot_be_stacked_are_named(coco):
+    data = Dataset(coco[0], None, lambda classes: classes + 1, ["box_classes"])
+    with pytest.raises(filmstrip.ArgumentError, match=r"results for 'box_classes'.*collate_fn"):
+        next(iter(DataLoader(data, batch_size=3)))
 
 
 def test_a_python_sample_may_bring_them(coco, tmp_path):

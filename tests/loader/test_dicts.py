@@ -99,6 +99,7 @@ def test_what_cannot_be_a_dict_is_refused(archive):
     slips = [
         ("one key for 'image'", lambda: data({"y": "label"})),
         ("one key for 'image'", lambda: data({"x": "image", "y": "image"})),
+        ("cannot be nested", lambda: data({"x": "image", "target": {"y": "label"}})),
         ("no column 'labels'", lambda: data({"x": "image", "label": "labels"})),
         ("target_transform", lambda: data({"x": "image"}, target_transform=str)),
         ("same columns", lambda: list(loader_of(data(COLUMNS) + data(NAMES)))),

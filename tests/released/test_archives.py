@@ -5,6 +5,7 @@ import pytest
 from pyarrow.feather import read_table
 
 import filmstrip
+from filmstrip import transforms as T
 from filmstrip._archive import FORMAT_VERSION, Archive
 from filmstrip._archive.decode import decode_image
 from filmstrip._archive.verify import find_damage
@@ -69,6 +70,11 @@ def test_format_2_opens_to_the_same_images_maps_and_objects():
             expected = rich_sample(number, (20, 12)) | objects(number)
             for name, value in zip(names, values, strict=True):
                 assert np.array_equal(value, expected[name]), name
+
+
+def test_masks_of_black_and_white_are_not_padded_with_white():
+    data = filmstrip.Dataset(SECOND / "binary-masks.arrow", T.Pad(1), columns=["mask"])
+    assert [mask.unique().tolist() for _, mask in data] == [[-1, 0], [-1, 0, 255], [-1, 0, 255]]
 
 
 def pixels_of(path):

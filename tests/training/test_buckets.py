@@ -267,3 +267,9 @@ def test_bad_arguments_are_named(archive, options, message):
     defaults = {"dataset": indexed(archive), "batch_size": 2, "sizes": SIZES}
     with pytest.raises(ArgumentError, match=message):
         list(BucketSampler(**defaults | options))
+
+
+def test_it_is_refused_as_a_sampler_of_single_images(archive):
+    data = cropped(archive)
+    with pytest.raises(ArgumentError, match="batch_sampler="):
+        filmstrip.DataLoader(data, sampler=BucketSampler(data, 2, SIZES))

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pyarrow as pa
@@ -15,12 +16,14 @@ from filmstrip._archive import maps
 from filmstrip._archive.classes import NO_LABEL, ClassError, Classes, renumbered, united
 from filmstrip._archive.kinds import INSTANCE_MASKS, MASK, Motion
 from filmstrip._archive.reader import Archive
-from filmstrip._errors import ArchiveError
+from filmstrip._errors import ArchiveError, DamagedImageError
 
 IS_CROWD = "iscrowd"
 """A column that is computed from `crowds`."""
 
 _CROWD_FIELDS = {"boxes": "box", "box_classes": "class", "area": "area"}
+_SAMPLED_MASKS = 32
+_samples: WeakKeyDictionary[Archive, list[int]] = WeakKeyDictionary()
 
 
 class Alignment:
@@ -97,6 +100,24 @@ def check_named(archive: Archive, column: str, own: Classes, union: Classes) -> 
             raise ClassError(
                 f"the column {column!r} of {archive.path} has no class names to match with {union}"
             )
+
+
+def mask_ids(archives: Sequence[Archive]) -> list[int]:
+    """The ids that the masks use. Formats 1 and 2 do not record them, so a sample stands in."""
+    masked = [each for each in archives if "mask" in each.columns]
+    recorded = [each.header.settings.get("mask_ids") for each in masked]
+    sampled = _sampled_ids(masked[recorded.index(None)]) if None in recorded else []
+    return sorted(set(sampled).union(*filter(None, recorded)))
+
+
+def _sampled_ids(archive: Archive) -> list[int]:
+    if (ids := _samples.get(archive)) is None:
+        found = set[int]()
+        for row in range(0, len(archive), -(-len(archive) // _SAMPLED_MASKS)):
+            with suppress(DamagedImageError):  # its batch reports it
+                found.update(np.unique(read_value(archive, "mask", row)).tolist())
+        ids = _samples[archive] = sorted(found)
+    return ids
 
 
 def _point_count(archive: Archive) -> int:

@@ -145,7 +145,8 @@ def _join(batch: Batch, samples: list[Values]) -> Values:
     columns, joined = first.group.columns, {}
     for name in columns.delivered(next((each for each in samples if TARGET in each), {})):
         if name == TARGET:  # a part of a ConcatDataset may have no `target_transform`
-            joined[name] = stack([each.get(name, each[columns.names[0]]) for each in samples])
+            targets = [each.get(name, each[columns.names[0]]) for each in samples]
+            joined[name] = _stack_targets(targets, columns)
             continue
         column = [each[name] for each in samples]
         if name in columns.ragged:
@@ -156,6 +157,16 @@ def _join(batch: Batch, samples: list[Values]) -> Values:
         else:
             joined[name] = column
     return _with_targets(batch, joined)
+
+
+def _stack_targets(targets: list[Any], columns: Columns) -> Any:
+    try:
+        return stack(targets)
+    except ArgumentError:
+        raise ArgumentError(
+            f"target_transform's results for {columns.names[0]!r} differ in shape, so they cannot "
+            "be stacked: give them one shape, or give the loader a collate_fn that lists them"
+        ) from None
 
 
 def _with_targets(batch: Batch, values: Values) -> Values:

@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike
 
 from filmstrip._archive import Archive
 from filmstrip._archive.locate import Location, locate
-from filmstrip._archive.values import Alignment
+from filmstrip._archive.values import Alignment, mask_ids
 from filmstrip._background import in_parallel
 from filmstrip._draws import global_draws
 from filmstrip._errors import ArchiveError, ArgumentError, WarnOnce, check_choice, warn
@@ -90,6 +90,12 @@ class Dataset(torch.utils.data.Dataset[Any]):
         self.target_transform = target_transform
         columns = (columns,) if isinstance(columns, str) else columns
         self.columns = dict(columns) if isinstance(columns, Mapping) else tuple(columns)
+        names = self.columns.values() if isinstance(self.columns, dict) else self.columns
+        if not all(isinstance(name, str) for name in names):
+            raise ArgumentError(
+                f"columns holds names, and cannot be nested: {columns!r:.120}. "
+                "For another form of batch, give the loader a collate_fn"
+            )
         wanted = self._columns()
 
         first = self._archives[0]
@@ -153,6 +159,11 @@ class Dataset(torch.utils.data.Dataset[Any]):
         """The keypoints' order after a flip, for `RandomHorizontalFlip(keypoint_order=...)`."""
         order = self._alignment.keypoint_order
         return None if order is None else list(order)
+
+    @property
+    def box_classes(self) -> list[str]:
+        """The names of the boxes' classes, by id. An id without a name has an empty one."""
+        return [name or "" for name in self._alignment.box_classes]
 
     def subset(self, indices: ArrayLike) -> Self:
         """An independent dataset of the images at these indices, or where a mask is true."""
@@ -242,17 +253,11 @@ class Dataset(torch.utils.data.Dataset[Any]):
             self.transform,
             columns.moving,
             mode=self.mode,
-            mask_ids=_mask_ids(archives or self._archives) if "mask" in columns.names else None,
+            mask_ids=mask_ids(archives or self._archives) if "mask" in columns.names else None,
             homography="homography" in columns.names,
             previous=self._compiled,
         )
         return Group(self._compiled, columns, self.target_transform)
-
-
-def _mask_ids(archives: Sequence[Archive]) -> list[int] | None:
-    """The ids that the masks use, which their padding must not. None if an archive cannot say."""
-    recorded = [archive.header.settings.get("mask_ids") for archive in archives]
-    return None if None in recorded else sorted(set().union(*filter(None, recorded)))
 
 
 def _subclass_reads(kind: type[Dataset], name: str) -> bool:

@@ -160,6 +160,8 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         start_iteration: int = 0,
     ) -> None:
         check_dataset(dataset)
+        if isinstance(sampler, BucketSampler):
+            raise ArgumentError("a BucketSampler gives whole batches: pass it as batch_sampler=")
         if seed is None:
             where = "cpu" if generator is None else generator.device
             seed = int(torch.randint(2**63 - 1, (), generator=generator, device=where))

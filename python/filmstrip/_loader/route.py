@@ -151,7 +151,7 @@ class Route:
             yield "per sample, in Python: target_transform"
         for name in ("collate_fn", "batch_transform"):
             if getattr(self.options, name) is not None:
-                yield f"per batch: {name}"
+                yield f"on the whole batch: {name}"
         summary = f"route: {self.pixels.value}, {self.workers.value}"
         summary += ", planned ahead" if self.plans_ahead else ""
         yield summary + (", finished ahead" if self.finishes_ahead else "")
@@ -191,11 +191,11 @@ class Route:
     def _choose_pixels(self) -> tuple[Pixels, str, str]:
         """How the images are made, why they are not batched, and what to do about that."""
         if name := self.catalog.wrapper:
-            return (
-                Pixels.GETITEM,
-                f"{name} has a __getitem__ of its own, so it runs per sample, in Python",
-                "To reshape items or compute targets, use a dict of columns and target_transform",
-            )
+            why = f"{name} has a __getitem__ of its own, so it runs per sample, in Python"
+            cure = "To reshape items or compute targets, use a dict of columns and target_transform"
+            if not self.catalog.datasets:
+                cure = "Only filmstrip.ImageFolder and filmstrip.Dataset load quickly"
+            return Pixels.GETITEM, why, cure
         for group in self.groups:
             if name := group.program.unplanned:
                 why = f"{name} cannot be planned, so it and what follows run per sample, in Python"

@@ -37,8 +37,11 @@ class Run:
 
 
 _MISMATCHES = {
-    "archives": "for another archive",
-    "deep_archives": "for another archive",
+    **dict.fromkeys(
+        ("archives", "deep_archives"),
+        "for another archive, or before an ImageFolder's images changed. To go on without it, "
+        "start an epoch afresh with set_epoch",
+    ),
     "samples": "for a dataset of {saved} samples, not {here}",
     "global_batch_size": "with a batch size of {saved} over all ranks, not {here}",
     "drop_last": "with drop_last={saved}, not {here}",
