@@ -73,7 +73,7 @@ def test_a_file_that_was_added_again_replaces_the_first(build, tmp_path):
     files = [("a.jpg", image), ("a.cls", "1"), ("b.jpg", image), ("b.cls", "2"), ("a.cls", "3")]
     built = build(shard(tmp_path, files))
     assert built["label"] == [3, 2]
-    assert "1 files replaced" in str(built.summary)
+    assert "1 file replaced" in str(built.summary)
 
 
 def test_fields_with_dots(build, pack):

@@ -88,7 +88,7 @@ def test_values_beyond_the_range_are_clipped_and_counted(build):
     built = build([values, GREY], value_range=(-1000, 1000))
     assert built.pixels()[16, 16::32, 0] == pytest.approx([0, 128, 255, 0], abs=1)
     assert built.distance(1, as_rgb(GREY)) < 2
-    assert "1 with values outside" in str(built.summary)
+    assert "1 image with values outside" in str(built.summary)
 
 
 PLANAR = {"photometric": "rgb", "planarconfig": "separate"}

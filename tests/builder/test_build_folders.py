@@ -110,7 +110,7 @@ def test_pipes_and_broken_links_are_unreadable(build, folder):
 def test_missing_and_empty_sources_are_named(build, tmp_path):
     with pytest.raises(filmstrip.BuildError, match=r"no file or folder at .*absent"):
         build(tmp_path / "absent")
-    with pytest.raises(filmstrip.BuildError, match=r"no images in .*docs; 1 files not named"):
+    with pytest.raises(filmstrip.BuildError, match=r"no images in .*docs; 1 file not named"):
         build(write_folder(tmp_path / "docs", {"a.pdf": b""}))
     assert [path.name for path in tmp_path.iterdir()] == ["docs"]
 

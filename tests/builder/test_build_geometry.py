@@ -75,6 +75,8 @@ def test_torchvisions_target_is_dropped_with_its_box(build):
     _, *lists, masks = filmstrip.Dataset(built.path, columns=columns)[1]
     assert [each.tolist() for each in lists] == [[1, 3], [8, 7], [0, 1]]
     assert np.array_equal(masks, MASKS[::-1])
+    with pytest.raises(filmstrip.ArgumentError, match=r"no column 'crowds'.*iscrowd"):
+        filmstrip.Dataset(built.path, columns=["crowds"])
     crop = filmstrip.transforms.CenterCrop((6, 40))
     _, *lists, _ = filmstrip.Dataset(built.path, crop, columns=columns)[1]
     assert ([each.tolist() for each in lists], built["image_id"]) == ([[3], [7], [1]], [None, 9])
@@ -147,7 +149,7 @@ def test_what_only_looks_like_geometry_stays_a_plain_column(build):
     with pytest.warns(filmstrip.FilmstripWarning) as heard:
         built = build([{"image": IMAGE, **cells}])
     assert [built[name][0] for name in ("user_boxes", *list(cells)[1:])] == list(cells.values())
-    assert "'face_points' that looks like annotations" in str(heard[1].message)
+    assert "'face_points' that looks like annotations" in str(heard[0].message)
 
 
 def test_a_table_with_a_row_for_each_box(build, tmp_path):
@@ -168,7 +170,8 @@ def test_a_table_with_each_box_in_one_cell(build, tmp_path):
     write_folder(tmp_path, pictures(["a.png"]) | {"t.csv": text})
     built = build(tmp_path / "t.csv", box_format="xywh")
     assert (built["boxes"], built["box_classes"]) == ([BOXES], [[0, 0]])
-    assert list(built.summary.notes) == ["without a label"]
+    assert "1 image, 2 boxes of 1 class, in" in str(built.summary)
+    assert built.summary.notes == {}
 
 
 VOC = """<?xml version="1.0" encoding="utf-8"?>
@@ -188,7 +191,7 @@ def test_voc_files_beside_their_images_or_in_a_folder(build, pack, tmp_path):
         assert (built["boxes"], built["box_classes"]) == ([BOXES, []], [[1, 0], []])
         assert built.archive.header.settings["box_classes"] == ["Bär", "owl"]
         assert built["difficult"][0] == [True, False]
-        assert "1 parts of Pascal VOC objects" in str(built.summary)
+        assert "1 part of Pascal VOC objects" in str(built.summary)
     with pytest.warns(filmstrip.FilmstripWarning, match=r"a\.xml.*--voc"):
         build(write_folder(folder, images) / "*.jpg")
 

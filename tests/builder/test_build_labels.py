@@ -119,7 +119,7 @@ def test_a_python_caller_is_warned_only_of_what_is_changed_or_left_out(build, fo
     with pytest.warns(filmstrip.FilmstripWarning) as heard:
         build(folder, on_error="skip")
     outside, skipped = (str(each.message) for each in heard)
-    assert ("1 images outside" in outside, "skipped 1, such as ant/9" in skipped) == (True, True)
+    assert ("1 image outside" in outside, "skipped 1, such as ant/9" in skipped) == (True, True)
 
 
 def test_a_hugging_face_set_saved_to_disk(build, tmp_path):

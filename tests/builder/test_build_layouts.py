@@ -66,7 +66,7 @@ def test_a_folder_is_read_through_its_manifest(build, pack, table):
     built = build(pack(pictures(["images/b.png", "images/a.png", "images/c.png"]) | table))
     assert built.labels == ["owl", "cat"]
     assert built.shows([0, 1])
-    assert f"1 images that {next(iter(table))} does not list" in str(built.summary)
+    assert f"1 image that {next(iter(table))} does not list" in str(built.summary)
 
 
 def test_a_manifest_without_labels_leaves_them_to_the_folders(build, pack):
@@ -132,8 +132,8 @@ def test_folders_with_the_same_names_are_not_classes_in_silence(build, pack):
     [
         ("boxes.json", "{}", r"may hold labels \(boxes\.json\)"),
         ("Annotations/1.xml", "", r"Annotations/1\.xml.*--voc"),
-        ("cat/1.json", '{"shapes": []}', r"\.json files that look like annotations"),
-        ("cat/1.txt", "0 0.5 0.5 0.1 0.1", r"\.txt files that look like annotations"),
+        ("cat/1.json", '{"shapes": []}', r"\.json file that looks like annotations"),
+        ("cat/1.txt", "0 0.5 0.5 0.1 0.1", r"\.txt file that looks like annotations"),
     ],
 )
 def test_what_looks_like_annotations_is_named(build, tmp_path, name, text, remark):

@@ -164,7 +164,7 @@ def test_transparency_is_dropped_as_by_image_folder(build):
     built = build([*files, bands])
     for row, image in enumerate([*images, images[0], images[0]]):
         assert built.distance(row, image.convert("RGB")) == 0
-    assert "5 with transparency, which is dropped" in str(built.summary)
+    assert "5 images with transparency, which is dropped" in str(built.summary)
 
 
 @pytest.mark.parametrize("background", ["#fffFFF", "white", (255, 255, 255)])
@@ -186,7 +186,7 @@ def test_a_warning_counts_the_images_that_are_left_blank(tmp_path, ink, backgrou
     drawing = np.full((32, 32, 4), ink, np.uint8)
     drawing[..., 3] = np.eye(32) * 255
     images = [drawing, drawing, Image.new("RGBA", (8, 8)), picture(0)]
-    with pytest.warns(filmstrip.FilmstripWarning, match="2 left blank.*--background"):
+    with pytest.warns(filmstrip.FilmstripWarning, match="2 images left blank.*--background"):
         filmstrip.build(images, tmp_path / "a.arrow", background=background)
 
 

@@ -5,6 +5,7 @@ import json
 import signal
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pyarrow as pa
@@ -147,7 +148,7 @@ def test_numbers_are_names_where_classes_are_numbers(edit, numbered, tmp_path):
 
 
 def test_new_classes_follow_the_old_ones(edit):
-    with pytest.warns(filmstrip.FilmstripWarning, match="1 new classes, such as 'ant'"):
+    with pytest.warns(filmstrip.FilmstripWarning, match="1 new class, such as 'ant'"):
         data = Dataset(edit(columns={"label": ["dog", "ant", "eel", "cat"]}))
     assert (data.classes, data.targets) == (["cat", "dog", "eel", "ant"], [1, 3, 2, 0])
 
@@ -169,7 +170,7 @@ def test_a_table_is_read_as_build_reads_it(edit, tmp_path, name):
             ",".join(f'"{cell}"' for cell in row) for row in (rows[0], *map(dict.values, rows))
         ]
     (tmp_path / name).write_text("\n".join(lines), "utf-16")
-    with pytest.warns(filmstrip.FilmstripWarning) as heard:
+    with warnings.catch_warnings(record=True, action="always") as heard:
         row = read_table(edit(columns=tmp_path / name)).to_pylist()[0]
     assert [row[key] for key in ("user_width", "taken", "cost")] == list(cells.values())[:3]
     told = " ".join(str(each.message) for each in heard)
@@ -224,7 +225,7 @@ def test_boxes_go_with_all_that_belongs_to_them(class_folder, edit, tmp_path):
 def test_crowd_regions_keep_their_classes_names(edit, tmp_path):
     cells = {"boxes": [[0, 0, 5, 5]] * 2, "labels": ["ant", "bee"], "iscrowd": [0, 1]}
     path = build([{"image": scene(8, 8), **cells}], tmp_path / "crowd.arrow")
-    with pytest.warns(filmstrip.FilmstripWarning, match="new classes"):
+    with pytest.warns(filmstrip.FilmstripWarning, match="new class"):
         data = Dataset(edit(path, columns={"box_classes": [["owl"]]}), columns=["iscrowd"])
     assert Archive(data.root).header.settings["box_classes"] == ["ant", "bee", "owl"]
     moved = edit(path, columns={"box_classes": [["owl"]]}, classes_from=["bee", "owl"])
@@ -257,6 +258,19 @@ def test_a_join_names_the_keys_that_are_wrong(edit, tmp_path, names, cause):
     pq.write_table(pa.table({"name": names, "weight": range(len(names))}), tmp_path / "new.parquet")
     with pytest.raises(BuildError, match=cause):
         edit(columns=tmp_path / "new.parquet")
+
+
+def test_a_manifest_is_joined_on_its_paths(build, folder, tmp_path):
+    built = build(folder)
+    rows = [f"{name};bee".replace("/", "\\") for name in reversed(built["name"])]
+    (tmp_path / "new.csv").write_text("\n".join(["File Name;Label", *rows]))
+    filmstrip.edit(built.path, tmp_path / "new.arrow", columns=tmp_path / "new.csv")
+    assert Dataset(tmp_path / "new.arrow").targets == [1] * 5
+
+
+def test_a_column_in_another_letter_case_is_refused(edit):
+    with pytest.raises(filmstrip.ArgumentError, match="'note', and 'Note' would stand beside"):
+        edit(columns={"Note": list("abcd")})
 
 
 def test_an_accent_may_be_spelled_as_macos_does(edit, tmp_path):

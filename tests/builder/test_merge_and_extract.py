@@ -30,6 +30,9 @@ def test_parts_merge_into_the_bytes_of_one_build(build, folder, tmp_path):
         merged(tmp_path, parts[0], parts[2])
     with pytest.warns(filmstrip.FilmstripWarning, match="out of order"):
         merged(tmp_path, *reversed(parts))
+    for force in (False, True):  # the archive to write was forgotten
+        with pytest.raises(filmstrip.BuildError, match="is part 3/3 of a build"):
+            filmstrip.merge([parts[0].path, parts[1].path], parts[2].path, force=force)
 
 
 def test_parts_of_a_python_dataset_merge_alike(build, tmp_path):

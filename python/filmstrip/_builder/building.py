@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from filmstrip._archive import Archive, Header
 from filmstrip._archive.classes import NO_LABEL
-from filmstrip._archive.kinds import MAP, MASK, Codec, Column
+from filmstrip._archive.kinds import MAP, MASK, TILES, Codec, Column
 from filmstrip._archive.values import label_values
 from filmstrip._builder.columns import further_columns, recorded_mask_ids
 from filmstrip._builder.items import Colors, Item
@@ -159,7 +159,7 @@ def _nothing_stored(title: str, collector: Collector) -> BuildError:
     if collector.skipped:
         name, reason = collector.skipped[0]
         return BuildError(f"no image of {title} could be read. The first is {name}: {reason}")
-    notes = "".join(f"; {count:,} {note}" for note, count in sentences(collector.notes).items())
+    notes = "".join(f"; {sentence}" for sentence in sentences(collector.notes))
     return BuildError(f"there are no images in {title}{notes}")
 
 
@@ -167,18 +167,22 @@ def _summarise(path: Path, options: Options, collector: Collector, started: floa
     archive = Archive(path)
     classes, labels = archive.header.classes, label_values(archive.column("label"))
     counts = np.zeros(0, np.int64)
-    if labels.dtype == np.int64 and labels.ndim == 1:
-        collector.notes[Note.NO_LABEL] = int((labels == NO_LABEL).sum())
-    elif labels.dtype.kind == "f" and labels.ndim == 1:
-        collector.notes[Note.NO_LABEL] = int(np.isnan(labels).sum())
+    annotations = tuple(name for name in archive.columns if name not in (TILES, "crowds"))
+    if labels.ndim == 1 and (classes or not annotations):
+        unlabelled = np.isnan(labels) if labels.dtype.kind == "f" else labels == NO_LABEL
+        collector.notes[Note.NO_LABEL] = int(unlabelled.sum())
     if classes and labels.ndim == 2:
         counts = np.count_nonzero(labels, axis=0)
     elif classes:
         counts = np.bincount(labels[labels >= 0], minlength=len(classes))
+    box_lists = archive.column("box_classes").chunks if "boxes" in annotations else []
     return Summary(
         path=path,
         images=collector.images,
         classes=len(classes),
+        boxes=sum(len(each.flatten()) for each in box_lists),
+        box_classes=sum(map(bool, archive.header.settings.get("box_classes", ()))),
+        annotations=annotations,
         size=options.size or 0,
         encoding=options.encoding,
         lossless=int((archive.array("tiles.codec") == Codec.LOSSLESS).sum()),

@@ -16,7 +16,7 @@ from filmstrip._builder.items import Missing, required_file
 from filmstrip._builder.notes import Notes
 from filmstrip._builder.options import Options, as_path
 from filmstrip._builder.sources.names import kind_of
-from filmstrip._builder.sources.rows import Roles, Table, find_column
+from filmstrip._builder.sources.rows import Roles, Table, find_column, find_image_column
 from filmstrip._builder.sources.tables import arrow_table, read_parquet, read_text_table
 from filmstrip._builder.sources.text import TextFile
 from filmstrip._errors import ArgumentError, BuildError
@@ -35,18 +35,18 @@ def joined_rows(
     given: Any, names: pa.ChunkedArray, options: Options, notes: Notes
 ) -> tuple[list[dict[str, Any]], Roles, Table]:
     """A table's row for each of an archive's names, without the column that it is joined on."""
-    options = replace(options, path_column=_KEY)
     if not isinstance(given, str | os.PathLike):
         table = arrow_table("the DataFrame", _with_names(given, names), options)
     elif kind_of((path := as_path("columns", given)).name) == "parquet":
         table = read_parquet(str(path), [path], options)
     else:
         table = read_text_table(str(path), required_file(path), None, options)
-    if find_column(table.examples, _KEY) is None or len(table.examples) < 2:
+    key = find_column(table.examples, _KEY) or find_image_column(table.examples, options)
+    if key is None or len(table.examples) < 2:
         raise BuildError(
             f"{table.title} needs a column {_KEY!r} to join on, and at least one other"
         )
-    roles, rows = table.roles(options), []
+    roles, rows = replace(table, path_column=key).roles(options), []
     table = table.by_image(roles)
     for _, row in table.rows(roles, notes):
         if isinstance(row, Missing):
@@ -91,7 +91,7 @@ def _places(keys: pa.ChunkedArray, names: pa.ChunkedArray, title: str) -> list[i
     except BuildError as unknown:
         _refuse(lacking, f"{unknown}; and it lacks")
         raise
-    _refuse(lacking, f"{title} lacks names of the archive")
+    _refuse(lacking, f"{title} needs a row for every image, and lacks names of the archive")
     return list(places.to_pylist())
 
 
@@ -108,8 +108,9 @@ def _repeated(names: pa.ChunkedArray) -> pa.Array:
 
 
 def _as_stored(keys: pa.ChunkedArray, names: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Spells keys as the archive does. macOS writes an accent as a character of its own."""
-    alike = pc.index_in(pc.utf8_normalize(keys, "NFD"), pc.utf8_normalize(names, "NFD"))
+    """Spells keys as the archive does, where Windows' backslashes or macOS's accents differ."""
+    plain = (pc.replace_substring(pc.utf8_normalize(n, "NFD"), "\\", "/") for n in (keys, names))
+    alike = pc.index_in(*plain)
     return pc.if_else(pc.is_in(keys, names), keys, pc.coalesce(names.take(alike), keys))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -20,12 +21,12 @@ from filmstrip._archive.values import check_named, label_values
 from filmstrip._archive.verify import damaged_images
 from filmstrip._builder.columns import conform, label_array, recorded_mask_ids, unify, with_box_ids
 from filmstrip._builder.labels import read_classes
-from filmstrip._builder.options import Options
+from filmstrip._builder.options import Options, as_path
 from filmstrip._builder.parts import PART_SETTINGS, Part, check_parts
 from filmstrip._builder.pixels.tiles import Tiler
 from filmstrip._builder.progress import Meter, metered
 from filmstrip._builder.staging import Staging
-from filmstrip._errors import BuildError, warn
+from filmstrip._errors import ArchiveError, BuildError, warn
 
 
 @dataclass
@@ -69,6 +70,7 @@ def merge(
         progress: Whether to show progress on standard error.
     """
     sources, classes_from = (parse_urls(each, storage_options) for each in (sources, classes_from))
+    _check_is_no_part(as_path("archive", archive))
     staging, paths = Staging(archive, force), locate(sources, storage_options)
     if staging.archive.resolve() in map(Path.resolve, paths):
         raise BuildError(f"{staging.archive} is both a source and the archive to write")
@@ -112,6 +114,16 @@ def merge(
 
         staging.finish(header, schema, rows)
     return total
+
+
+def _check_is_no_part(output: Path) -> None:
+    """A shell's glob ends in a part, which would be replaced if the output was forgotten."""
+    with suppress(ArchiveError):
+        if output.is_file() and (part := Archive(output).header.settings.get("part")):
+            raise BuildError(
+                f"{output} is part {part} of a build: the last path is the archive to write, such "
+                "as train.arrow"
+            )
 
 
 def _check_compatible(first: Archive, other: Archive) -> None:

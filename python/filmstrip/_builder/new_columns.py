@@ -137,6 +137,12 @@ class NewColumns:
             name in {*columns, *bookkeeping(columns)} or stored_name(name) != name
         ):
             raise ArgumentError(f"edit cannot set {name!r}, which archives use themselves")
+        for old in {*self._old.schema.names} - {*self._drop, "width", "height"}:
+            if old.lower() == name.lower() and name not in self._old.schema.names:
+                raise ArgumentError(
+                    f"the archive has a column {old!r}, and {name!r} would stand beside it: spell "
+                    "it alike to replace that, or give it another name"
+                )
         return name
 
     def _add_old_boxes(self, rows: list[dict[str, Any]]) -> set[str]:

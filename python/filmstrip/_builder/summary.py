@@ -14,7 +14,7 @@ from rich.filesize import decimal
 from filmstrip._archive import Archive
 from filmstrip._archive.decode import decode_image
 from filmstrip._builder.items import Item, UnreadableError, fetched
-from filmstrip._builder.notes import Notes, sentences
+from filmstrip._builder.notes import Notes, counts, sentences
 from filmstrip._builder.options import Options
 from filmstrip._builder.pixels.pictures import load_picture
 from filmstrip._errors import counted, escaped
@@ -33,6 +33,9 @@ class Summary:
     path: Path
     images: int
     classes: int
+    boxes: int
+    box_classes: int  # those that have names
+    annotations: tuple[str, ...]  # the columns that move with the image
     size: int
     encoding: str | None  # of the text files, if it was named
     lossless: int  # images that are stored exactly; the others are H.265
@@ -48,13 +51,17 @@ class Summary:
     @property
     def notes(self) -> Mapping[str, int]:
         """What was passed over, changed or assumed, and how often."""
-        return sentences(self.remarks)
+        return counts(self.remarks)
 
     def __str__(self) -> str:
-        images = counted(self.images, "image")
-        classes = counted(self.classes, "class") if self.classes else "no classes"
+        content = [counted(self.images, "image")]
+        if self.classes or not self.annotations:
+            content.append(counted(self.classes, "class") if self.classes else "no classes")
+        if "boxes" in self.annotations:
+            named = f" of {counted(self.box_classes, 'class')}" if self.box_classes else ""
+            content.append(f"{self.boxes:,} {'box' if self.boxes == 1 else 'boxes'}{named}")
         lines = [
-            f"Wrote {self.path}: {images}, {classes}, in {self.seconds:,.1f} s",
+            f"Wrote {self.path}: {', '.join(content)}, in {self.seconds:,.1f} s",
             f"  {decimal(self.archive_bytes)}, {decimal(self.archive_bytes // self.images)} an "
             f"image, {self.archive_bytes / self.source_bytes:.0%} of the source's "
             f"{decimal(self.source_bytes)}",
@@ -64,6 +71,8 @@ class Summary:
             shown = [f"{name[:_CLASS_NAME_SHOWN]} ({count:,})" for name, count in first]
             more = ", ..." if self.classes > len(first) else ""
             lines.insert(1, f"  {', '.join(shown)}{more}")
+        if self.annotations:
+            lines.append(f"  Annotations: {', '.join(self.annotations)}")
         lines.append(f"  {self.images - self.lossless:,} as H.265, {self.lossless:,} lossless")
         if self.psnr is not None and self.psnr < math.inf:
             lines.append(f"  PSNR {self.psnr:.1f} dB, on a sample of those in H.265")
@@ -71,7 +80,7 @@ class Summary:
             lines.append(f"  Text read as {self.encoding}")
         if self.resumed:
             lines.append(f"  {self.resumed:,} resumed from an earlier run")
-        lines += [f"  {count:,} {note}" for note, count in self.notes.items()]
+        lines += [f"  {sentence}" for sentence in sentences(self.remarks)]
         if self.skipped:
             lines.append(f"Skipped {len(self.skipped):,} unreadable:")
             lines += [f"  {name}: {reason}" for name, reason in self.skipped]

@@ -38,10 +38,9 @@ def build(
             texts = flags[option.name] or ()
             flags[option.name] = [name.strip() for text in texts for name in text.split(",")]
     with warnings.catch_warnings():
+        # The summary has them all.
         warnings.filterwarnings("ignore", "building ", filmstrip.FilmstripWarning)
-        print(
-            filmstrip.build(source, archive, storage_options=storage_options, **flags)
-        )  # the summary has them all
+        print(filmstrip.build(source, archive, storage_options=storage_options, **flags))
 
 
 def _parameter(option: Field[Any]) -> inspect.Parameter:
@@ -70,7 +69,9 @@ def edit(
     archive: Annotated[str, Argument(help="The file to write.")],
     columns: Annotated[
         Path | None,
-        Option(help="A table of new labels or columns, joined on name.", metavar="FILE"),
+        Option(
+            help="A table of new labels or columns, joined on its names or paths.", metavar="FILE"
+        ),
     ] = None,
     drop: Annotated[
         list[str] | None, Option(help="A column to leave out; may be repeated.", metavar="COLUMN")
@@ -95,7 +96,7 @@ def edit(
         BoxFormat | None,
         Option(help="How the table's boxes are written, as in build.", metavar="FORMAT"),
     ] = None,
-    encoding: Annotated[str | None, Option(help="That of the text files, such as cp932.")] = None,
+    encoding: Annotated[str | None, Option(help="That of the text files, such as cp1252.")] = None,
     storage_options: StorageOptions = None,
     force: Annotated[bool, Option("--force", help="Replace an existing archive.")] = False,
 ) -> None:

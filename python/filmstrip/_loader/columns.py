@@ -125,6 +125,7 @@ class Columns:
     def check_stored(self, archive: Archive) -> None:
         """Raises ArgumentError if an archive lacks one of the columns."""
         hidden = bookkeeping(archive.columns)
+        hidden |= {name for name, each in archive.columns.items() if each.kind is CROWDS}
         stored = (name for name in archive.schema.names if name not in hidden)
         known = dict.fromkeys([*stored, *_movable_columns(archive), *COMPUTED_COLUMNS])
         for name in self.names:

@@ -22,7 +22,14 @@ from filmstrip._builder.notes import Note, Notes
 from filmstrip._builder.options import Options
 from filmstrip._builder.sources.names import IMAGE_SUFFIXES, is_image_name
 from filmstrip._builder.sources.objects import has_geometry
-from filmstrip._builder.sources.rows import NoImageColumnError, Roles, Row, Table, find_image_column
+from filmstrip._builder.sources.rows import (
+    NoImageColumnError,
+    Roles,
+    Row,
+    Table,
+    find_column,
+    find_image_column,
+)
 from filmstrip._builder.sources.text import MAX_TEXT_BYTES, TextFile
 from filmstrip._builder.sources.trees import Folder
 from filmstrip._errors import BuildError
@@ -69,12 +76,13 @@ def read_delimited(text: TextFile, folder: Folder | None, options: Options) -> T
     """The header is the row that names the column of paths. Without one, a path shows the way."""
 
     def is_header(cells: list[str]) -> bool:
-        return bool(find_image_column(cells, options)) and not any(map(is_image_name, cells))
+        key = find_image_column(cells, options) or (folder is None and find_column(cells, "name"))
+        return bool(key) and not any(map(is_image_name, cells))
 
     if dialect := find_header(text, is_header):
         return read_cells(text, dialect)
     if folder is None:
-        raise BuildError(f"{text.title} has no header with a column {options.path_column!r}")
+        raise BuildError(f"{text.title} has no header with a column 'name' or 'path'")
     dialect, path = _without_header(text, folder, options)
     table, path = read_cells(text, dialect), options.path_column or path
     label = None if options.label_column else _unnamed_label(table, path)

@@ -292,14 +292,15 @@ def _remarks(tree: Tree, start: Start, options: Options, is_labelled: bool) -> N
                 notes[Note.MISSING_CLASSES, other] = len(set(theirs) - set(folders))
     elif start.folder:
         notes[Note.WRAPPER, start.folder] = 1
+    if options.coco or options.voc:
+        return notes
 
     samples = group_samples(files, Notes(), Options(), True)
     used = {name for sample in samples for name in sample.fields.values()}
     imageless = (posixpath.join(start.folder, name) for name in set(folders) - set(start.inside))
     unused = [*start.beside, *(name for name in files if name not in used)]
     unused += sorted(name for folder in imageless for name in tree.names(folder))
-    read_by_options = {".json": options.coco, ".xml": options.voc, ".txt": is_labelled}
-    suffixes = tuple(end for end in (*_TABLE_SUFFIXES, ".txt") if not read_by_options.get(end))
+    suffixes = _TABLE_SUFFIXES if is_labelled else (*_TABLE_SUFFIXES, ".txt")
     tables = [n for n in unused if n.lower().endswith(suffixes) and not n.endswith(_SHARD_RECORDS)]
     shown = ", ".join(tables[:_TABLES_SHOWN]) + (", ..." if len(tables) > _TABLES_SHOWN else "")
     notes[Note.UNREAD_TABLES, shown] = len(tables)

@@ -40,7 +40,7 @@ _ROWS_AT_ONCE = 1024
 
 
 def read_text_table(title: str, file: File, folder: Folder | None, options: Options) -> Table:
-    """A CSV file needs a header, unless there is a folder in which to look for its paths."""
+    """Without a folder, the table is about an archive's names, and a CSV file needs a header."""
     text = TextFile.read(title, file, options.encoding)
     table = _json_lines(text) if kind_of(title) == "json" else read_delimited(text, folder, options)
 
