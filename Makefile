@@ -135,4 +135,4 @@ gpu-wheels:
 	rm -f wheels/*.whl
 	$(PYTHON) -m pip download --quiet --dest wheels --no-deps --only-binary :all: \
 	  --python-version $(WHEELS_FOR) --platform manylinux_2_28_x86_64 --platform manylinux2014_x86_64 \
-	  bracex chardet cloudpickle filelock fsspec loky pillow-heif pycocotools pyyaml tifffile
+	  bracex cloudpickle filelock fsspec loky pillow-heif pycocotools pyyaml tifffile

@@ -1,6 +1,6 @@
 """Builds archives with boxes and captions from COCO's official downloads.
 
-    python datasets/coco.py DOWNLOADS OUTPUT [--size 0] [--qp 22] [--workers N]
+    python datasets/coco.py DOWNLOADS OUTPUT [--size N] [--qp N] [--workers N]
 
 DOWNLOADS holds annotations_trainval2017.zip, with train2017.zip, val2017.zip or both, from
 cocodataset.org. The images are not unpacked. Run it again to carry on after a stop.

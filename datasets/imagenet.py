@@ -1,6 +1,6 @@
 """Builds train.arrow and val.arrow from ImageNet's official downloads, without unpacking them.
 
-    python datasets/imagenet.py DOWNLOADS OUTPUT [--size 256] [--qp 22] [--workers N]
+    python datasets/imagenet.py DOWNLOADS OUTPUT [--size N] [--qp N] [--workers N]
 
 DOWNLOADS holds ILSVRC2012_img_train.tar, ILSVRC2012_img_val.tar and ILSVRC2012_devkit_t12.tar.gz,
 from image-net.org. Class ids and order are ImageFolder's. It needs SciPy, for the devkit's table

@@ -87,7 +87,7 @@ def both_kinds() -> dict[str, Any]:
 
 
 def heavy_recipes(setting: Setting) -> Rows:
-    """Their per-batch steps are torch's kernels, which may limit the rate before decoding does."""
+    """Their per-batch steps may limit the rate before decoding does."""
     dino = recipes.dino(setting.side, local_size=setting.side * 96 // 224)
     for name, recipe in {"timm": recipes.timm(setting.side), "dino": dino}.items():
         yield {"recipe": name} | _measured(setting, make_loader(setting, recipe))
