@@ -1,9 +1,10 @@
 """Pins what the installed filmstrip writes, in the newest release's folder. It changes no file.
 
 cd tests && python -m released.make draws    # for new entries of draws.py and libraries.py
-cd tests && python -m released.make release  # states and pickles, when a release is made
+cd tests && python -m released.make release  # an archive, states and pickles, for a release
 """
 
+import io
 import json
 import os
 import pickle
@@ -16,7 +17,8 @@ from pathlib import Path
 import numpy as np
 
 import filmstrip
-from released import ARCHIVE, NEWEST, SECOND, draws, libraries, runs
+from filmstrip._archive import FORMAT_VERSION
+from released import ARCHIVE, NEWEST, SECOND, archives, draws, libraries, runs
 
 
 def write_draws(folder):
@@ -33,11 +35,23 @@ def write_draws(folder):
 
 
 def write_release(folder):
+    write_archive(folder / f"format-{FORMAT_VERSION}.arrow")
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["FILMSTRIP_CACHE"] = scratch
         states = {name: states_of(name, Path(scratch)) for name in runs.LOADERS}
         write_json(folder / "states.json", states)
         write_pickles(folder, scratch)
+
+
+def write_archive(path):
+    """It has each codec with and without levels, transposed tiles, and each kind of column."""
+    samples = []
+    for number, (size, kind) in enumerate(archives.SOURCES):
+        archives.picture(number, size).save(file := io.BytesIO(), kind)
+        samples.append({"image": file.getvalue(), **archives.columns(number, size)})
+    filmstrip.build(samples, path, workers=1, **archives.FURTHER)
+    with create(path.with_suffix(".npz")) as file:
+        np.savez_compressed(file, **archives.observe(path))
 
 
 def states_of(name, scratch):

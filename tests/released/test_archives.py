@@ -9,7 +9,7 @@ from filmstrip import transforms as T
 from filmstrip._archive import FORMAT_VERSION, Archive
 from filmstrip._archive.decode import decode_image
 from filmstrip._archive.verify import find_damage
-from released import FIRST, SECOND
+from released import FIRST, HERE, NEWEST, SECOND, archives
 from support.archives import build, scene
 from support.rich import OBJECTS, objects, rich_sample
 
@@ -72,6 +72,25 @@ def test_format_2_opens_to_the_same_images_maps_and_objects():
                 assert np.array_equal(value, expected[name]), name
 
 
+def test_format_3_opens_to_the_same_pixels_and_columns():
+    archive = Archive(path := NEWEST / "format-3.arrow")
+    assert find_damage(archive) == []
+    coding = [
+        archive.array(name).tolist() for name in ("tiles.codec", "tiles.levels", "transposed")
+    ]
+    assert coding == [[0, 0, 1, 1], [2, 1, 2, 1], [False, True, False, False]]
+    with np.load(path.with_suffix(".npz")) as pinned:
+        for name, pixels in archives.observe(path).items():
+            assert np.abs(pixels.astype(int) - pinned[name]).max() <= 1, name
+    for number, (size, kind) in enumerate(archives.SOURCES):
+        expected = archives.columns(number, size)
+        image, *values = filmstrip.Dataset(path, columns=list(expected))[number]
+        for (name, wanted), value in zip(expected.items(), values, strict=True):
+            assert np.array_equal(value, wanted), name
+        if kind == "PNG":
+            assert np.array_equal(image, archives.picture(number, size))
+
+
 def test_masks_of_black_and_white_are_not_padded_with_white():
     data = filmstrip.Dataset(SECOND / "binary-masks.arrow", T.Pad(1), columns=["mask"])
     assert [mask.unique().tolist() for _, mask in data] == [[-1, 0], [-1, 0, 255], [-1, 0, 255]]
@@ -82,9 +101,7 @@ def pixels_of(path):
     return [decode_image(archive, row).tobytes() for row in range(len(archive))]
 
 
-@pytest.mark.parametrize(
-    "path", [FIRST / "format-1.arrow", FIRST / "fast.arrow", SECOND / "format-2.arrow"]
-)
+@pytest.mark.parametrize("path", [FIRST / "fast.arrow", *sorted(HERE.glob("*/format-?.arrow"))])
 def test_an_edited_or_merged_copy_is_whole_and_of_the_newest_format(path, tmp_path):
     filmstrip.edit(path, edited := tmp_path / "edited.arrow", keep=[1, 0], progress=False)
     filmstrip.merge([path, edited], merged := tmp_path / "merged.arrow", progress=False)

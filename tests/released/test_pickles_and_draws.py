@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from filmstrip import operations, recipes, transforms
-from released import FIRST, HERE, SECOND, draws, libraries, runs
+from released import FIRST, HERE, NEWEST, SECOND, draws, libraries, runs
 from support.libraries import needs
 
 pytestmark = pytest.mark.filterwarnings("ignore:(.*per sample|skipped):filmstrip.FilmstripWarning")
@@ -84,11 +84,12 @@ def test_the_first_releases_datasets_and_sampler_give_the_same_samples(monkeypat
 
 
 @needs("numpy", "1.26.1")
-def test_the_second_releases_datasets_and_samplers_give_the_same_samples(tmp_path, monkeypatch):
+@pytest.mark.parametrize("release", [SECOND, NEWEST], ids=lambda path: path.name)
+def test_later_datasets_and_samplers_give_the_same_samples(release, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for archive in (FIRST / "normal.arrow", SECOND / "format-2.arrow"):
         shutil.copy(archive, tmp_path)
-    (datasets, samplers), expected = pickled_datasets(SECOND)
+    (datasets, samplers), expected = pickled_datasets(release)
     for name, sampler in samplers.items():
         assert list(sampler) == expected[name], name
     for name, data in datasets.items():

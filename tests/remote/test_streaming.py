@@ -24,6 +24,7 @@ from filmstrip._archive import Archive, writer
 from filmstrip._archive.remote.cache import cache_folder, locked
 from filmstrip._cli.reading import info
 from filmstrip._loader.streaming.read_ahead import ReadAhead
+from released import NEWEST, SECOND
 from released.runs import one_pass
 from support.archives import build, scene
 from support.libraries import needs
@@ -356,9 +357,9 @@ def test_a_relabelled_archive_gives_its_new_labels(server, relabelled):
 
 
 @needs("numpy", "1.26.1")
-def test_a_released_pickle_opens_a_copy_that_has_another_date(tmp_path, monkeypatch):
-    release = Path(__file__).parents[1] / "released/e8e6c2f"
-    shutil.copy(release / "format-2.arrow", tmp_path)
+@pytest.mark.parametrize("release", [SECOND, NEWEST], ids=lambda path: path.name)
+def test_a_released_pickle_opens_a_copy_that_has_another_date(release, tmp_path, monkeypatch):
+    shutil.copy(SECOND / "format-2.arrow", tmp_path)
     monkeypatch.chdir(tmp_path)
     if not os.path.exists("/proc/self/cwd"):
         pytest.skip("the pickle names its archive through /proc")
