@@ -101,10 +101,10 @@ def build(source: Any, archive: PathLike, **keywords: Any) -> Summary:
             staging.finish(
                 header, collector.schema(labels), partial(collector.rows, labels, box_ids)
             )
-    warn_of(notes, f"building {staging.archive}")
+    warn_of(notes, task := f"building from {images.title}")
     if collector.skipped:
         first = escaped(": ".join(collector.skipped[0]))
-        warn(f"building {staging.archive}: skipped {len(collector.skipped):,}, such as {first}")
+        warn(f"{escaped(task)}: skipped {len(collector.skipped):,}, such as {first}")
     return _summarise(staging.archive, options, collector, started)
 
 
