@@ -15,6 +15,7 @@ import filmstrip
 from filmstrip import _core
 from filmstrip import transforms as T
 from filmstrip._archive import Archive, TileFormat
+from filmstrip._archive.kinds import Codec
 from filmstrip._archive.writer import write_archive
 from support.decoders import decode_alone, libavcodec, libde265, tiles_of
 from support.tiles import FORMS, KINDS, decode, hard_tiles, mutated, native, photo
@@ -41,7 +42,9 @@ def assert_exact(tile_format, tiles, copies=1):
 @pytest.mark.slow
 def test_photos_are_bit_exact(photos_archive):
     archive = Archive(photos_archive)
-    tiles = [tile for row in range(len(archive)) for tile in tiles_of(archive, row)]
+    rows = np.flatnonzero(archive.array("tiles.codec") == Codec.H265).tolist()
+    assert len(rows) > 0.9 * len(archive)  # the smallest photos are lossless
+    tiles = [tile for row in rows for tile in tiles_of(archive, row)]
     assert_exact(archive.header.tile_format, tiles)
 
 
