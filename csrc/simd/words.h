@@ -178,7 +178,7 @@ template <int kShift>
 FILMSTRIP_INLINE Words round_to_words(Sums sums) {
   Words result;
   for (int i = 0; i < kWords; ++i) {
-    const int sum = (i % 2 ? sums.high : sums.low)[i / 2];
+    const int sum = i % 2 ? sums.high[i / 2] : sums.low[i / 2];
     result[i] = std::clamp((sum + (1 << (kShift - 1))) >> kShift, INT16_MIN, INT16_MAX);
   }
   return result;
