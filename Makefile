@@ -63,7 +63,8 @@ soak: $(VENV)/.has-test
 	FILMSTRIP_SOAK=200000 $(BIN)/python -m pytest tests/loader/test_soak.py
 
 # Python is not instrumented, so the sanitizer is preloaded, with libstdc++ for its hooks on
-# exceptions. `-S` keeps the editable install from shadowing the instrumented core.
+# exceptions. `-S` keeps the editable install from shadowing the instrumented core. GCC 12's hook on
+# thread-local storage can take a heap pointer for a block's size and abort, so it is off.
 asan: SANITIZERS = address,undefined
 tsan: SANITIZERS = thread
 asan tsan: $(VENV)/.has-test
@@ -71,7 +72,7 @@ asan tsan: $(VENV)/.has-test
 	  -Ccmake.define.FILMSTRIP_SANITIZE=$(SANITIZERS) -Ccmake.build-type=Debug -Cinstall.strip=false
 	PYTHONPATH=build/$@:$$(echo $(VENV)/lib/python3*/site-packages) OMP_NUM_THREADS=1 \
 	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:quarantine_size_mb=4 \
-	  TSAN_OPTIONS=halt_on_error=1:ignore_noninstrumented_modules=1:allocator_may_return_null=1 \
+	  TSAN_OPTIONS='halt_on_error=1 ignore_noninstrumented_modules=1 allocator_may_return_null=1 intercept_tls_get_addr=0' \
 	  setarch --addr-no-randomize \
 	  env LD_PRELOAD="$$(c++ -print-file-name=lib$@.so) $$(c++ -print-file-name=libstdc++.so)" \
 	  $(BIN)/python -S -m pytest --capture=sys -m 'not gpu and not forks' \
