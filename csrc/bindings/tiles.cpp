@@ -52,7 +52,7 @@ std::tuple<size_t, size_t, size_t> picture_bytes(const Source& source) {
   for (size_t row = 0; row < source.tiles.images(); ++row) {
     size_t bytes = 0;
     for (int level = 0; level < source.tiles.image(row).levels; ++level) {
-      all += bytes = source.tiles.picture(row, level).bytes();
+      all += bytes = source.tiles.picture(row, level).room();
     }
     largest = std::max(largest, bytes), smallest_levels += bytes;
   }

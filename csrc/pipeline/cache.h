@@ -35,9 +35,9 @@ class Cache {
   // The key's entry, which is made for `picture` if that still fits; else null. Entries never move.
   Entry* find(const Key& key, const Picture& picture) {
     if (const auto found = entries_.find(key); found != entries_.end()) return &found->second;
-    if (picture.region.empty() || picture.bytes() > capacity_ - used_) return nullptr;
+    if (picture.region.empty() || picture.room() > capacity_ - used_) return nullptr;
     Entry& entry = entries_[key] = {memory_.get() + used_, picture.region, State::kEmpty};
-    used_ += picture.bytes();
+    used_ += picture.room();
     return &entry;
   }
 

@@ -103,7 +103,7 @@ void add_sample(Job& job, const Request::Image& image, const std::vector<Job::Pa
                                tiles);
     }
     part.sample = job.samples.size(), part.store_offset = job.store_bytes;
-    if (!part.picture.pixels) job.store_bytes += part.picture.bytes();
+    if (!part.picture.pixels) job.store_bytes += part.picture.room();
     job.parts.push_back(part);
   }
   job.samples.push_back({static_cast<uint32_t>(first_part), static_cast<uint32_t>(parts.size()),
@@ -152,7 +152,7 @@ Needs::Needs(const Request& request) : views(request.views.size()), first_parts{
       made.part = add_part(parts, first, source.picture(row, made.warp.picture.level, box));
     }
     size_t bytes = 0;
-    for (size_t part = first; part < parts.size(); ++part) bytes += parts[part].bytes();
+    for (size_t part = first; part < parts.size(); ++part) bytes += parts[part].room();
     largest_bytes = std::max(largest_bytes, bytes);
     first_parts.push_back(parts.size());
   }
@@ -165,7 +165,7 @@ std::vector<std::shared_ptr<Job>> make_jobs(const Request& request, Needs needs,
   for (size_t i = 0; i < request.images.size(); ++i) {
     find_parts(request.images[i], needs, i, cache, parts);
     size_t bytes = 0;
-    for (const Job::Part& part : parts) bytes += part.picture.pixels ? 0 : part.picture.bytes();
+    for (const Job::Part& part : parts) bytes += part.picture.pixels ? 0 : part.picture.room();
     if (jobs.empty() || jobs.back()->store_bytes + bytes > store_bytes ||
         (jobs.back()->samples.size() + 1) * needs.views.size() > kMaxJobWarps) {
       jobs.push_back(std::make_shared<Job>());

@@ -46,6 +46,9 @@ struct Picture {
   FILMSTRIP_SHARED size_t pitch() const { return region.width(); }
   FILMSTRIP_SHARED size_t plane_bytes() const { return pitch() * region.height(); }
   FILMSTRIP_SHARED size_t bytes() const { return rgb ? plane_bytes() * 3 : plane_bytes() / 2 * 3; }
+  // What it takes in a store. Another thread may be writing the next picture while this one is
+  // read.
+  FILMSTRIP_SHARED size_t room() const { return bytes() + kPictureSlack; }
 
   // Coordinates count from the image's corner, so the region never enters a warp's arithmetic.
   FILMSTRIP_SHARED uint8_t* at(int plane, int x, int y) const {

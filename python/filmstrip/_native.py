@@ -70,7 +70,7 @@ def _estimate(archive: Archive) -> list[tuple[int, int, int]]:
     """`picture_bytes` from the header alone. The total is a bound: any of the tiles may be RGB."""
     tile = archive.header.tile_format
     scales = (column.scale for column in archive.columns.values() if column.kind is IMAGE)
-    pixels = archive.contents.tiles * tile.width * tile.height
+    pixels = archive.contents.tiles * (tile.width + 1) * tile.height  # with each picture's slack
     totals = (3 * pixels * math.ceil(scale) ** 2 for scale in scales)
     return [(0, total // 2, total) for total in totals]
 
