@@ -70,7 +70,7 @@ tsan: SANITIZERS = thread
 asan tsan: $(VENV)/.has-test
 	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target build/$@ . \
 	  -Ccmake.define.FILMSTRIP_SANITIZE=$(SANITIZERS) -Ccmake.build-type=Debug -Cinstall.strip=false
-	PYTHONPATH=build/$@:$$(echo $(VENV)/lib/python3*/site-packages) OMP_NUM_THREADS=1 \
+	PYTHONPATH=$(CURDIR)/build/$@:$$(echo $(abspath $(VENV))/lib/python3*/site-packages) OMP_NUM_THREADS=1 \
 	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:quarantine_size_mb=4 \
 	  TSAN_OPTIONS='halt_on_error=1 ignore_noninstrumented_modules=1 allocator_may_return_null=1 intercept_tls_get_addr=0' \
 	  setarch --addr-no-randomize \

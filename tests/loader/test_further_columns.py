@@ -116,7 +116,7 @@ def test_merge_edit_and_extract_keep_them(rich, tmp_path):
     filmstrip.extract(rich, tmp_path / "files", progress=False)
     again = build(tmp_path / "files", tmp_path / "again.arrow", qp=10, **FURTHER)
     assert batch(again, columns=["depth"])[1].equal(batch(rich, columns=["depth"])[1])
-    assert _facts(again)["kinds"] == {
+    assert _facts(Archive(again))["kinds"] == {
         "target": "image, scale 2",
         "twin": "image",
         "depth": "map",

@@ -15,8 +15,9 @@ from numpy.lib.format import MAGIC_PREFIX
 from numpy.typing import NDArray
 from PIL import Image
 
+from filmstrip._archive import maps
 from filmstrip._archive.kinds import Column
-from filmstrip._archive.maps import PackedMasks, Size, encode_masks
+from filmstrip._archive.maps import PackedMasks, Size
 from filmstrip._builder.items import (
     MAX_ID,
     Colors,
@@ -148,7 +149,7 @@ def blob_fields(column: Column, data: bytes) -> Fields:
 def object_fields(column: Column, objects: Objects, source: Size, stored: Size) -> Fields:
     """For an image of these sizes, in its source and in the archive."""
     if column.kind.is_blob:
-        return blob_fields(column, encode_masks(_instance_masks(objects, source, stored)))
+        return blob_fields(column, maps.encode_masks(_instance_masks(objects, source, stored)))
     return {column.name: _object_list(column.name, objects, source, stored)}
 
 
