@@ -1,6 +1,7 @@
 """`filmstrip.ImageFolder`, beside torchvision's."""
 
 import errno
+import io
 import os
 import pickle
 import shutil
@@ -195,15 +196,15 @@ def test_an_unreadable_image_is_named_or_left_out_with_a_warning_each_time(root)
         assert [path for path, _ in data.samples] == [str(root / name) for name in CLASS_FILES]
 
 
-def test_ranks_that_start_together_wait_for_one_build(root, cache, capsys, monkeypatch):
+def test_ranks_that_start_together_wait_for_one_build(root, cache, monkeypatch):
     finish, others, found = staging.Staging.finish, [], []
+    monkeypatch.setattr(sys, "stderr", said := io.StringIO())  # capsys can lose a thread's text
 
     def start_another_rank(*arguments):
         others.append(threading.Thread(target=lambda: found.append(filmstrip.ImageFolder(root))))
         others[-1].start()
-        said = ""
-        while "waiting for another process" not in said and others[-1].is_alive():
-            said += capsys.readouterr().err
+        while "waiting for another process" not in said.getvalue() and others[-1].is_alive():
+            others[-1].join(0.01)
         assert others[-1].is_alive()
         finish(*arguments)
 
