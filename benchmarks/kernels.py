@@ -56,7 +56,10 @@ def libavcodec(archive: Archive, tiles: Sequence[bytes], images: int) -> Turn:
     splice = _core.TileFormat(tile.parameter_sets, tile.filler).splice
     count = 512 // tile.height
     strips = [tiles[at : at + count] for at in range(0, len(tiles), count)]
-    packets = [av.Packet(splice(strip, count * tile.height) + bytes(64)) for strip in strips]
+    streams = [splice(strip, count * tile.height) for strip in strips]
+    packets = [av.Packet(len(stream)) for stream in streams]  # with the padding that it reads into
+    for packet, stream in zip(packets, streams, strict=True):
+        packet.update(stream)
     codec = av.CodecContext.create("hevc", "r")
     codec.thread_count = 1
     seconds, pixels = 0.0, []

@@ -3,7 +3,7 @@ import pytest
 
 from filmstrip import _core
 from filmstrip._archive import Archive
-from support.decoders import decode_alone, libavcodec, libde265, tiles_of
+from support.decoders import decode_alone, libavcodec, libde265, packet_of, tiles_of
 from support.tiles import extremes, flat, hard_tiles, native, noise, ramp
 
 DECODERS = pytest.mark.parametrize("decoder", [libavcodec, libde265])
@@ -48,7 +48,7 @@ def test_a_strip_declares_main_profile_and_its_own_height():
 
     tile_format, tiles = hard_tiles(160, 64, 30)
     codec = av.CodecContext.create("hevc", "r")
-    codec.decode(av.Packet(native(tile_format).splice(tiles, 2048) + bytes(64)))
+    codec.decode(packet_of(native(tile_format).splice(tiles, 2048)))
     assert (codec.profile, codec.width, codec.height) == ("Main", 160, 2048)
 
 

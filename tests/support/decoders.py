@@ -10,10 +10,17 @@ import numpy as np
 import pytest
 
 
+def packet_of(stream):
+    """libavcodec reads past a packet's end, and only one that it allocates has room for that."""
+    packet = av.Packet(len(stream))
+    packet.update(stream)
+    return packet
+
+
 def libavcodec(stream):
     codec = av.CodecContext.create("hevc", "r")
     codec.options = {"err_detect": "explode"}
-    (frame,) = [*codec.decode(av.Packet(stream + bytes(64))), *codec.decode(None)]
+    (frame,) = [*codec.decode(packet_of(stream)), *codec.decode(None)]
     return [
         np.frombuffer(plane, np.uint8).reshape(plane.height, -1)[:, : plane.width].copy()
         for plane in frame.planes
