@@ -195,6 +195,15 @@ def test_info_fetches_no_image(s3, shards, capsys):
     assert s3.sent < local["bytes"] / 5
 
 
+def test_info_leaves_a_streamed_datasets_cache_alone(s3, shards):
+    data = Dataset(url := f"{s3.url}/0.arrow", crops(), stream="1GB")
+    list(loader_of(data))
+    entries = set(cache_folder().rglob("*.entry"))
+    info([url])
+    assert entries
+    assert entries <= set(cache_folder().rglob("*.entry"))
+
+
 def test_a_dataset_does_all_that_a_local_one_does(s3, shards):
     options = {"transform": T.PILToTensor(), "columns": ("label", "weight", "caption")}
     local, data = (

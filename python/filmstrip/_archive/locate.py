@@ -47,6 +47,7 @@ def open_for_columns(
             from filmstrip._archive.remote import retries, streaming
 
             with suppress(retries.NoRangesError, retries.UnreachableError):
-                yield from streaming.open_streamed(location, streaming.MIN_BUDGET)
+                # In a dataset's own folder, so small a budget would evict all of its blocks.
+                yield from streaming.open_streamed(location, streaming.MIN_BUDGET, owner="columns")
                 continue
         yield from map(Archive, locate(location))

@@ -292,13 +292,17 @@ def open_streamed(
     locations: Locations,
     budget: int,
     storage_options: Mapping[str, Any] | None = None,
+    owner: str | None = None,
 ) -> list[StreamedArchive]:
-    """Reads only the footers. Paths are streamed too, which suits a slow network disk."""
+    """Reads only the footers. Paths are streamed too, which suits a slow network disk.
+
+    The budget applies to the cache's folder for these URLs, or else to `owner`'s.
+    """
     urls = [
         each if isinstance(each, Url) else Url(f"file://{Path(each).expanduser().absolute()}")
         for each in listed(locations, storage_options)
     ]
-    stream = Stream(budget, name=digest(sorted(unsigned(url.secret_text) for url in urls)))
+    stream = Stream(budget, name=digest(owner or sorted(unsigned(url.secret_text) for url in urls)))
     servers = [Server(url.secret_text, url.options) for url in urls]
     for server in servers:
         server.forget_listings()  # here, because fsspec may make a file system for each thread
