@@ -36,7 +36,9 @@ from support.training import crops, indexed, indices_in, loader_of, run, summary
 def used(cache):
     """Under the cache's own lock, so that nothing is evicted meanwhile."""
     with locked(cache_folder() / "streams/lock"):
-        return sum(path.stat().st_size for path in cache.rglob("*") if path.is_file())
+        while True:
+            with suppress(FileNotFoundError):  # a finished entry was renamed, so count again
+                return sum(path.stat().st_size for path in cache.rglob("*") if path.is_file())
 
 
 def windowed(data, **options):
